@@ -1,0 +1,76 @@
+/* The scalar reference, and the choice of kernel. */
+#include "layout_row.h"
+
+static void split_from(size_t start, ortc_row row) {
+  for (int c = 0; c < row.channels; c++) {
+    for (size_t x = start; x < row.width; x++) {
+      row.planes[c][x] = (row.pixels[x * row.channels + c] - row.mean[c]) * row.scale[c];
+    }
+  }
+}
+
+static uint8_t to_byte(float value) {
+  const float no_fraction = 8388608.0f; /* adding 2^23 rounds to even, without a call to libm */
+  value = value > 0.0f ? value : 0.0f;  /* NaN too */
+  value = value < 255.0f ? value : 255.0f;
+  return (uint8_t)(value + no_fraction - no_fraction);
+}
+
+static void merge_from(size_t start, ortc_row row) {
+  for (int c = 0; c < row.channels; c++) {
+    for (size_t x = start; x < row.width; x++) {
+      row.pixels[x * row.channels + c] = to_byte(row.planes[c][x] * row.scale[c] + row.mean[c]);
+    }
+  }
+}
+
+typedef size_t (*vector_kernel)(const ortc_row*);
+
+static const struct {
+  vector_kernel split, merge;
+} kernels[ORTC_NEON + 1] = {
+    [ORTC_SCALAR] = {NULL, NULL},
+#if ORTC_X86
+    [ORTC_AVX2] = {ortc_split_avx2, ortc_merge_avx2},
+#elif ORTC_ARM
+    [ORTC_NEON] = {ortc_split_neon, ortc_merge_neon},
+#endif
+};
+
+bool ortc_has_kernel(ortc_kernel kernel) {
+#if ORTC_X86
+  if (kernel == ORTC_AVX2) return ortc_cpu_has_avx2();
+#endif
+  return kernel == ORTC_SCALAR || kernels[kernel].split;
+}
+
+static void convert(ortc_kernel kernel, bool split, const ortc_format* format, uint8_t* pixels,
+                    ptrdiff_t row_stride, float* planes, size_t height, size_t width) {
+  if (row_stride == (ptrdiff_t)width * format->channels) { /* no gaps: one long row */
+    width *= height;
+    height = 1;
+  }
+  vector_kernel vectors = split ? kernels[kernel].split : kernels[kernel].merge;
+  ortc_row row = {.channels = format->channels, .width = width};
+  for (int c = 0; c < row.channels; c++) {
+    int plane = format->swap_rb && row.channels >= 3 && c < 3 ? 2 - c : c;
+    row.planes[c] = planes + plane * height * width;
+    row.mean[c] = format->mean[plane];
+    row.scale[c] = split ? 1.0f / format->std[plane] : format->std[plane];
+  }
+  for (size_t y = 0; y < height; y++) {
+    row.pixels = pixels + (ptrdiff_t)y * row_stride;
+    (split ? split_from : merge_from)(vectors ? vectors(&row) : 0, row);
+    for (int c = 0; c < row.channels; c++) row.planes[c] += width;
+  }
+}
+
+void ortc_hwc_to_chw(ortc_kernel kernel, const ortc_format* format, const uint8_t* pixels,
+                     ptrdiff_t row_stride, float* planes, size_t height, size_t width) {
+  convert(kernel, true, format, (uint8_t*)pixels, row_stride, planes, height, width);
+}
+
+void ortc_chw_to_hwc(ortc_kernel kernel, const ortc_format* format, uint8_t* pixels,
+                     ptrdiff_t row_stride, const float* planes, size_t height, size_t width) {
+  convert(kernel, false, format, pixels, row_stride, (float*)planes, height, width);
+}

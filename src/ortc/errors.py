@@ -1,0 +1,105 @@
+"""The exception tree: OrtError, and a subclass for each of the runtime's error codes."""
+
+from enum import IntEnum
+from typing import Self
+
+
+class ErrorCode(IntEnum):
+    """OrtErrorCode. A code from a newer runtime becomes a member named after its number."""
+
+    OK = 0
+    FAIL = 1
+    INVALID_ARGUMENT = 2
+    NO_SUCHFILE = 3
+    NO_MODEL = 4
+    ENGINE_ERROR = 5
+    RUNTIME_EXCEPTION = 6
+    INVALID_PROTOBUF = 7
+    MODEL_LOADED = 8
+    NOT_IMPLEMENTED = 9
+    INVALID_GRAPH = 10
+    EP_FAIL = 11
+    MODEL_LOAD_CANCELED = 12
+    MODEL_REQUIRES_COMPILATION = 13
+    NOT_FOUND = 14
+
+    @classmethod
+    def _missing_(cls, value: object) -> Self | None:
+        if not isinstance(value, int):
+            return None
+        member = int.__new__(cls, value)
+        member._name_, member._value_ = f"CODE_{value}", value
+        return member
+
+
+class OrtError(Exception):
+    """The root of ortc's errors."""
+
+    code = ErrorCode.FAIL
+
+
+class Fail(OrtError):
+    """A failure with no more specific code."""
+
+
+class InvalidArgument(OrtError, ValueError):
+    code = ErrorCode.INVALID_ARGUMENT
+
+
+class NoSuchFile(OrtError, FileNotFoundError):
+    code = ErrorCode.NO_SUCHFILE
+
+
+class NoModel(OrtError):
+    code = ErrorCode.NO_MODEL
+
+
+class EngineError(OrtError):
+    code = ErrorCode.ENGINE_ERROR
+
+
+class RuntimeException(OrtError):
+    code = ErrorCode.RUNTIME_EXCEPTION
+
+
+class InvalidProtobuf(OrtError):
+    code = ErrorCode.INVALID_PROTOBUF
+
+
+class ModelLoaded(OrtError):
+    code = ErrorCode.MODEL_LOADED
+
+
+class Unimplemented(OrtError, NotImplementedError):
+    code = ErrorCode.NOT_IMPLEMENTED
+
+
+class InvalidGraph(OrtError):
+    code = ErrorCode.INVALID_GRAPH
+
+
+class EPFail(OrtError):
+    """An execution provider could not load, or failed."""
+
+    code = ErrorCode.EP_FAIL
+
+
+class ModelLoadCanceled(OrtError):
+    code = ErrorCode.MODEL_LOAD_CANCELED
+
+
+class ModelRequiresCompilation(OrtError):
+    code = ErrorCode.MODEL_REQUIRES_COMPILATION
+
+
+class NotFound(OrtError):
+    code = ErrorCode.NOT_FOUND
+
+
+_BY_CODE = {subclass.code: subclass for subclass in OrtError.__subclasses__()}
+
+
+def error_for(code: int, message: str) -> OrtError:
+    error = _BY_CODE.get(ErrorCode(code), OrtError)(message)
+    error.code = ErrorCode(code)
+    return error
