@@ -1,0 +1,1 @@
+"""Pixel layouts, and picture files."""
