@@ -1,0 +1,1 @@
+"""Questions about a model file, answered without the runtime."""

@@ -1,0 +1,136 @@
+"""Walking a ModelProto: its graphs, nodes, tensors and types."""
+
+from collections.abc import Iterable, Iterator
+
+from ..types import (
+    ElementType,
+    MapType,
+    OptionalType,
+    SequenceType,
+    Shape,
+    SparseTensorType,
+    TensorType,
+    ValueInfo,
+    ValueType,
+)
+from .proto import pb, text
+
+Body = pb.GraphProto | pb.FunctionProto
+
+
+def bodies(model: pb.ModelProto) -> Iterator[Body]:
+    """The graph, the functions, and every subgraph of either."""
+
+    def descend(body: Body) -> Iterator[Body]:
+        yield body
+        for node in body.node:
+            for attribute in node.attribute:
+                if attribute.HasField("g"):
+                    yield from descend(attribute.g)
+                for graph in attribute.graphs:
+                    yield from descend(graph)
+
+    yield from descend(model.graph)
+    for function in model.functions:
+        yield from descend(function)
+
+
+def initializers(graph: pb.GraphProto) -> list[pb.TensorProto]:
+    return [*graph.initializer, *(sparse.values for sparse in graph.sparse_initializer)]
+
+
+def constants(attributes: Iterable[pb.AttributeProto]) -> Iterator[pb.TensorProto]:
+    for attribute in attributes:
+        if attribute.HasField("t"):
+            yield attribute.t
+        if attribute.HasField("sparse_tensor"):
+            yield attribute.sparse_tensor.values
+        yield from attribute.tensors
+
+
+def tensors(body: Body) -> Iterator[pb.TensorProto]:
+    if isinstance(body, pb.GraphProto):
+        yield from initializers(body)
+    for node in body.node:
+        yield from constants(node.attribute)
+
+
+def _shape(tensor: pb.TypeProto.Tensor | pb.TypeProto.SparseTensor) -> Shape:
+    if not tensor.HasField("shape"):
+        return None
+    return tuple(
+        dim.dim_value
+        if dim.HasField("dim_value") and dim.dim_value >= 0
+        else text(dim.dim_param) or None
+        for dim in tensor.shape.dim
+    )
+
+
+def value_type(proto: pb.TypeProto) -> ValueType:
+    match proto.WhichOneof("value"):
+        case "tensor_type":
+            return TensorType(ElementType(proto.tensor_type.elem_type), _shape(proto.tensor_type))
+        case "sparse_tensor_type":
+            sparse = proto.sparse_tensor_type
+            return SparseTensorType(ElementType(sparse.elem_type), _shape(sparse))
+        case "sequence_type":
+            return SequenceType(value_type(proto.sequence_type.elem_type))
+        case "map_type":
+            key, value = proto.map_type.key_type, proto.map_type.value_type
+            return MapType(ElementType(key), value_type(value))
+        case "optional_type":
+            return OptionalType(value_type(proto.optional_type.elem_type))
+    return None
+
+
+def value_info(proto: pb.ValueInfoProto) -> ValueInfo:
+    return ValueInfo(
+        text(proto.name),
+        value_type(proto.type),
+        text(proto.doc_string),
+        text(proto.type.denotation),
+    )
+
+
+def _holds_float16(kind: ValueType) -> bool:
+    match kind:
+        case TensorType(element) | SparseTensorType(element):
+            return element is ElementType.FLOAT16
+        case SequenceType(inner) | OptionalType(inner) | MapType(_, inner):
+            return _holds_float16(inner)
+    return False
+
+
+def float16_uses(model: pb.ModelProto) -> Iterator[str]:
+    # The attributes that name a cast's target: Cast's own, and those that functions pass to it.
+    targets = {("Cast", "to")} | {
+        (function.name, attribute.ref_attr_name)
+        for function in model.functions
+        for node in function.node
+        for attribute in node.attribute
+        if (node.op_type, attribute.name) == ("Cast", "to")
+    }
+
+    def among(attributes: Iterable[pb.AttributeProto], operator: str, name: str) -> Iterator[str]:
+        if any(tensor.data_type == ElementType.FLOAT16 for tensor in constants(attributes)):
+            yield f"constant {text(name)!r}"
+        if any((operator, a.name) in targets and a.i == ElementType.FLOAT16 for a in attributes):
+            yield f"cast {text(name)!r}"
+
+    for body in bodies(model):
+        if isinstance(body, pb.GraphProto):
+            weights = {tensor.name: tensor.data_type for tensor in initializers(body)}
+            for role, values in [("input", body.input), ("output", body.output)]:
+                for value in values:
+                    if value.name not in weights and _holds_float16(value_type(value.type)):
+                        yield f"{role} {text(value.name)!r}"
+            for name, element in weights.items():
+                if element == ElementType.FLOAT16:
+                    yield f"initializer {text(name)!r}"
+        else:
+            yield from among(body.attribute_proto, body.name, body.name)
+        for node in body.node:
+            if node.attribute:
+                yield from among(
+                    node.attribute, node.op_type, node.name or "".join(map(text, node.output[:1]))
+                )

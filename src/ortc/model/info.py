@@ -1,0 +1,146 @@
+"""ModelInfo: what a model file says about itself."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Self, TypeVar
+
+from ..errors import InvalidGraph
+from ..types import ElementType, ValueInfo
+from . import contents
+from .proto import pb, text
+from .skeleton import read_skeleton
+from .source import Model, as_source
+
+T = TypeVar("T")
+
+
+class FrozenMap(Mapping[str, T]):
+    """Unlike MappingProxyType, this one pickles."""
+
+    def __init__(self, items: Iterable[tuple[str, T]] = ()) -> None:
+        self._items = dict(items)
+
+    def __getitem__(self, key: str) -> T:
+        return self._items[key]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._items)
+
+    def __len__(self) -> int:
+        return len(self._items)
+
+    def __hash__(self) -> int:
+        return hash(frozenset(self._items.items()))
+
+    def __repr__(self) -> str:
+        return repr(self._items)
+
+
+@dataclass(frozen=True)
+class ImageFormat:
+    """The `Image.*` metadata, in ONNX's spelling where the value is known. None if absent."""
+
+    pixel_format: str | None
+    gamma: str | None
+    pixel_range: str | None
+
+
+_IMAGE_METADATA = {
+    "image.bitmappixelformat": ["Gray8", "Rgb8", "Bgr8", "Rgba8", "Bgra8"],
+    "image.colorspacegamma": ["Linear", "SRGB"],
+    "image.nominalpixelrange": [
+        "NominalRange_0_255",
+        "Normalized_0_1",
+        "Normalized_1_1",
+        "NominalRange_16_235",
+    ],
+}
+
+
+@dataclass(frozen=True, kw_only=True)
+class ModelInfo:
+    """A model's description. It needs no runtime, and the weights are never read."""
+
+    author: str
+    name: str
+    domain: str
+    description: str
+    version: int
+    metadata: Mapping[str, str]
+    inputs: tuple[ValueInfo, ...]
+    outputs: tuple[ValueInfo, ...]
+    producer_version: str = ""
+    ir_version: int = 0
+    opsets: Mapping[str, int] = field(default_factory=FrozenMap)
+    operators: Mapping[str, int] = field(default_factory=FrozenMap)
+    parameter_count: int = 0
+    weight_bytes: int = 0
+    external_data: tuple[str, ...] = ()
+    _first_float16: str | None = field(default=None, repr=False)
+
+    @classmethod
+    def load(cls, model: Model) -> Self:
+        """Read an .onnx model from a path or bytes."""
+        proto = read_skeleton(as_source(model))
+        graph, bodies = proto.graph, list(contents.bodies(proto))
+        weights = {tensor.name for tensor in contents.initializers(graph)}
+        tensors = [tensor for body in bodies for tensor in contents.tensors(body)]
+        sizes = [(_element_count(t), ElementType(t.data_type).bits) for t in tensors]
+        operators = Counter(_operator(node) for body in bodies for node in body.node)
+        return cls(
+            author=text(proto.producer_name),
+            name=text(graph.name),
+            domain=text(proto.domain),
+            description=text(proto.doc_string),
+            version=proto.model_version,
+            metadata=FrozenMap((text(pair.key), text(pair.value)) for pair in proto.metadata_props),
+            inputs=tuple(contents.value_info(v) for v in graph.input if v.name not in weights),
+            outputs=tuple(map(contents.value_info, graph.output)),
+            producer_version=text(proto.producer_version),
+            ir_version=proto.ir_version,
+            opsets=FrozenMap((text(o.domain) or "ai.onnx", o.version) for o in proto.opset_import),
+            operators=FrozenMap(operators.most_common()),
+            parameter_count=sum(count for count, bits in sizes if bits),
+            weight_bytes=sum((count * bits + 7) // 8 for count, bits in sizes),
+            external_data=tuple(dict.fromkeys(_external_files(tensors))),
+            _first_float16=next(contents.float16_uses(proto), None),
+        )
+
+    @property
+    def image_format(self) -> ImageFormat:
+        declared = {key.lower(): value for key, value in self.metadata.items()}
+
+        def spelled(key: str) -> str | None:
+            known = {value.lower(): value for value in _IMAGE_METADATA[key]}
+            return known.get(declared[key].lower(), declared[key]) if key in declared else None
+
+        return ImageFormat(*map(spelled, _IMAGE_METADATA))
+
+    def clone(self) -> Self:
+        return replace(self)
+
+    def ensure_no_float16(self) -> None:
+        """Raise InvalidGraph for the first float16 input, output, initializer, constant or cast."""
+        if self._first_float16:
+            raise InvalidGraph(f"the model uses float16, in the {self._first_float16}")
+
+
+def _operator(node: pb.NodeProto) -> str:
+    prefix = "" if node.domain in ("", "ai.onnx") else f"{text(node.domain)}."
+    return prefix + text(node.op_type)
+
+
+def _element_count(tensor: pb.TensorProto) -> int:
+    count = 1
+    for size in tensor.dims:
+        count *= size
+        if not 0 <= count < 2**63:
+            raise InvalidGraph(f"the tensor {text(tensor.name)!r} has an impossible shape")
+    return count
+
+
+def _external_files(tensors: list[pb.TensorProto]) -> Iterator[str]:
+    for tensor in tensors:
+        if tensor.data_location == pb.TensorProto.EXTERNAL:
+            yield from (text(e.value) for e in tensor.external_data if e.key == "location")
