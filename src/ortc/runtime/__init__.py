@@ -1,0 +1,1 @@
+"""Sessions and values, over ortc.raw."""

@@ -1,0 +1,69 @@
+"""The runtime's messages, into `logging` and callbacks."""
+
+import logging
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+from weakref import WeakValueDictionary
+
+from .. import _run
+from ..raw import ffi
+
+logger = logging.getLogger("ortc")
+
+# By OrtLoggingLevel.
+LEVELS = [logging.DEBUG, logging.INFO, logging.WARNING, logging.ERROR, logging.CRITICAL]
+
+
+@dataclass(frozen=True)
+class LogMessage:
+    severity: int  # a level of `logging`
+    category: str
+    logger_id: str
+    location: str
+    message: str
+
+
+LogCallback = Callable[[LogMessage], object]
+
+
+class Listener:
+    """A session's callback. The runtime holds only its key, so a late message finds no one."""
+
+    def __init__(self, callback: LogCallback) -> None:
+        self.callback = callback
+        self.key = ffi.cast("void*", id(self))
+        _listeners[id(self)] = self
+
+
+_listeners: WeakValueDictionary[int, Listener] = WeakValueDictionary()
+_process_callback: LogCallback | None = None
+
+
+def set_log_callback(callback: LogCallback | None) -> None:
+    """Have `callback` called with each of the runtime's messages. None removes it."""
+    global _process_callback
+    if callback is not None and not callable(callback):
+        raise TypeError(f"a log callback is a function or None, not {type(callback).__name__}")
+    _process_callback = callback
+
+
+def severity_for(level: int | None = None) -> int:
+    """The OrtLoggingLevel for a `logging` level; by default, for that of the `ortc` logger."""
+    wanted = logger.getEffectiveLevel() if level is None else level
+    return sum(known < wanted for known in LEVELS[:-1])
+
+
+def _dispatch(key: int, severity: int, *fields: bytes | None) -> None:
+    entry = LogMessage(LEVELS[severity], *((f or b"").decode(errors="replace") for f in fields))
+    logger.log(entry.severity, "%s", entry.message, extra={"ort": entry})
+    listener = _listeners.get(key)
+    for callback in _process_callback, listener.callback if listener else None:
+        try:
+            if callback:
+                callback(entry)
+        except Exception:
+            logger.exception("a log callback raised")
+
+
+FUNCTION: Any = ffi.cast("OrtLoggingFunction", _run.set_log_handler(_dispatch))

@@ -1,0 +1,105 @@
+"""Session's keywords, checked and turned into an OrtSessionOptions."""
+
+import os
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from .._library import open_library, package_files
+from ..errors import InvalidArgument, NoSuchFile
+from ..model.source import Source, is_ort_format, label
+from ..raw import api, lib, native_path, out, own
+from . import logs
+from .cores import default_threads
+from .providers import setting
+from .strings import to_c
+
+MAX_THREADS = 1024
+EXTERNAL_FOLDER = "session.model_external_initializers_file_folder_path"
+OPTIMIZATIONS = {
+    "none": lib.ORT_DISABLE_ALL,
+    "basic": lib.ORT_ENABLE_BASIC,
+    "extended": lib.ORT_ENABLE_EXTENDED,
+    "all": lib.ORT_ENABLE_ALL,
+}
+
+
+@dataclass(frozen=True)
+class Options:
+    threads: int | None
+    optimization: str
+    dimensions: Mapping[str, int]
+    config: Mapping[str, object]
+    custom_ops: Sequence[str | os.PathLike[str]]
+    extensions: bool
+    log_level: int | None
+    on_log: logs.LogCallback | None
+    configure: Callable[[Any], object] | None
+
+    def __post_init__(self) -> None:
+        if self.threads is not None and not 1 <= self.threads <= MAX_THREADS:
+            raise InvalidArgument(f"threads must be from 1 to {MAX_THREADS}, not {self.threads}")
+        if self.optimization not in OPTIMIZATIONS:
+            known = ", ".join(OPTIMIZATIONS)
+            raise InvalidArgument(f"optimization is one of {known}, not {self.optimization!r}")
+        for name, size in self.dimensions.items():
+            if not 0 <= size < 2**63:
+                raise InvalidArgument(f"the dimension {name!r} cannot be {size}")
+        if self.on_log is not None and not callable(self.on_log):
+            raise TypeError(f"on_log is a function, not {type(self.on_log).__name__}")
+
+    def build(self, source: Source, listener: logs.Listener | None) -> Any:
+        options = own(out(api.CreateSessionOptions))
+        api.SetIntraOpNumThreads(options, self.threads or default_threads())
+        api.SetSessionGraphOptimizationLevel(options, OPTIMIZATIONS[self.optimization])
+        for name, size in self.dimensions.items():
+            api.AddFreeDimensionOverrideByName(options, to_c(name), size)
+        for key, value in {**_default_config(source), **self.config}.items():
+            api.AddSessionConfigEntry(options, to_c(key), to_c(setting(value)))
+        api.SetSessionLogId(options, to_c(label(source)))
+        api.SetSessionLogSeverityLevel(options, logs.severity_for(self.log_level))
+        if listener:
+            api.SetUserLoggingFunction(options, logs.FUNCTION, listener.key)
+        for path in self._operator_libraries():
+            open_library(path)  # names what is wrong with it, and keeps it loaded until exit
+            api.RegisterCustomOpsLibrary_V2(options, native_path(path))
+        if self.configure:
+            self.configure(options)
+        return options
+
+    def _operator_libraries(self) -> list[Path]:
+        """Each once: registering a library twice breaks the session."""
+        paths = [*map(Path, self.custom_ops), *([_extensions()] if self.extensions else [])]
+        for path in paths:
+            if not path.is_file():
+                raise NoSuchFile(f"there is no custom operator library {path}")
+        return list(dict.fromkeys(path.resolve() for path in paths))
+
+
+def _default_config(source: Source) -> dict[str, object]:
+    config: dict[str, object] = {
+        "session.load_model_format": "ORT" if is_ort_format(source) else "ONNX",
+        "session.record_ep_graph_assignment_info": 1,
+        "session.force_spinning_stop": 1,  # or idle workers burn a core between runs
+    }
+    if isinstance(source, bytes):  # or whatever lies in the working directory becomes its weights
+        config[EXTERNAL_FOLDER] = os.path.join(os.path.dirname(__file__), "no-external-data")
+    return config
+
+
+def needs_extensions(operators: Iterable[str]) -> bool:
+    return any(
+        name.startswith(("com.microsoft.extensions.", "ai.onnx.contrib.")) for name in operators
+    )
+
+
+def _extensions() -> Path:
+    """Found without importing the package, which would import onnxruntime."""
+    for pattern in "_extensions_pydll*.so", "_extensions_pydll*.pyd":
+        for path in package_files("onnxruntime_extensions", pattern):
+            return path
+    raise NoSuchFile(
+        "onnxruntime-extensions is not installed: add ortc's `extensions` extra, "
+        "or pip install onnxruntime-extensions"
+    )
