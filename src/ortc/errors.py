@@ -1,5 +1,6 @@
 """The exception tree: OrtError, and a subclass for each of the runtime's error codes."""
 
+import re
 from enum import IntEnum
 from typing import Self
 
@@ -97,6 +98,13 @@ class NotFound(OrtError):
 
 
 _BY_CODE = {subclass.code: subclass for subclass in OrtError.__subclasses__()}
+
+
+def plain_message(error: BaseException) -> str:
+    """One line, without the C++ source locations that the runtime puts into its messages."""
+    location = r"(?<![^\s:])([A-Z]:)?[^\s:]+\.(cc|h):\d+ .*?\) (const )?(\[with .*?\] )?"
+    message = re.sub(rf"{location}|\[ONNXRuntimeError\] : \d+ : \w+ : ", "", str(error))
+    return " ".join(line.strip() for line in message.split("\n"))
 
 
 def error_for(code: int, message: str) -> OrtError:

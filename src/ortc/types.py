@@ -78,7 +78,8 @@ class ElementType(IntEnum):
             return np.dtype(str(self))
         import ml_dtypes  # takes most of a second
 
-        return np.dtype(getattr(ml_dtypes, str(self)))
+        scalar: type[np.generic] = getattr(ml_dtypes, str(self))
+        return np.dtype(scalar)
 
 
 def format_shape(shape: Shape) -> str:

@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 
 from ..errors import InvalidArgument
+from ..model.tensors import dtype_of
 from ..types import ElementType, TensorType, format_shape
-from .elements import dtype_of
 
 
 def check_shape(shape: tuple[int, ...], expected: TensorType) -> None:

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from ..errors import InvalidArgument, Unimplemented
+from ..model import tensors, tiny
 from ..raw import api, ffi, lib, out, own
 from ..types import ElementType, MapType, SequenceType, TensorType, ValueType
 from . import elements
@@ -18,7 +19,7 @@ from .strings import c_array
 
 def wrap(array: np.ndarray, element: ElementType) -> Any:
     """A tensor over a contiguous array's own memory, or over a packed copy of it."""
-    data = array if elements.is_plain(element) else elements.pack(array, element.bits)
+    data = tensors.to_stored(array, element)
     pointer, number = ffi.cast("void*", data.ctypes.data), elements.to_runtime(element)
     arguments = cpu_memory(), pointer, data.nbytes, array.shape, array.ndim, number
     return own(out(api.CreateTensorWithDataAsOrtValue, *arguments), data)
@@ -39,8 +40,6 @@ def _string_tensor(array: np.ndarray) -> Any:
 @cache
 def _empty_sequence(element: ElementType) -> Any:
     """CreateValue refuses to make one, so a model does."""
-    from ..model import tiny
-
     model, options = tiny.empty_sequence(element), own(out(api.CreateSessionOptions))
     api.SetIntraOpNumThreads(options, 1)
     session = own(out(api.CreateSessionFromArray, environment(), model, len(model), options))
@@ -95,15 +94,12 @@ def _read_strings(tensor: Any, count: int) -> np.ndarray:
 
 def _read_tensor(tensor: Any) -> np.ndarray:
     element, shape = layout(tensor)
-    count, dtype = math.prod(shape), elements.dtype_of(element)
     if element is ElementType.STRING:
-        return _read_strings(tensor, count).reshape(shape)
-    data = np.empty((count * element.bits + 7) // 8, np.uint8)
-    if count:  # an empty tensor's data is NULL
+        return _read_strings(tensor, math.prod(shape)).reshape(shape)
+    data = np.empty(tensors.stored_size(element, shape), np.uint8)
+    if data.size:  # an empty tensor's data is NULL
         ffi.memmove(data, out(api.GetTensorMutableData, tensor), data.size)
-    if not elements.is_plain(element):
-        data = elements.unpack(data, element.bits, count)
-    return data.view(dtype).reshape(shape)
+    return tensors.from_stored(data, element, shape)
 
 
 def decode(value: Any) -> Any:

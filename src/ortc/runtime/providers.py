@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any, TypeAlias
 
 from .._library import library
-from ..errors import EPFail, InvalidArgument, OrtError
+from ..errors import EPFail, InvalidArgument, OrtError, plain_message
 from ..raw import api, check, ffi, lib, out, own
 from . import nvidia, plugins
 from .environment import environment
@@ -27,6 +27,7 @@ class Provider:
     append: Callable[["Provider", Any, Settings], None]
     remedy: str = ""
     options: str | None = None  # the known keys; None where the provider itself refuses others
+    gpu: bool = False
     serial: bool = False  # no two calls into it may overlap
     plugin: Path | None = None
 
@@ -90,9 +91,15 @@ _OWN_BUILD = "no wheel has it: point ORTC_LIBRARY at a build that does"
 
 # In the order in which "auto" tries them.
 _TABLE = [
-    Provider("cuda", "CUDAExecutionProvider", partial(_append_nvidia, "CUDA"), _GPU_WHEEL),
     Provider(
-        "tensorrt", "TensorrtExecutionProvider", partial(_append_nvidia, "TensorRT"), _GPU_WHEEL
+        "cuda", "CUDAExecutionProvider", partial(_append_nvidia, "CUDA"), _GPU_WHEEL, gpu=True
+    ),
+    Provider(
+        "tensorrt",
+        "TensorrtExecutionProvider",
+        partial(_append_nvidia, "TensorRT"),
+        _GPU_WHEEL,
+        gpu=True,
     ),
     Provider(
         "dml",
@@ -100,6 +107,7 @@ _TABLE = [
         _append_dml,
         "on Windows, " + _swap("onnxruntime-directml"),
         "device_id device_filter performance_preference disable_metacommands",
+        gpu=True,
         serial=True,
     ),
     Provider(
@@ -136,6 +144,7 @@ _TABLE = [
         validationMode enableRobustness preserveDevice maxStorageBufferBindingSize powerPreference
         maxNumPendingDispatches storageBufferCacheMode uniformBufferCacheMode dawnBackendType
         queryResolveBufferCacheMode defaultBufferCacheMode""",
+        gpu=True,
         serial=True,
     ),
     Provider(
@@ -184,7 +193,7 @@ def find(name: str) -> Provider:
 
 
 def parse(choices: str | Sequence[Choice]) -> list[tuple[str, Settings]]:
-    parsed = []
+    parsed: list[tuple[str, Settings]] = []
     for choice in [choices] if isinstance(choices, str) else choices:
         match choice:
             case str(name):
@@ -194,6 +203,28 @@ def parse(choices: str | Sequence[Choice]) -> list[tuple[str, Settings]]:
             case _:
                 raise TypeError(f"a provider is a name or (name, options), not {choice!r}")
     return parsed
+
+
+def choose(
+    choices: list[tuple[str, Settings]],
+) -> list[tuple[Provider, Settings]]:
+    from .probe import best_provider
+
+    if not choices:
+        raise InvalidArgument('providers is empty; the default is ["cpu"]')
+    chosen: dict[str, tuple[Provider, Settings]] = {}
+    for name, settings in choices:
+        automatic = name.lower() == "auto"
+        if automatic and (settings or len(choices) > 1):
+            raise InvalidArgument('"auto" stands alone, and takes no options')
+        provider = find(best_provider() if automatic else name)
+        if provider.name in chosen or "cpu" in chosen:
+            raise InvalidArgument(
+                f"{provider.name} would get no node: list each once, and cpu last"
+            )
+        chosen[provider.name] = provider, settings
+    chosen.setdefault("cpu", (find("cpu"), {}))
+    return list(chosen.values())
 
 
 def setting(value: object) -> str:
@@ -206,15 +237,11 @@ def is_setup_failure(error: OrtError) -> bool:
 
 
 def failure(provider: Provider, error: OrtError) -> EPFail:
-    """The runtime's reason without its C++ source locations, and what to do about it."""
-    reason = re.sub(
-        r"^\w+: |\S+\.(cc|h):\d+ .*?\) (const )?|\[ONNXRuntimeError\] : \d+ : \w+ : ",
-        "",
-        str(error),
-    )
+    """The runtime's reason, and what to do about it."""
+    reason = re.sub(r"^\w+: ", "", plain_message(error))
     remedies = {**_REMEDIES, _NOT_BUILT: provider.remedy}
     remedy = next((text for cause, text in remedies.items() if re.search(cause, reason)), "")
-    message = f"the {provider.name} provider cannot load: {' '.join(reason.split()).rstrip('.')}"
+    message = f"the {provider.name} provider cannot load: {reason.rstrip('. ')}"
     return EPFail(f"{message}; {remedy}" if remedy else message)
 
 
@@ -259,7 +286,7 @@ def device_allocator(provider: Provider, device_id: int) -> Any:
         raise failure(provider, error) from error
     for device in devices:
         memory = api.EpDevice_MemoryInfo(device, lib.OrtDeviceMemoryType_DEFAULT)
-        if memory and out(api.MemoryInfoGetId, memory) == device_id:
-            if allocator := out(api.GetSharedAllocator, environment(), memory):
-                return allocator
+        is_wanted = memory and out(api.MemoryInfoGetId, memory) == device_id
+        if is_wanted and (allocator := out(api.GetSharedAllocator, environment(), memory)):
+            return allocator
     raise EPFail(f"{provider.name} has no memory on a device {device_id}")

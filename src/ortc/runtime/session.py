@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 from .. import _run
-from ..errors import InvalidArgument, OrtError
+from ..errors import OrtError
 from ..model.source import Model, as_source, label
 from ..raw import api, ffi, lib, out, own
 from ..types import ValueInfo
@@ -21,10 +21,10 @@ from . import providers as table
 from .binding import Binding, Buffer
 from .environment import abandon_in_children, address
 from .options import Options
-from .probe import best_provider
 from .signature import Signature
 
 if TYPE_CHECKING:
+    from ..model.info import ModelInfo
     from .profiling import Profile, ProfileEvent
 
 T = TypeVar("T")
@@ -70,7 +70,7 @@ class Session:
             on_log=on_log,
             configure=configure,
         )
-        chosen = _choose(self._choices)
+        chosen = table.choose(self._choices)
         self._lock = table.lock_for(provider for provider, _ in chosen)
         self._profiles: tuple[Profile, ...] = ()
         self._serial = self._guarded = not isinstance(self._lock, nullcontext)
@@ -127,6 +127,13 @@ class Session:
         """The handle, safe from another thread's `close()`."""
         with self._runner as session:
             yield ffi.cast("OrtSession*", session)
+
+    def _model_info(self) -> ModelInfo:
+        """As much as the runtime tells, for a model that ModelInfo cannot read."""
+        from ..model.info import ModelInfo
+
+        with self._held() as handle:
+            return ModelInfo(**describe.header(handle), inputs=self.inputs, outputs=self.outputs)
 
     def placement(self) -> dict[str, list[tuple[str, str]]]:
         """The (name, operator) of the nodes that each provider got."""
@@ -238,23 +245,3 @@ class Session:
         outputs = ", ".join(map(str, self._signature.outputs))
         state = "closed" if self._closed else "on " + ", ".join(self.providers)
         return f"<ortc.Session of {self._label}, {state}: ({inputs}) -> ({outputs})>"
-
-
-def _choose(
-    choices: list[tuple[str, table.Settings]],
-) -> list[tuple[table.Provider, table.Settings]]:
-    if not choices:
-        raise InvalidArgument('providers is empty; the default is ["cpu"]')
-    chosen: dict[str, tuple[table.Provider, table.Settings]] = {}
-    for name, settings in choices:
-        automatic = name.lower() == "auto"
-        if automatic and (settings or len(choices) > 1):
-            raise InvalidArgument('"auto" stands alone, and takes no options')
-        provider = table.find(best_provider() if automatic else name)
-        if provider.name in chosen or "cpu" in chosen:
-            raise InvalidArgument(
-                f"{provider.name} would get no node: list each once, and cpu last"
-            )
-        chosen[provider.name] = provider, settings
-    chosen.setdefault("cpu", (table.find("cpu"), {}))
-    return list(chosen.values())

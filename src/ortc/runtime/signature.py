@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, NoReturn, TypeGuard
 
 from ..errors import InvalidArgument, OrtError
+from ..model.tensors import is_plain
 from ..raw import ffi
 from ..types import OptionalType, TensorType, ValueInfo, ValueType
 from . import convert, describe, elements
@@ -33,7 +34,7 @@ def _listing(values: Iterable[ValueInfo]) -> str:
 
 
 def is_plain_tensor(kind: ValueType) -> TypeGuard[TensorType]:
-    return isinstance(kind, TensorType) and elements.is_plain(kind.element)
+    return isinstance(kind, TensorType) and is_plain(kind.element)
 
 
 def _port(value: ValueInfo, plain: bool, required: bool) -> "Port":

@@ -1,0 +1,90 @@
+"""The `demo` model: a painterly filter made of ONNX operators. It is not a trained network."""
+
+from collections.abc import Sequence
+from functools import cache
+
+import numpy as np
+
+from ..types import ElementType
+from .graph import Graph, make_node
+
+_RADIUS = 6
+_BRISTLES = 151  # the side of the tiled noise that leaves brush marks
+_LUMA = np.array([0.299, 0.587, 0.114])
+
+
+class _Painter(Graph):
+    """Colour is held as [3, 1, H, W], so that one filter serves each channel."""
+
+    def op(self, operator: str, *inputs: object, **attributes: int | str | Sequence[int]) -> str:
+        names = [x if isinstance(x, str) else self._constant(np.asarray(x)) for x in inputs]
+        self.proto.node.append(make_node(operator, names, self.new_name(), **attributes))
+        return self.proto.node[-1].output[0]
+
+    def _constant(self, array: np.ndarray) -> str:
+        return self.add_constant(array.astype(np.int64 if array.dtype.kind == "i" else np.float32))
+
+    def average(self, planes: str, kernels: np.ndarray) -> str:
+        padded = self.op("Pad", planes, [0, 0, _RADIUS, _RADIUS] * 2, mode="edge")
+        return self.op("Conv", padded, (kernels / kernels.sum((1, 2), keepdims=True))[:, None])
+
+    def brightness(self, colour: str) -> str:
+        return self.op("ReduceSum", self.op("Mul", colour, _LUMA.reshape(3, 1, 1, 1)), [0])
+
+    def calmest(self, colour: str, guide: str, kernels: np.ndarray) -> str:
+        """Average each pixel over the kernels under which `guide` varies least (Kuwahara)."""
+        mean = self.average(guide, kernels)
+        squares = self.average(self.op("Mul", guide, guide), kernels)
+        variance = self.op("Add", self.op("Sub", squares, self.op("Mul", mean, mean)), 1e-4)
+        weights = self.op("Softmax", self.op("Mul", self.op("Log", variance), -4.0), axis=1)
+        return self.op("ReduceSum", self.op("Mul", self.average(colour, kernels), weights), [1])
+
+    def bristles(self, like: str) -> str:
+        cells = np.arange(_BRISTLES**2, dtype=np.float64).reshape(1, 1, _BRISTLES, _BRISTLES)
+        noise = cells**3 % 1009 / 1009 - 0.5
+        tiled = self._constant(noise + np.roll(noise, 1, 2) + np.roll(noise, 1, 3))
+        for axis in 2, 3:
+            indices = self.op("Range", 0, self.op("Gather", self.op("Shape", like), axis), 1)
+            tiled = self.op("Gather", tiled, self.op("Mod", indices, _BRISTLES), axis=axis)
+        return tiled
+
+
+def _paint(g: _Painter, picture: str) -> str:
+    y, x = np.mgrid[-_RADIUS : _RADIUS + 1, -_RADIUS : _RADIUS + 1]
+    angles = np.arange(8).reshape(8, 1, 1) * np.pi / 8
+
+    def blob(sigma: float) -> np.ndarray:
+        return np.array([np.exp(-(x**2 + y**2) / (2 * sigma**2))])
+
+    sectors = blob(4.5) * np.exp(5 * (np.cos(np.arctan2(y, x) - 2 * angles) - 1))
+    sectors[:, _RADIUS, _RADIUS] = 0.3
+    strokes = blob(4.5) * np.exp(-((y * np.cos(angles) - x * np.sin(angles)) ** 2) / 0.6)
+    strokes[7] = strokes[1]  # where no direction stands out, the brush leans one way
+
+    colour = g.op("Transpose", g.op("Div", picture, 255.0), perm=[1, 0, 2, 3])
+    patches = g.calmest(colour, g.brightness(colour), sectors)
+    guide = g.brightness(patches)
+    grain = g.op("Add", g.op("Mul", g.bristles(picture), 0.3), 1.0)
+    brushed = g.calmest(g.op("Mul", patches, grain), guide, strokes)
+
+    grey = g.brightness(brushed)
+    vivid = g.op("Add", grey, g.op("Mul", g.op("Sub", brushed, grey), 1.35))
+    edges = g.op("Relu", g.op("Sub", g.average(guide, blob(2.2)), g.average(guide, blob(0.8))))
+    ink = g.op("Sub", 1.05, g.op("Mul", g.op("Tanh", g.op("Mul", edges, 14.0)), 0.55))
+    return g.op("Transpose", g.op("Mul", g.op("Mul", vivid, ink), 255.0), perm=[1, 0, 2, 3])
+
+
+@cache
+def demo_model() -> bytes:
+    painter = _Painter(b"")
+    model, graph = painter.model, painter.proto
+    model.ir_version, model.producer_name, graph.name = 8, "ortc", "demo"
+    model.opset_import.add(version=17)
+    graph.node.append(make_node("Identity", [_paint(painter, "picture")], "painting"))
+    for value in graph.input.add(name="picture"), graph.output.add(name="painting"):
+        value.doc_string = "RGB, 0-255"
+        value.type.tensor_type.elem_type = ElementType.FLOAT32
+        dims = value.type.tensor_type.shape.dim
+        dims.add(dim_value=1), dims.add(dim_value=3)
+        dims.add(dim_param="height"), dims.add(dim_param="width")
+    return painter.serialize()
