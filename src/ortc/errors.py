@@ -1,6 +1,8 @@
 """The exception tree: OrtError, and a subclass for each of the runtime's error codes."""
 
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from enum import IntEnum
 from typing import Self
 
@@ -100,11 +102,21 @@ class NotFound(OrtError):
 _BY_CODE = {subclass.code: subclass for subclass in OrtError.__subclasses__()}
 
 
+@contextmanager
+def blaming(culprit: object) -> Iterator[None]:
+    """Put the culprit in front of an error about it."""
+    try:
+        yield
+    except OrtError as error:
+        error.args = (f"{culprit}: {error}",)
+        raise
+
+
 def plain_message(error: BaseException) -> str:
     """One line, without the C++ source locations that the runtime puts into its messages."""
-    location = r"(?<![^\s:])([A-Z]:)?[^\s:]+\.(cc|h):\d+ .*?\) (const )?(\[with .*?\] )?"
+    location = r"(?<![^\s:])([A-Z]:)?[^\s:]+\.(cc|h):\d+ .*?\)>? (const )?(\[with .*?\] )?"
     message = re.sub(rf"{location}|\[ONNXRuntimeError\] : \d+ : \w+ : ", "", str(error))
-    return " ".join(line.strip() for line in message.split("\n"))
+    return re.sub(r" *\n *|(?<=failed:)(?=\S)", " ", message)
 
 
 def error_for(code: int, message: str) -> OrtError:

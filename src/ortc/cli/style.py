@@ -1,14 +1,14 @@
 """ortc-style"""
 
 import argparse
-import re
 import sys
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from .. import __version__
 from ..errors import InvalidArgument
-from .terminal import describe, execute, note, number, progress
+from .arguments import number, provider, value_range
+from .terminal import describe, execute, note, progress
 
 if TYPE_CHECKING:
     from ..style import Styler
@@ -18,13 +18,6 @@ EXAMPLES = """examples:
   ortc-style demo photo.jpg painted.png
   ortc-style candy.onnx in.png out.png cuda
   ortc-style candy.onnx photos/ styled/ --strength 0.7 --skip-existing"""
-
-
-def _range(text: str) -> tuple[float, float]:
-    match = re.fullmatch(r"(-?\d+(?:\.\d+)?)(?::|-|\.\.)(-?\d+(?:\.\d+)?)", text)
-    if not match or float(match[1]) >= float(match[2]):
-        raise argparse.ArgumentTypeError(f"expected LOW:HIGH, such as 0:1 or -1:1, got {text!r}")
-    return float(match[1]), float(match[2])
 
 
 def _size(text: str) -> int | None:
@@ -47,6 +40,7 @@ def parser() -> argparse.ArgumentParser:
         "provider",
         metavar="PROVIDER",
         nargs="?",
+        type=provider,
         default="cpu",
         help="cpu (default), cuda, dml, auto, ...",
     )
@@ -72,7 +66,7 @@ def parser() -> argparse.ArgumentParser:
     )
     add(
         "--range",
-        type=_range,
+        type=value_range,
         metavar="LOW:HIGH",
         help="the model's values: 0:255, 0:1, -1:1, 16:235",
     )
@@ -94,7 +88,7 @@ def _styler(args: argparse.Namespace) -> "Styler":
 
     return Styler(
         args.model,
-        args.provider,
+        [args.provider],
         channels=args.channels,
         value_range=args.range,
         size=args.size,

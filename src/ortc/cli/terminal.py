@@ -8,7 +8,6 @@ import sys
 import traceback
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any
 
 from ..errors import OrtError, plain_message
 
@@ -30,8 +29,17 @@ def describe(error: BaseException) -> str:
     return "out of memory" if isinstance(error, MemoryError) else plain_message(error)
 
 
+def format_bytes(count: int) -> str:
+    for unit, size in ("GB", 1e9), ("MB", 1e6), ("kB", 1e3):
+        if count >= size:
+            return f"{count / size:.1f} {unit}"
+    return f"{count} bytes"
+
+
 def print_json(document: object) -> None:
-    print(json.dumps(document, indent=2, allow_nan=False))
+    """JSON has no NaN or infinity, so those become strings."""
+    strict = json.loads(json.dumps(document, default=str), parse_constant=str)
+    print(json.dumps(strict, indent=2))
 
 
 def print_table(
@@ -43,7 +51,7 @@ def print_table(
     from rich.text import Text
 
     table = Table(box=None, show_header=bool(header), pad_edge=False)
-    for index in range(len(rows[0])):
+    for index in range(len(header or rows[0])):
         title, justify = header[index] if header else "", index in numbers
         table.add_column(title, justify="right" if justify else "left", overflow="fold")
     for row in rows:
@@ -85,24 +93,6 @@ def progress(unit: str) -> Iterator[Callable[[str, int, int | None], None]]:
                 bar.update(task.id, description=printable(label), completed=done, rate=rate)
 
         yield show
-
-
-def number(
-    kind: Callable[[str], Any], low: float, high: float = sys.float_info.max
-) -> Callable[[str], Any]:
-    """An argparse type for numbers within bounds."""
-
-    def parse(text: str) -> Any:
-        try:
-            if low <= (value := kind(text)) <= high:
-                return value
-        except ValueError:
-            pass
-        bounds = f"from {low} to {high}" if high < sys.float_info.max else f"of at least {low}"
-        what = "a whole number" if kind is int else "a number"
-        raise argparse.ArgumentTypeError(f"expected {what} {bounds}, got {text!r}")
-
-    return parse
 
 
 class _Notes(logging.Handler):

@@ -7,14 +7,14 @@ from typing import TYPE_CHECKING, Any, NoReturn
 
 import numpy as np
 
-from ..errors import InvalidArgument
+from ..errors import InvalidArgument, blaming
 from ..raw import ffi
 from ..types import ValueInfo
 from . import convert
 from .arrays import to_array
 from .background import deadline_in
 from .environment import address
-from .signature import is_plain_tensor, naming
+from .signature import is_plain_tensor
 from .strings import c_array
 from .value import Value
 
@@ -57,7 +57,7 @@ class Binding:
 
     def _bind(self, role: str, declared: ValueInfo, buffers: Mapping[str, Buffer]) -> Any:
         buffer, expected = buffers[declared.name], declared.type
-        with naming(role, declared.name):
+        with blaming(f"{role} {declared.name!r}"):
             if isinstance(buffer, Value):
                 return buffer._handle_for(expected, self._session.providers)
             if not is_plain_tensor(expected):

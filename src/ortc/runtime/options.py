@@ -17,6 +17,7 @@ from .strings import to_c
 
 MAX_THREADS = 1024
 EXTERNAL_FOLDER = "session.model_external_initializers_file_folder_path"
+EXTENSION_DOMAINS = "com.microsoft.extensions", "ai.onnx.contrib"
 OPTIMIZATIONS = {
     "none": lib.ORT_DISABLE_ALL,
     "basic": lib.ORT_ENABLE_BASIC,
@@ -89,9 +90,7 @@ def _default_config(source: Source) -> dict[str, object]:
 
 
 def needs_extensions(operators: Iterable[str]) -> bool:
-    return any(
-        name.startswith(("com.microsoft.extensions.", "ai.onnx.contrib.")) for name in operators
-    )
+    return any(name.rpartition(".")[0] in EXTENSION_DOMAINS for name in operators)
 
 
 def _extensions() -> Path:

@@ -5,20 +5,25 @@ from functools import cache
 import numpy as np
 
 from ..errors import OrtError
+from ..model import tiny
 from . import providers
 
 
-@cache
-def why_unusable(name: str) -> str | None:
-    from ..model import tiny
+def try_provider(choice: providers.Choice) -> str | None:
+    """None if it works, or else the reason."""
     from .session import Session
 
     try:
-        with Session(tiny.relu(), [name], threads=1, log_level=50) as session:
+        with Session(tiny.relu(), [choice], threads=1, log_level=50) as session:
             session.run({"x": np.ones((1, 1, 2, 2), np.float32)})
     except OrtError as error:
         return str(error)
     return None
+
+
+@cache
+def why_unusable(name: str) -> str | None:
+    return try_provider(name)
 
 
 def check_providers() -> dict[str, str | None]:

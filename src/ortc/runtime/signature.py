@@ -1,11 +1,10 @@
 """A session's inputs and outputs. csrc/run.c calls on this for all but plain arrays."""
 
 import struct
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NoReturn, TypeGuard
 
-from ..errors import InvalidArgument, OrtError
+from ..errors import InvalidArgument, blaming
 from ..model.tensors import is_plain
 from ..raw import ffi
 from ..types import OptionalType, TensorType, ValueInfo, ValueType
@@ -17,16 +16,6 @@ from .value import Value, read_device_tensor
 
 if TYPE_CHECKING:
     from .._run import Port
-
-
-@contextmanager
-def naming(role: str, name: str) -> Iterator[None]:
-    """Put the value's name in front of an error about it."""
-    try:
-        yield
-    except OrtError as error:
-        error.args = (f"{role} {name!r}: {error}",)
-        raise
 
 
 def _listing(values: Iterable[ValueInfo]) -> str:
@@ -101,7 +90,7 @@ class Signature:
             if value is None:
                 return None
             expected = expected.item
-        with naming("input", name):
+        with blaming(f"input {name!r}"):
             if isinstance(value, Value):
                 handle = value._handle_for(expected, self.providers)
             elif is_plain_tensor(declared):
@@ -112,7 +101,7 @@ class Signature:
 
     def decode(self, name: str, value: int) -> Any:
         handle = ffi.cast("OrtValue*", value)
-        with naming("output", name):
+        with blaming(f"output {name!r}"):
             on_device = read_device_tensor(handle) if name in self.feedable else None
             return convert.decode(handle) if on_device is None else on_device
 

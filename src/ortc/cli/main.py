@@ -1,0 +1,54 @@
+"""ortc"""
+
+import argparse
+
+from .. import __version__
+from . import bench, info, make_data, providers, test
+from .terminal import execute
+
+COMMANDS = {
+    "info": info,
+    "providers": providers,
+    "make-data": make_data,
+    "test": test,
+    "bench": bench,
+}
+EXAMPLES = """examples:
+  ortc info model.onnx
+  ortc bench model.onnx -p cpu -p cuda
+
+To restyle pictures, see ortc-style --help."""
+
+
+def parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        "ortc",
+        description="Inspect, check and time ONNX models.",
+        epilog=EXAMPLES,
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    parser.add_argument("--version", action="version", version=f"ortc {__version__}")
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+    for name, module in COMMANDS.items():
+        command = commands.add_parser(
+            name,
+            help=module.__doc__,
+            description=module.__doc__,
+            epilog=module.EXAMPLES,
+            formatter_class=argparse.RawDescriptionHelpFormatter,
+            allow_abbrev=False,
+        )
+        module.add_arguments(command)
+        command.add_argument(
+            "-v",
+            "--verbose",
+            action="store_true",
+            help="show the runtime's warnings, and tracebacks",
+        )
+        command.set_defaults(run=module.run)
+    return parser
+
+
+def main() -> int:
+    args = parser().parse_args()
+    return execute(args.run, args)

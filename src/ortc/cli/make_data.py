@@ -1,0 +1,28 @@
+"""Write a model and a data set in ONNX's standard test layout."""
+
+import argparse
+
+from . import arguments
+from .terminal import printable
+
+EXAMPLES = """examples:
+  ortc make-data model.onnx case/ -s batch=1 -s sequence=16
+  ortc make-data mnist.onnx case/ -i seven.png
+  ortc make-data model.onnx case/ -i x=x.npy -o y=y.npy"""
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("model", metavar="MODEL", help="an .onnx or .ort file")
+    add("folder", metavar="DIR", help="each call adds the next data set to it")
+    meaning = "an expected output (default: what the CPU gives); may be repeated"
+    add("-o", "--output", metavar="[NAME=]FILE", action="append", default=[], help=meaning)
+    arguments.add_input_flags(parser, default_seed="the data set's number")
+
+
+def run(args: argparse.Namespace) -> int:
+    from ..tester import make_data
+
+    inputs, outputs = arguments.inputs(args), arguments.files(args.output)
+    print(printable(make_data(args.model, args.folder, inputs, outputs)))
+    return 0

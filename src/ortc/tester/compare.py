@@ -1,0 +1,129 @@
+"""Does an output equal the expected one, and if not, how far off is it?"""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from ..types import format_shape
+
+GPU_RTOL = 1.7e-2
+
+
+@dataclass(frozen=True)
+class Tolerance:
+    atol: float = 1e-3
+    rtol: float = 1e-3
+
+
+@dataclass(frozen=True, kw_only=True)
+class Mismatch:
+    """With no `index`, `actual` and `expected` describe a type or shape that differs.
+
+    Each of `passing_atol` and `passing_rtol` would pass with the other tolerance unchanged.
+    """
+
+    output: str
+    actual: Any
+    expected: Any
+    source: str = ""  # where the expected value is from
+    index: tuple[int, ...] | None = None  # of the worst value
+    differing: int = 0
+    size: int = 0
+    cosine: float | None = None
+    passing_atol: float | None = None
+    passing_rtol: float | None = None
+
+    def __str__(self) -> str:
+        name = f"{self.output!r} against {self.source}" if self.source else repr(self.output)
+        if self.index is None:
+            return f"{name}: got {self.actual}, expected {self.expected}"
+        actual, expected = (
+            f"{v:.7g}" if isinstance(v, float) else repr(v) for v in (self.actual, self.expected)
+        )
+        parts = [
+            f"{name}: {self.differing:,} of {self.size:,} values differ",
+            f"the worst, at {list(self.index)}, is {actual} for {expected}",
+        ]
+        if self.cosine is not None:
+            parts.append(f"cosine similarity {self.cosine:.6f}")
+        passing = {"--atol": self.passing_atol, "--rtol": self.passing_rtol}
+        if flags := [f"{flag} {value:g}" for flag, value in passing.items() if value]:
+            parts.append(f"{' or '.join(flags)} would pass")
+        return "; ".join(parts)
+
+
+def _describe(value: Any) -> str:
+    if isinstance(value, np.ndarray):
+        element = "string" if value.dtype == object else value.dtype.name
+        return element + format_shape(value.shape)
+    if isinstance(value, dict):
+        return f"a map with the keys {sorted(value)}"
+    return "none" if value is None else f"a sequence of {len(value)}"
+
+
+def compare(name: str, actual: Any, expected: Any, tolerance: Tolerance) -> Iterator[Mismatch]:
+    if _describe(actual) != _describe(expected):
+        yield Mismatch(output=name, actual=_describe(actual), expected=_describe(expected))
+    elif isinstance(expected, list):
+        for index, pair in enumerate(zip(actual, expected, strict=True)):
+            yield from compare(f"{name}[{index}]", pair[0], pair[1], tolerance)
+    elif isinstance(expected, dict):
+        got, wanted = (np.array([side[k] for k in sorted(side)]) for side in (actual, expected))
+        yield from _compare_tensors(name, got, wanted, tolerance)
+    elif expected is not None:
+        yield from _compare_tensors(name, actual, expected, tolerance)
+
+
+@np.errstate(all="ignore")
+def _compare_tensors(
+    name: str, actual: np.ndarray, expected: np.ndarray, tolerance: Tolerance
+) -> Iterator[Mismatch]:
+    shape, actual, expected = actual.shape, actual.ravel(), expected.ravel()
+    is_float = "float" in actual.dtype.name or actual.dtype.kind == "c"
+    figures: dict[str, Any] = {}
+    if actual.dtype.kind in "OU":
+        wrong = excess = actual != expected
+    else:
+        a, e = (x.astype(complex if x.dtype.kind == "c" else float) for x in (actual, expected))
+        error = np.nan_to_num(abs(a - e), nan=np.inf, posinf=np.inf)
+        if is_float:
+            wrong = ~np.isclose(a, e, tolerance.rtol, tolerance.atol, equal_nan=True)
+            excess = np.where(np.isinf(error), np.inf, error - tolerance.rtol * abs(e))
+        else:
+            wrong, excess = actual != expected, error
+        if not wrong.any():
+            return
+        figures["cosine"] = _cosine(a, e)
+        if is_float:
+            figures["passing_atol"] = _rounded_up(excess[wrong].max())
+            figures["passing_rtol"] = _rounded_up(((error - tolerance.atol) / abs(e))[wrong].max())
+            actual, expected = a, e
+    if wrong.any():
+        worst = np.where(wrong, excess, -np.inf).argmax()
+        yield Mismatch(
+            output=name,
+            actual=actual.item(worst),
+            expected=expected.item(worst),
+            index=tuple(map(int, np.unravel_index(worst, shape))),
+            differing=int(wrong.sum()),
+            size=wrong.size,
+            **figures,
+        )
+
+
+def _cosine(a: np.ndarray, b: np.ndarray) -> float | None:
+    finite = np.isfinite(a) & np.isfinite(b)
+    a, b = a[finite], b[finite]
+    cosine = float(np.vdot(a, b).real / (np.linalg.norm(a) * np.linalg.norm(b)))
+    return cosine if math.isfinite(cosine) else None
+
+
+def _rounded_up(value: float) -> float | None:
+    """To two digits, and past the value, so that the tolerance passes as printed."""
+    if not 1e-300 < value < 1e300:
+        return None
+    unit = 10.0 ** (math.floor(math.log10(value)) - 1)
+    return float(f"{(math.floor(value / unit + 1e-6) + 1) * unit:.2g}")

@@ -1,0 +1,83 @@
+"""From files to a model's inputs and outputs: which is which, and reading each."""
+
+import io
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ..errors import InvalidArgument, blaming
+from ..runtime import convert
+from ..types import OptionalType, ValueInfo
+from . import protos
+from .subject import Subject, is_byte_string
+
+
+def match_names(given: Mapping[Any, Any], declared: Sequence[ValueInfo]) -> dict[str, Any]:
+    """A key is a name or a position. A .pb file's own name comes before its position."""
+    known = {value.name: value for value in declared}
+    listing = ", ".join(map(repr, known)) or "none"
+    matched: dict[str, Any] = {}
+    unnamed = []
+    for key, item in given.items():
+        name = key if isinstance(key, str) else _own_name(item, declared)
+        if name is None:
+            unnamed.append((int(key), item))
+        elif name not in known:
+            raise InvalidArgument(f"the model has no {name!r} there, only {listing}")
+        elif name in matched:
+            raise InvalidArgument(f"{matched[name]} and {item} are both {name!r}")
+        else:
+            matched[name] = item
+    for position, item in unnamed:
+        free = [name for name in known if name not in matched]
+        if not free or position >= len(declared):
+            raise InvalidArgument(f"{item} is one too many: the model has {listing}")
+        matched[declared[position].name if declared[position].name in free else free[0]] = item
+    return matched
+
+
+def _own_name(item: Any, declared: Sequence[ValueInfo]) -> str | None:
+    if not (isinstance(item, Path) and item.suffix.lower() == ".pb"):
+        return None
+    data = item.read_bytes()
+    kinds = {type(value.type): value.type for value in declared}
+    stored = {group: protos.stored_name(data, kind) for group, kind in kinds.items()}
+    return next((v.name for v in declared if stored[type(v.type)] == v.name), None)
+
+
+def read_value(path: Path, value: ValueInfo, subject: Subject) -> Any:
+    """A .pb or .npy file, or a picture."""
+    data = path.read_bytes()
+    with blaming(path):
+        if data.startswith(b"\x93NUMPY"):
+            try:
+                return np.load(io.BytesIO(data))
+            except (ValueError, EOFError) as error:
+                raise InvalidArgument(f"it is cut off, or holds objects: {error}") from error
+        if path.suffix.lower() == ".pb":
+            return protos.decode(data, value.type)
+        if is_byte_string(value):
+            return np.frombuffer(data, np.uint8)
+        from . import pictures
+
+        return pictures.to_tensor(data, value, subject.info)
+
+
+def read_checked(item: Any, value: ValueInfo, subject: Subject) -> Any:
+    """A file's contents, or a value itself, exactly as `value` declares it."""
+    is_file = isinstance(item, Path)
+    content = read_value(item, value, subject) if is_file else item
+    kind = value.type
+    if isinstance(kind, OptionalType):
+        if content is None:
+            return None
+        kind = kind.item
+    with blaming(f"{item}, as {value.name!r}" if is_file else repr(value.name)):
+        content = convert.decode(convert.encode(content, kind))
+        if subject.decodes(value):
+            from . import pictures
+
+            pictures.check_encoded(content.tobytes())
+    return content

@@ -1,0 +1,84 @@
+"""make_data: add a data set to a test folder."""
+
+import filecmp
+import logging
+import os
+import shutil
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from .._files import atomic_write, partial_name
+from ..errors import InvalidArgument
+from . import protos
+from .cases import DATA_SET, numbered
+from .compare import Tolerance, compare
+from .files import match_names, read_checked
+from .generate import Inputs, as_paths, make_feeds
+from .subject import Subject
+
+log = logging.getLogger("ortc.tester")
+
+
+def make_data(
+    model: str | os.PathLike[str],
+    folder: str | os.PathLike[str],
+    inputs: Inputs | None = None,
+    outputs: Mapping[str | int, Any] | None = None,
+) -> Path:
+    """Copy the model into `folder`, add the next data set, and return that set's path.
+
+    The expected outputs come from a run on the CPU, unless `outputs` gives them as `Inputs.given`
+    does. The default seed is the set's number.
+    """
+    subject, folder = Subject(Path(model)), Path(folder)
+    if folder.exists() and not folder.is_dir():
+        raise InvalidArgument(f"{folder} is a file, not a folder")
+    copies = _missing_copies(subject, Path(model), folder)
+    number = max(numbered(folder, DATA_SET) if folder.exists() else [], default=-1) + 1
+
+    with subject.load() as session:
+        signature = session._signature
+        feeds = make_feeds(subject, inputs or Inputs(), signature.initializers, number)
+        results = session.run(feeds)
+    declared = {value.name: value for value in signature.outputs}
+    for name, item in match_names(as_paths(outputs or {}), signature.outputs).items():
+        expected = read_checked(item, declared[name], subject)
+        for mismatch in compare(name, results[name], expected, Tolerance()):
+            log.warning("the CPU's result is not the given one: %s", mismatch)
+        results[name] = expected
+
+    for target, source in copies.items():
+        target.parent.mkdir(parents=True, exist_ok=True)
+        with source.open("rb") as original, atomic_write(target) as copy:
+            shutil.copyfileobj(original, copy)
+    data_set = folder / f"{DATA_SET}{number}"
+    partial = partial_name(data_set)
+    partial.mkdir()
+    try:
+        sides = [("input", signature.feedable, feeds), ("output", declared, results)]
+        for role, kinds, values in sides:
+            for position, name in enumerate(name for name in kinds if name in values):
+                data = protos.encode(values[name], kinds[name].type, name)
+                (partial / f"{role}_{position}.pb").write_bytes(data)
+        partial.rename(data_set)
+    finally:
+        shutil.rmtree(partial, ignore_errors=True)
+    return data_set
+
+
+def _missing_copies(subject: Subject, model: Path, folder: Path) -> dict[Path, Path]:
+    """Each file that `folder` still needs, with its source. The model comes last."""
+    own_name, other_name = ("model.ort", "model.onnx")[:: 1 if subject.is_ort else -1]
+    copies = {}
+    for name in subject.info.external_data:
+        if Path(name).is_absolute() or ".." in Path(name).parts or name == own_name:
+            raise InvalidArgument(f"the model's external data {name!r} cannot lie in {folder}")
+        copies[folder / name] = model.parent / name
+    copies[folder / own_name] = model
+    for target, source in copies.items():
+        if target.exists() and source.exists() and not filecmp.cmp(source, target, shallow=False):
+            raise InvalidArgument(f"{target} is from another model: choose another folder")
+    if (folder / other_name).exists():
+        raise InvalidArgument(f"{folder / other_name} is another model: choose another folder")
+    return {target: source for target, source in copies.items() if not target.exists()}

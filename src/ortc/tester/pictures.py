@@ -1,0 +1,57 @@
+"""A picture as a model's input: decoded to its layout, or as bytes that the model decodes."""
+
+import io
+from dataclasses import replace
+
+import numpy as np
+from PIL import Image
+
+from ..errors import InvalidArgument
+from ..image.pixels import ELEMENTS, choose_format
+from ..image.read import read_picture
+from ..image.write import on_white
+from ..model.info import ModelInfo
+from ..types import TensorType, ValueInfo
+
+
+def check_encoded(data: bytes) -> None:
+    """The extensions' decoder exits the process, or hangs, on what it cannot read."""
+    read_picture(data, "the input")
+    with Image.open(io.BytesIO(data)) as image:
+        if image.format not in ("PNG", "JPEG", "MPO") or image.mode == "CMYK":
+            raise InvalidArgument(
+                f"the model decodes PNG and RGB JPEG only, not {image.mode} {image.format}"
+            )
+        if image.format == "PNG":
+            try:
+                image.verify()  # decoding alone does not look at the checksums or the file's end
+            except (OSError, SyntaxError) as error:
+                raise InvalidArgument(f"it is a damaged or cut-off PNG file: {error}") from error
+
+
+def random_png(random: np.random.Generator) -> np.ndarray:
+    file = io.BytesIO()
+    Image.fromarray(random.integers(0, 256, (224, 224, 3), np.uint8)).save(file, "PNG")
+    return np.frombuffer(file.getvalue(), np.uint8)
+
+
+def to_tensor(data: bytes, value: ValueInfo, info: ModelInfo) -> np.ndarray:
+    """The picture keeps its size where `value` leaves that free."""
+    kind = value.type
+    if not (isinstance(kind, TensorType) and kind.element in ELEMENTS):
+        raise InvalidArgument(f"it is a picture, which does not fit {value}")
+    shape = (None,) * 4 if kind.shape is None else kind.shape
+    if len(shape) not in (3, 4):
+        raise InvalidArgument(f"it is a picture, which does not fit {value}")
+    batched = shape if len(shape) == 4 else (1, *shape)
+    form = choose_format(info, replace(value, type=TensorType(kind.element, batched)))
+
+    (image,) = read_picture(data, "the input").frames
+    image = (image if form.mode == "RGBA" else on_white(image)).convert(form.mode)
+    height, width = (
+        size if isinstance(size := batched[axis], int) else own
+        for axis, own in zip(form.size_axes, image.size[::-1], strict=True)
+    )
+    pixels = np.asarray(image.resize((width, height), Image.Resampling.LANCZOS))
+    tensor = form.to_tensor(pixels.reshape(height, width, -1))
+    return tensor if len(shape) == 4 else tensor[0]

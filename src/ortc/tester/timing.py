@@ -1,0 +1,95 @@
+"""Timing runs, and the memory that they take."""
+
+import itertools
+import math
+import re
+import sys
+import threading
+from array import array
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+from time import perf_counter
+
+Progress = Callable[
+    [str, int, int | None], None
+]  # what is going on, how many are done, of how many
+
+
+@dataclass(frozen=True)
+class Timing:
+    """In seconds. `elapsed` is by the clock; with several callers it is less than `total`."""
+
+    runs: Sequence[float] = field(repr=False)
+    elapsed: float
+
+    @property
+    def total(self) -> float:
+        return math.fsum(self.runs)
+
+    @property
+    def mean(self) -> float:
+        return self.total / len(self.runs)
+
+    @property
+    def throughput(self) -> float:
+        """Runs a second."""
+        return len(self.runs) / self.elapsed
+
+    def percentile(self, percent: float) -> float:
+        """By nearest rank, so it is the time of a real run: 0 is the fastest, 100 the slowest."""
+        return sorted(self.runs)[max(0, math.ceil(len(self.runs) * percent / 100) - 1)]
+
+
+def measure(
+    run: Callable[[], object],
+    count: int | None,
+    duration: float | None,
+    callers: int,
+    report: Callable[[int], None],
+) -> Timing:
+    """Stops after `count` runs or `duration` seconds, whichever is given and comes first."""
+    times, tickets, stop = array("d"), itertools.count(), threading.Event()
+    limit, start = count or math.inf, perf_counter()
+    deadline = start + (duration or math.inf)
+
+    def call(reports: bool) -> None:
+        next_report = start
+        try:
+            while not stop.is_set() and next(tickets) < limit:
+                before = perf_counter()
+                run()
+                after = perf_counter()
+                times.append(after - before)
+                if after >= deadline:
+                    break
+                if reports and after >= next_report:
+                    report(len(times))
+                    next_report = after + 0.1
+        finally:
+            stop.set()
+
+    with ThreadPoolExecutor(callers) as pool:
+        others = [pool.submit(call, False) for _ in range(callers - 1)]
+        call(True)  # on this thread, where Ctrl-C reaches the run
+        for other in others:
+            other.result()
+    return Timing(times, perf_counter() - start)
+
+
+def reset_peak_memory() -> None:
+    with suppress(OSError):
+        Path("/proc/self/clear_refs").write_text("5")
+
+
+def peak_memory() -> int | None:
+    """The process's highest resident bytes: on Linux since the reset, on macOS since its start."""
+    if sys.platform == "linux":
+        return int(re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[0]) * 1024
+    if sys.platform == "darwin":
+        import resource
+
+        return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    return None
