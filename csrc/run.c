@@ -92,8 +92,8 @@ static int feed(Runner* self, const Port* port, PyObject* value, ortc_call* call
   for (int i = 0; i < PyArray_NDIM(array); i++) size *= PyArray_DIM(array, i);
   return raise_on_failure(
       ort->CreateTensorWithDataAsOrtValue(cpu_memory, PyArray_DATA(array), size,
-                                       (const int64_t*)PyArray_DIMS(array), PyArray_NDIM(array),
-                                       port->element, input),
+                                          (const int64_t*)PyArray_DIMS(array), PyArray_NDIM(array),
+                                          port->element, input),
       "CreateTensorWithDataAsOrtValue");
 }
 
@@ -124,12 +124,13 @@ static PyObject* to_python(Runner* self, const Port* port, OrtValue** value) {
   ONNXTensorElementDataType element = 0;
   const int64_t* dims = NULL;
   size_t rank = 0;
-  int has_value = 0;
-  if (port->dtype) discard(ort->HasValue(*value, &has_value));
-  if (has_value) {
+  int has_value = 0, is_tensor = 0;
+  if (port->dtype) discard(ort->HasValue(*value, &has_value)); /* IsTensor says yes to None */
+  if (has_value) discard(ort->IsTensor(*value, &is_tensor));
+  if (is_tensor) {
     discard(ort->GetTensorElementTypeAndShapeDataReference(*value, &element, &dims, &rank));
   }
-  if (!has_value || (int)element != port->element) {
+  if (!is_tensor || (int)element != port->element) {
     return PyObject_CallMethod(self->signature, "decode", "On", port->name, (Py_ssize_t)*value);
   }
 

@@ -40,6 +40,10 @@ __all__ = [
 ]
 
 
+# Now, before a client puts this module into sys.modules as onnxruntime and hides that package.
+__version__ = library().version
+
+
 class _Lacking(Unimplemented, AttributeError):
     """Also an AttributeError, so that `hasattr` says no."""
 
@@ -47,9 +51,7 @@ class _Lacking(Unimplemented, AttributeError):
         super().__init__(f"ortc.compat does not have {name}; see ortc.Session and ortc.raw")
 
 
-def __getattr__(name: str) -> str:
-    if name == "__version__":  # clients mean the runtime's
-        return library().version
+def __getattr__(name: str) -> NoReturn:
     raise _Lacking(name)
 
 
@@ -150,6 +152,8 @@ class SessionOptions(_Settings):
         api.SetInterOpNumThreads(options, self.inter_op_num_threads)
         api.SetSessionLogVerbosityLevel(options, self.log_verbosity_level)
         api.SetDeterministicCompute(options, self.use_deterministic_compute)
+        for name, size in self._dimensions.items():  # here, an unknown name is no error
+            api.AddFreeDimensionOverrideByName(options, to_c(name), size)
         for denotation, size in self._denotations.items():
             api.AddFreeDimensionOverride(options, to_c(denotation), size)
         if not self.enable_cpu_mem_arena:
@@ -261,7 +265,6 @@ class InferenceSession(_Partial):
             path_or_bytes,
             _preferred(providers or [], provider_options),
             threads=options.intra_op_num_threads or None,
-            dimensions=options._dimensions,
             config=options._config,
             custom_ops=options._libraries,
             log_level=_level(options.log_severity_level),

@@ -4,6 +4,7 @@ import io
 import re
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 from PIL import Image, UnidentifiedImageError
 
@@ -102,6 +103,15 @@ def _decode(image: Image.Image, animated: bool) -> Picture:
     # An animated PNG can begin with a still for viewers that don't animate.
     for index in range(1 if image.info.get("default_image") else 0, count):
         image.seek(index)
-        frames.append(as_seen(image))
+        frames.append(_read_frame(image))
         durations.append(image.info.get("duration", 0))
     return Picture(frames, durations, plays)
+
+
+def _read_frame(image: Any) -> Image.Image:
+    """Loading a PNG frame draws on the canvas that Pillow keeps to undo that frame."""
+    if not (image.format == "PNG" and getattr(image, "_prev_im", None)):
+        return as_seen(image)
+    canvas = image._prev_im.copy()
+    frame, image._prev_im = as_seen(image), canvas
+    return frame

@@ -1,5 +1,6 @@
 """Creating an OrtSession, and naming the cause when that fails."""
 
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -21,6 +22,8 @@ def load(
 ) -> Any:
     if isinstance(source, bytes) and len(source) > MAX_BYTES:
         raise InvalidArgument("a model over 2 GB loads only from a path, with external data")
+    if options.dimensions:
+        _check_dimensions(source, options.dimensions)
     env = environment()
     api.UpdateEnvWithCustomLogLevel(env, logs.severity_for())
     with delaying_exit():
@@ -36,6 +39,20 @@ def load(
             if chosen[0][0].name != "cpu" and providers.is_setup_failure(error):
                 raise providers.failure(chosen[0][0], error) from error
             raise
+
+
+def _check_dimensions(source: Source, dimensions: Iterable[str]) -> None:
+    """The runtime ignores a name that it does not find, and all of them for an .ort file."""
+    from ..model.info import ModelInfo
+
+    if is_ort_format(source):
+        raise InvalidArgument("the dimensions of an .ort model cannot be fixed")
+    known = {size for value in ModelInfo.load(source).inputs for size in value.shape or ()}
+    for name in set(dimensions) - known:
+        listing = ", ".join(sorted(repr(size) for size in known if isinstance(size, str))) or "none"
+        raise InvalidArgument(
+            f"there is no input with a dimension {name!r}; the model has {listing}"
+        )
 
 
 def _raise_if_file_is_at_fault(source: Source, options: Options, error: OrtError) -> None:

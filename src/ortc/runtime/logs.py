@@ -56,6 +56,8 @@ def severity_for(level: int | None = None) -> int:
 
 def _dispatch(key: int, severity: int, *fields: bytes | None) -> None:
     entry = LogMessage(LEVELS[severity], *((f or b"").decode(errors="replace") for f in fields))
+    if "due to terminate flag" in entry.message:  # a timeout or Ctrl-C is no error to report
+        return
     logger.log(entry.severity, "%s", entry.message, extra={"ort": entry})
     listener = _listeners.get(key)
     for callback in _process_callback, listener.callback if listener else None:

@@ -80,38 +80,42 @@ def compare(name: str, actual: Any, expected: Any, tolerance: Tolerance) -> Iter
 @np.errstate(all="ignore")
 def _compare_tensors(
     name: str, actual: np.ndarray, expected: np.ndarray, tolerance: Tolerance
-) -> Iterator[Mismatch]:
+) -> list[Mismatch]:
     shape, actual, expected = actual.shape, actual.ravel(), expected.ravel()
     is_float = "float" in actual.dtype.name or actual.dtype.kind == "c"
-    figures: dict[str, Any] = {}
-    if actual.dtype.kind in "OU":
-        wrong = excess = actual != expected
+    if is_float:  # by value, whatever the width
+        actual, expected = _widened(actual), _widened(expected)
+        wrong = ~np.isclose(actual, expected, tolerance.rtol, tolerance.atol, equal_nan=True)
     else:
-        a, e = (x.astype(complex if x.dtype.kind == "c" else float) for x in (actual, expected))
-        error = np.nan_to_num(abs(a - e), nan=np.inf, posinf=np.inf)
-        if is_float:
-            wrong = ~np.isclose(a, e, tolerance.rtol, tolerance.atol, equal_nan=True)
-            excess = np.where(np.isinf(error), np.inf, error - tolerance.rtol * abs(e))
-        else:
-            wrong, excess = actual != expected, error
-        if not wrong.any():
-            return
+        wrong = actual != expected
+    if not wrong.any():
+        return []
+
+    figures: dict[str, Any] = {}
+    excess = np.zeros(wrong.size)
+    if actual.dtype.kind not in "OU":
+        a, e = _widened(actual), _widened(expected)
+        excess = error = np.nan_to_num(abs(a - e), nan=np.inf, posinf=np.inf)
         figures["cosine"] = _cosine(a, e)
         if is_float:
+            excess = np.where(np.isinf(error), np.inf, error - tolerance.rtol * abs(e))
             figures["passing_atol"] = _rounded_up(excess[wrong].max())
             figures["passing_rtol"] = _rounded_up(((error - tolerance.atol) / abs(e))[wrong].max())
-            actual, expected = a, e
-    if wrong.any():
-        worst = np.where(wrong, excess, -np.inf).argmax()
-        yield Mismatch(
-            output=name,
-            actual=actual.item(worst),
-            expected=expected.item(worst),
-            index=tuple(map(int, np.unravel_index(worst, shape))),
-            differing=int(wrong.sum()),
-            size=wrong.size,
-            **figures,
-        )
+    worst = np.where(wrong, excess, -np.inf).argmax()
+    mismatch = Mismatch(
+        output=name,
+        actual=actual.item(worst),
+        expected=expected.item(worst),
+        index=tuple(map(int, np.unravel_index(worst, shape))),
+        differing=int(wrong.sum()),
+        size=wrong.size,
+        **figures,
+    )
+    return [mismatch]
+
+
+def _widened(array: np.ndarray) -> np.ndarray:
+    return array.astype(complex if array.dtype.kind == "c" else float, copy=False)
 
 
 def _cosine(a: np.ndarray, b: np.ndarray) -> float | None:

@@ -1,0 +1,186 @@
+import json
+import re
+
+import numpy as np
+import onnx
+import pytest
+
+from ortc.cli.main import COMMANDS
+
+from support import command, data, python, runtime_from
+from support.models import RELU, SUM_AND_DIFFERENCE, model, proto, save
+
+
+@pytest.fixture(autouse=True)
+def here(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    save(tmp_path / "relu.onnx", RELU)
+    return tmp_path
+
+
+def ortc(*args, **options):
+    return command("ortc", *args, **options)
+
+
+def as_json(*args, **options):
+    def refuse(constant):
+        raise AssertionError(f"{constant} is not JSON")
+
+    return json.loads(ortc(*args, "--json", **options).stdout, parse_constant=refuse)
+
+
+@pytest.mark.parametrize(
+    "words", [["ortc-style"], ["ortc"], *(["ortc", name] for name in COMMANDS)]
+)
+def test_every_help_has_an_example(words):
+    assert f"examples:\n  {' '.join(words)}" in command(*words, "--help").stdout
+
+
+@pytest.mark.parametrize(
+    "words", ["", "infos x", "test", "test . -n 0", "make-data m d -s N", "bench m --range x=2:1"]
+)
+def test_wrong_usage(words):
+    assert "usage: " in ortc(*words.split(), status=2).stderr
+
+
+def test_info_on_candy():
+    shown = ortc("info", data("style/candy.onnx")).stdout
+    assert re.search("licence +Free for personal or research use", shown)
+    assert "inputImage: float32[None, 3, 720, 720]" in shown
+    assert len(shown.splitlines()) < 24
+    document = as_json("info", data("style/candy.onnx"))
+    assert document["inputs"][0]["type"] == {
+        "kind": "tensor",
+        "element": "float32",
+        "shape": ["None", 3, 720, 720],
+    }
+    assert document["operators"]["ConvTranspose"] == 2
+
+
+@pytest.mark.parametrize(
+    "name", ["style/Candy-2018.onnx", "style/starry-night-fp16.onnx", "models/mnist.basic.ort"]
+)
+def test_info_on_refused_and_ort_models(name):
+    assert len(as_json("info", data(name))["inputs"]) == 1
+
+
+def test_info_shows_a_models_text_as_text(here):
+    built = proto("(float x) => (float x) {}")
+    built.doc_string = nasty = "[red]a[/] :smile: \x1b[2J\x07\u202e"
+    shown = ortc("info", save(here / "m.onnx", built)).stdout
+    assert r"[red]a[/] :smile: \x1b[2J\x07\u202e" in shown
+    assert as_json("info", "m.onnx")["description"] == nasty
+
+
+def test_info_imports_nothing_slow():
+    code = "import sys; from ortc.cli.main import main; main(); print(*sys.modules)"
+    loaded = python(code, "info", "relu.onnx").stdout.split()
+    assert "Relu" in loaded
+    assert not {"onnx", "numpy", "ml_dtypes"} & set(loaded)
+
+
+def test_info_on_a_tensor(here):
+    path = save(here / "t.pb", onnx.numpy_helper.from_array(np.float32([[1, 3, np.nan]]), "t"))
+    assert as_json("info", path) == {
+        "name": "t",
+        "type": "float32",
+        "shape": [1, 3],
+        "first": [1, 3, "NaN"],
+        "min": 1,
+        "max": 3,
+        "mean": 2,
+        "std": 1,
+        "not_finite": 1,
+    }
+    assert re.search(r"shape +\[1, 3\]", ortc("info", path).stdout)
+    assert (
+        "t.pb: it is cut off" in ortc("info", save(path, path.read_bytes()[:-3]), status=1).stderr
+    )
+
+
+def test_a_traceback_needs_verbose():
+    assert ortc("info", "absent", status=1).stderr == "error: there is no model file absent\n"
+    code = "import sys; from ortc.cli.main import main; sys.exit(main())"
+    assert "Traceback" in python(code, "info", "absent", "-v", status=1).stderr
+
+
+def test_providers():
+    document = as_json("providers")
+    entries = {entry["name"]: entry for entry in document["providers"]}
+    assert entries["cpu"] == {"name": "cpu", "usable": True, "reason": None}
+    assert "ORTC_LIBRARY" in entries["nnapi"]["reason"]
+    shown = ortc("providers").stdout
+    assert f"{document['version']}, {document['library']}" in shown
+    assert re.search("cpu +usable", shown)
+
+
+def test_make_data_and_test(here):
+    assert "'N' becomes 1" in ortc("make-data", "relu.onnx", "case").stderr
+    done = ortc("make-data", "relu.onnx", "case", "-s", "N=4", "--range", "x=-3:-2", "--seed", "1")
+    assert (done.stdout, done.stderr) == ("case/test_data_set_1\n", "")
+    assert as_json("info", "case/test_data_set_1/output_0.pb")["first"] == [0] * 4
+    shown = ortc("test", "case").stdout
+    assert re.search("cpu +passed", shown)
+    assert "P90" in shown
+    assert "P95" not in shown
+    (result,) = as_json("test", "case", "-n", "100")["results"]
+    times = sorted(result["runs_ms"])
+    assert len(times) == 100
+    assert [result[f"{n}_ms"] for n in ("min", "p50", "p90", "p95", "p99", "max")] == [
+        times[rank - 1] for rank in (1, 50, 90, 95, 99, 100)
+    ]
+    assert result["total_ms"] == pytest.approx(sum(times)) == pytest.approx(100 * result["mean_ms"])
+
+
+def test_a_mismatch_names_a_tolerance_that_passes(here):
+    np.save("x.npy", np.float32([1, 2, 3]))
+    np.save("y.npy", np.float32([1, 2.5, 3]))
+    assert (
+        "not the given one"
+        in ortc("make-data", "relu.onnx", "case", "-i", "x.npy", "-o", "y=y.npy").stderr
+    )
+    shown = ortc("test", "case", status=1).stdout
+    assert "1 of 3 values differ; the worst, at [1], is 2 for 2.5; cosine similarity 0.994" in shown
+    for flag in re.search("(--atol .*) or (--rtol .*) would pass", shown).groups():
+        ortc("test", "case", *flag.split())
+
+
+def test_a_provider_that_cannot_load_is_a_failed_row():
+    ortc("make-data", "relu.onnx", "case")
+    shown = ortc("test", "case", "-p", "cpu", "-p", "nnapi", status=1).stdout
+    assert re.search("cpu +passed.*\nnnapi +failed", shown)
+    assert "the nnapi provider cannot load" in shown
+    assert "unknown provider" in ortc("test", "case", "-p", "cdua", status=1).stderr
+    assert as_json("test", "case", "-p", "all")["results"][0]["provider"] == "cpu"
+
+
+def test_many_cases_get_a_summary(here):
+    for name in "good", "bad", "deep/new":
+        ortc("make-data", "relu.onnx", here / "cases" / name)
+    save(here / "cases/bad/model.onnx", SUM_AND_DIFFERENCE)
+    save(
+        here / "cases/deep/new/model.onnx",
+        model("(float[N] x) => (float[N] y) { y = local.New(x) }"),
+    )
+    shown = ortc("test", "cases", status=1).stdout
+    assert shown.endswith("1 passed, 1 failed, 1 not supported, 0 not checked\n")
+    assert re.search("deep/new +cpu +not supported", shown)
+
+
+def test_a_folder_without_a_model_or_data(here):
+    (here / "empty").mkdir()
+    assert "no model.onnx or other model in empty" in ortc("test", "empty", status=1).stderr
+    assert "no test_data_set_0 in ." in ortc("test", ".", status=1).stderr
+    assert "use `ortc bench`" in ortc("test", "relu.onnx", status=1).stderr
+
+
+def test_bench_by_duration_with_callers():
+    (result,) = as_json("bench", "relu.onnx", "-t", "0.05", "-c", "3", "--threads", "1")["results"]
+    assert result["status"] == "not checked"
+    assert len(result["runs_ms"]) / result["runs_per_second"] >= 0.05
+    assert result["peak_memory_bytes"] > 10**7
+
+
+@runtime_from(25)
+def test_bench_with_a_profile():
+    assert re.search(r"Relu +7 .*100.0%", ortc("bench", "relu.onnx", "-n", "7", "--profile").stdout)

@@ -1,0 +1,21 @@
+import os
+
+import pytest
+from hypothesis import settings
+
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+pytest.register_assert_rewrite("support")
+
+
+def pytest_runtest_setup(item):
+    from support import missing
+
+    if item.get_closest_marker("hub") and not os.environ.get("ORTC_TEST_HUB"):
+        missing("it downloads a model: set ORTC_TEST_HUB=1")
+    if item.get_closest_marker("gpu"):
+        from ortc import check_providers
+
+        if reason := check_providers()["cuda"]:
+            pytest.skip(reason)

@@ -1,0 +1,62 @@
+/* Compares each kernel with the scalar reference at every width, and prints those it checked.
+ * Buffers begin or end at an unmapped page, so a stray access faults even without a sanitizer. */
+#include <assert.h>
+#include <math.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+
+#include "layout.h"
+
+enum { SPAN = 1 << 16, HEIGHT = 3, MAX_WIDTH = 100 };
+
+static uint8_t* fenced(void) {
+  uint8_t* memory = mmap(NULL, 3 * SPAN, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  assert(mprotect(memory + SPAN, SPAN, PROT_READ | PROT_WRITE) == 0);
+  return memory + SPAN;
+}
+
+static float awkward_value(void) {
+  const float special[] = {NAN, INFINITY, -INFINITY, 3e38f, -3e38f, 5e9f, -0.0f, 70000.0f};
+  return rand() % 8 ? (rand() % 1200 - 300) / 2.0f : special[rand() % 8];
+}
+
+static void check(ortc_kernel kernel, const ortc_format* format, size_t width, size_t gap,
+                  bool at_end) {
+  static uint8_t *pixel_span, *plane_span, want_pixels[SPAN];
+  static float want_planes[SPAN];
+  if (!pixel_span) pixel_span = fenced(), plane_span = fenced();
+  const size_t stride = width * format->channels + gap, bytes = HEIGHT * stride - gap;
+  const size_t floats = HEIGHT * width * format->channels;
+  uint8_t* pixels = pixel_span + (at_end ? SPAN - bytes : 0);
+  float* planes = (float*)(plane_span + (at_end ? SPAN - floats * sizeof(float) : 0));
+
+  for (size_t i = 0; i < bytes; i++) want_pixels[i] = pixels[i] = rand();
+  ortc_hwc_to_chw(ORTC_SCALAR, format, pixels, stride, want_planes, HEIGHT, width);
+  ortc_hwc_to_chw(kernel, format, pixels, stride, planes, HEIGHT, width);
+  assert(memcmp(planes, want_planes, floats * sizeof(float)) == 0);
+
+  for (size_t i = 0; i < floats; i++) planes[i] = awkward_value();
+  ortc_chw_to_hwc(ORTC_SCALAR, format, want_pixels, stride, planes, HEIGHT, width);
+  ortc_chw_to_hwc(kernel, format, pixels, stride, planes, HEIGHT, width);
+  assert(memcmp(pixels, want_pixels, bytes) == 0); /* the gaps between rows too */
+}
+
+int main(void) {
+  const ortc_format formats[] = {
+      {1, false, {0}, {1}},
+      {3, false, {0, 0, 0}, {1, 1, 1}},
+      {3, true, {123.7f, 116.3f, 103.5f}, {58.4f, 0.57f, 1.3f}},
+      {4, true, {1, 2.5f, -3, 4}, {0.1f, 1, 3, 0.7f}},
+  };
+  for (ortc_kernel kernel = ORTC_SCALAR; kernel <= ORTC_NEON; kernel++) {
+    if (!ortc_has_kernel(kernel)) continue;
+    for (size_t f = 0; f < sizeof formats / sizeof *formats; f++) {
+      for (size_t width = 1; width <= MAX_WIDTH; width++) {
+        for (int way = 0; way < 4; way++) check(kernel, &formats[f], width, way & 1 ? 5 : 0, way & 2);
+      }
+    }
+    printf("%d\n", kernel);
+  }
+}

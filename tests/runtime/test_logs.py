@@ -1,0 +1,71 @@
+import logging
+
+import pytest
+
+import ortc
+
+from support import python
+from support.models import RELU, model
+
+# The runtime warns that it drops the initializer.
+WASTEFUL = model("(float x) => (float y) { y = Relu(x) }", unused=[1])
+
+
+def test_messages_go_to_logging_at_the_loggers_level(caplog):
+    ortc.Session(WASTEFUL)
+    assert [(r.name, r.levelname) for r in caplog.records] == [("ortc", "WARNING")]
+    assert "unused" in caplog.text
+    for level, expected in (logging.ERROR, set()), (logging.INFO, {"INFO", "WARNING"}):
+        caplog.clear()
+        with caplog.at_level(level, "ortc"):
+            ortc.Session(WASTEFUL)
+        assert {record.levelname for record in caplog.records} == expected
+
+
+def test_a_sessions_callback_gets_only_its_messages():
+    mine, everyones = [], []
+    ortc.set_log_callback(everyones.append)
+    try:
+        session = ortc.Session(WASTEFUL, on_log=mine.append)
+        ortc.Session(WASTEFUL)
+    finally:
+        ortc.set_log_callback(None)
+    ortc.Session(WASTEFUL)
+    session.close()
+    assert (len(mine), len(everyones)) == (1, 2)
+    (message,) = mine
+    assert (message.severity, message.category) == (logging.WARNING, "onnxruntime")
+    assert message.logger_id == "the model"
+    assert "graph.cc" in message.location
+    assert "unused" in message.message
+
+
+def test_a_callback_that_raises_is_logged_and_harms_nothing(caplog):
+    session = ortc.Session(WASTEFUL, on_log=lambda message: 1 / 0)
+    assert "ZeroDivisionError" in caplog.text
+    assert session.run({"x": 2})["y"] == 2
+
+
+def test_a_callback_must_be_callable():
+    with pytest.raises(TypeError):
+        ortc.set_log_callback("print")
+    with pytest.raises(TypeError):
+        ortc.Session(RELU, on_log="print")
+
+
+def test_a_callback_on_the_runtimes_own_threads_and_at_exit():
+    code = """
+        import logging, threading, ortc
+        from support.models import RELU
+        logging.getLogger("ortc").addHandler(logging.NullHandler())
+        threads = set()
+        ortc.set_log_callback(lambda message: threads.add(threading.get_ident()))
+        logging.getLogger("ortc").setLevel(logging.DEBUG)
+        # Workers log as they pin themselves.
+        config = {"session.intra_op_thread_affinities": "1;1"}
+        kept = ortc.Session(RELU, threads=3, config=config)
+        while len(threads) < 2:
+            kept.run({"x": [1]})
+        print("done")
+    """
+    assert python(code).stdout == "done\n"

@@ -1,0 +1,300 @@
+import asyncio
+import gc
+import os
+import pickle
+import re
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from types import MappingProxyType
+
+import numpy as np
+import onnx
+import pytest
+
+import ortc
+from ortc.runtime.cores import usable_cores
+
+from support import data, package
+from support.models import (
+    COUNTER,
+    FOR_EVER,
+    RELU,
+    SUM_AND_DIFFERENCE,
+    model,
+    proto,
+    save,
+    to_ort_format,
+    with_external_data,
+)
+
+X = np.float32([-1, 2])
+
+
+def test_runs_from_a_path_or_bytes(tmp_path):
+    path = save(tmp_path / "модель 1.onnx", RELU)
+    for source in path, str(path), RELU, bytearray(RELU):
+        with ortc.Session(source) as session:
+            assert session.run({"x": X})["y"].tolist() == [0, 2]
+
+
+def test_describes_itself():
+    built = proto("(float[N, 3, ?] x, bool flag) => (float[] y) { y = Relu(x) }")
+    built.graph.input[0].doc_string = "the picture"
+    session = ortc.Session(built.SerializeToString())
+    x, flag = session.inputs
+    assert (x.name, x.dtype, x.shape, x.description) == (
+        "x",
+        "float32",
+        ("N", 3, None),
+        "the picture",
+    )
+    assert flag.shape == ()
+    assert session.inputs == ortc.ModelInfo.load(built.SerializeToString()).inputs
+    assert "on cpu: (x: float32[N, 3, ?], flag: bool[]) -> (y: " in repr(session)
+
+
+def test_outputs_come_in_the_models_order_and_can_be_chosen():
+    session, feeds = ortc.Session(SUM_AND_DIFFERENCE), MappingProxyType({"b": X, "a": X})
+    assert list(session.run(feeds)) == ["sum", "difference"]
+    assert list(session.run(feeds, ["difference", "sum", "sum"])) == ["sum", "difference"]
+    assert session.run(feeds, ["difference"])["difference"].tolist() == [0, 0]
+
+
+@pytest.mark.parametrize(
+    ("feeds", "outputs", "message"),
+    [
+        ({"a": X}, None, "missing input 'b' (float32[N]); got ['a']"),
+        ({"a": X, "b": X, "c": X}, None, "unknown input 'c'; the model's inputs are 'a'"),
+        ({"a": X, "b": X[None]}, None, "input 'b': expected the shape [N], got [1, 2]"),
+        ({"a": X, "b": None}, None, "input 'b': expected float32[N], got None"),
+        ({"a": X, "b": X}, ["z"], "unknown output 'z'; the model's outputs are 'sum'"),
+        ({"a": X, "b": X}, [], "no output was asked for"),
+    ],
+)
+def test_a_wrong_call_says_what_was_expected(feeds, outputs, message):
+    with pytest.raises(ortc.InvalidArgument, match=re.escape(message)):
+        ortc.Session(SUM_AND_DIFFERENCE).run(feeds, outputs)
+
+
+def test_misspelt_keywords_and_wrong_kinds_are_type_errors():
+    session = ortc.Session(RELU)
+    for call in [
+        lambda: ortc.Session(RELU, provider="cuda"),
+        lambda: ortc.Session(7),
+        lambda: session.run({"x": X}, output=["y"]),
+        lambda: session.run({"x": X}, "y"),
+        lambda: session.run([X]),
+    ]:
+        with pytest.raises(TypeError):
+            call()
+
+
+@pytest.mark.parametrize(
+    "options", [{"threads": 0}, {"threads": 10**6}, {"optimization": "most"}, {"providers": []}]
+)
+def test_bad_options_are_refused(options):
+    with pytest.raises(ortc.InvalidArgument, match=next(iter(options))):
+        ortc.Session(RELU, **options)
+
+
+def test_dimensions_are_fixed_by_name():
+    assert ortc.Session(RELU, dimensions={"N": 5}).inputs[0].shape == (5,)
+    with pytest.raises(ortc.InvalidArgument, match="no input with a dimension 'n'"):
+        ortc.Session(RELU, dimensions={"n": 5})
+
+
+def test_the_optimization_level_and_config_reach_the_runtime():
+    source = model("(float[2] x) => (float[2] y) { a = Identity(x) y = Relu(a) }")
+    assert len(ortc.Session(source, optimization="none").placement()["cpu"]) == 2
+    assert len(ortc.Session(source).placement()["cpu"]) == 1
+    config = {"optimization.disable_specified_optimizers": "EliminateIdentity"}
+    assert len(ortc.Session(source, config=config).placement()["cpu"]) == 2
+
+
+def test_large_arrays_are_not_copied_and_outlive_the_session():
+    with ortc.Session(RELU) as session:
+        large = session.run({"x": np.ones(10**6, np.float32)})["y"]
+        small = session.run({"x": X})["y"]
+    del session
+    gc.collect()
+    assert (large.flags.owndata, small.flags.owndata) == (False, True)
+    assert (large.sum(), small.sum()) == (10**6, 2)
+
+
+def test_use_after_close_is_an_error():
+    session = ortc.Session(RELU)
+    binding = session.bind({"x": X}, {"y": X.copy()})
+    session.close()
+    session.close()
+    uses = [binding.run, session.placement, lambda: session.handle, lambda: pickle.dumps(session)]
+    for use in [*uses, lambda: session.run({"x": X})]:
+        with pytest.raises(ortc.InvalidArgument, match="closed"):
+            use()
+    assert "closed" in repr(session)
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        (b"", "is empty"),
+        (b"version https://git-lfs.github.com/spec/v1\n", "Git LFS pointer"),
+        (b"\n<!DOCTYPE html><html>", "HTML page"),
+        (b"PK\x03\x04abc", "zip archive"),
+        (RELU[:-20], "is cut off"),
+        (b"hello", "is not an ONNX model"),
+    ],
+)
+def test_a_file_that_is_no_model_is_told_apart(tmp_path, content, cause):
+    for load in ortc.Session, ortc.ModelInfo.load:
+        with pytest.raises(ortc.InvalidProtobuf, match=f"^m.onnx .*{cause}"):
+            load(save(tmp_path / "m.onnx", content))
+
+
+def test_a_missing_model(tmp_path):
+    with pytest.raises(FileNotFoundError, match="there is no model file"):
+        ortc.Session(tmp_path / "absent.onnx")
+    with pytest.raises(ortc.InvalidArgument, match="is a folder"):
+        ortc.Session(tmp_path)
+
+
+def test_the_ort_format_is_recognised_by_content(tmp_path):
+    path = to_ort_format(RELU, tmp_path / "m.ort")
+    for source in path, path.read_bytes(), save(tmp_path / "misnamed.onnx", path.read_bytes()):
+        assert ortc.Session(source).run({"x": X})["y"].tolist() == [0, 2]
+
+
+def test_external_data_behind_links_as_in_the_hugging_face_cache(tmp_path):
+    blobs, snapshot = tmp_path / "blobs", tmp_path / "snapshots/main"
+    blobs.mkdir()
+    snapshot.mkdir(parents=True)
+    with_external_data(blobs)
+    for name, blob in ("model.onnx", "1f"), ("weights.bin", "2e"):
+        (blobs / name).rename(blobs / blob)
+        (snapshot / name).symlink_to(f"../../blobs/{blob}")
+    y = ortc.Session(snapshot / "model.onnx").run({"x": np.zeros(1024, np.float32)})["y"]
+    assert y.tolist() == list(range(1024))
+
+
+def test_missing_external_data_is_named_and_never_taken_from_elsewhere(tmp_path, monkeypatch):
+    path = with_external_data(tmp_path)
+    monkeypatch.chdir(tmp_path)
+    with pytest.raises(ortc.InvalidArgument, match="keeps its weights in 'weights.bin'"):
+        ortc.Session(path.read_bytes())
+    (tmp_path / "weights.bin").unlink()
+    with pytest.raises(ortc.NoSuchFile, match="needs the file 'weights.bin'"):
+        ortc.Session(path)
+
+
+def test_a_model_over_2_gb(tmp_path):
+    count = 2**31 + 8
+    built = proto("(int64 i) => (uint8 y) { y = Gather(w, i) }")
+    weights = built.graph.initializer.add(name="w", dims=[count], data_type=onnx.TensorProto.UINT8)
+    weights.data_location = weights.EXTERNAL
+    weights.external_data.add(key="location", value="w.bin")
+    with (tmp_path / "w.bin").open("wb") as sparse_file:
+        sparse_file.seek(count - 1)
+        sparse_file.write(b"\x2a")
+    path = save(tmp_path / "m.onnx", built)
+    assert ortc.ModelInfo.load(path).weight_bytes == count
+    assert ortc.Session(path).run({"i": count - 1})["y"] == 42
+    with pytest.raises(ortc.InvalidArgument, match="over 2 GB"):
+        ortc.Session(bytes(count))
+
+
+def test_a_timeout_stops_the_run_and_the_session_goes_on():
+    session = ortc.Session(COUNTER)
+    for timeout in 0.05, 0:
+        with pytest.raises(TimeoutError):
+            session.run(FOR_EVER, timeout=timeout)
+        assert session.run({"steps": 3}, timeout=100)["y"] == 3
+    with pytest.raises(ortc.InvalidArgument, match="timeout"):
+        session.run({"steps": 3}, timeout=float("nan"))
+
+
+def test_a_timeout_stops_only_its_own_run():
+    session, stop = ortc.Session(COUNTER), threading.Event()
+
+    def keep_running():
+        while not stop.is_set():
+            assert session.run({"steps": 1000})["y"] == 1000
+
+    with ThreadPoolExecutor() as pool:
+        other = pool.submit(keep_running)
+        for _ in range(20):
+            with pytest.raises(TimeoutError):
+                session.run(FOR_EVER, timeout=0.002)
+        stop.set()
+        other.result()
+
+
+def test_run_async_is_awaited_and_cancelled():
+    session = ortc.Session(COUNTER, threads=1)
+
+    async def main():
+        for _ in range(40):  # more than there are threads, so a run that went on would block us
+            with pytest.raises(TimeoutError):
+                await asyncio.wait_for(session.run_async(FOR_EVER), 0.005)
+        with pytest.raises(ortc.InvalidArgument, match="missing input"):
+            await session.run_async({})
+        runs = asyncio.gather(*(session.run_async({"steps": n}) for n in range(20)))
+        return await asyncio.wait_for(runs, 60)
+
+    assert [result["y"] for result in asyncio.run(main())] == list(range(20))
+
+
+def test_threads_share_a_session():
+    session = ortc.Session(RELU)
+    with ThreadPoolExecutor(8) as pool:
+        sums = pool.map(lambda n: session.run({"x": np.ones(n, "f")})["y"].sum(), range(2000))
+    assert list(sums) == list(range(2000))
+
+
+def test_a_session_pickles_as_its_model_and_options():
+    copy = pickle.loads(pickle.dumps(ortc.Session(RELU, dimensions={"N": 2})))
+    assert copy.inputs[0].shape == (2,)
+    assert copy.run({"x": X})["y"].tolist() == [0, 2]
+
+
+@pytest.mark.parametrize(
+    ("cgroup", "files", "cores"),
+    [
+        ("0::/a/b", {"a/b/cpu.max": "max 100000", "a/cpu.max": "50000 100000"}, 1),
+        ("0::/", {"cpu.max": "max 100000"}, None),
+        (
+            "3:cpu,cpuacct:/a",
+            {"cpu,cpuacct/cpu.cfs_quota_us": "9", "cpu,cpuacct/cpu.cfs_period_us": "9"},
+            1,
+        ),
+        ("3:cpu:/", {"cpu/cpu.cfs_quota_us": "-1", "cpu/cpu.cfs_period_us": "9"}, None),
+    ],
+)
+def test_a_cgroup_quota_limits_the_threads(tmp_path, cgroup, files, cores):
+    files = {"proc/self/cgroup": cgroup, **{f"sys/fs/cgroup/{n}": v for n, v in files.items()}}
+    for name, text in files.items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(text + "\n")
+    assert usable_cores(tmp_path) == (cores or len(os.sched_getaffinity(0)))
+
+
+def test_extensions_load_by_keyword_or_path():
+    package("onnxruntime_extensions")
+    import io
+
+    from PIL import Image
+
+    from ortc.runtime.options import _extensions
+
+    path = data("models/pytorch_superresolution_with_pre_post_processing_op18.onnx")
+    with pytest.raises(ortc.OrtError, match="pass extensions=True"):
+        ortc.Session(path)
+    for options in {"extensions": True}, {"custom_ops": [_extensions()], "extensions": True}:
+        session = ortc.Session(path, **options)
+        (png,) = session.run({"image": data("images/formats/flower.jpg").read_bytes()}).values()
+        assert Image.open(io.BytesIO(png)).size == (672, 672)
+
+
+def test_a_bad_operator_library_is_named(tmp_path):
+    with pytest.raises(ortc.NoSuchFile, match="custom operator library"):
+        ortc.Session(RELU, custom_ops=[tmp_path / "ops.so"])
+    with pytest.raises(ortc.Fail, match="cannot load ops.so"):
+        ortc.Session(RELU, custom_ops=[save(tmp_path / "ops.so", b"text")])
