@@ -34,8 +34,8 @@ class Row(NamedTuple):
         ratio = self.ours / self.theirs
         verdict = "" if self.target is None else "met" if ratio <= self.target else "MISSED"
         target = "" if self.target is None else f"≤ {self.target:g}: {verdict}"
-        amounts = [amount(value, self.unit) for value in (self.ours, self.theirs)]
-        return f"| {' | '.join([self.work, amounts[0], self.peer, amounts[1], f'{ratio:.2f}', target])} |"
+        ours, theirs = amount(self.ours, self.unit), amount(self.theirs, self.unit)
+        return f"| {self.work} | {ours} | {self.peer} | {theirs} | {ratio:.2f} | {target} |"
 
 
 def amount(value: float, unit: str) -> str:

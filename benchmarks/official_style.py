@@ -1,4 +1,4 @@
-"""The peer of ortc-style: python official_style.py candy.onnx INPUT OUTPUT, for files or folders."""
+"""The peer of ortc-style: python official_style.py candy.onnx INPUT OUTPUT"""
 
 import sys
 from pathlib import Path

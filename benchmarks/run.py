@@ -1,5 +1,6 @@
 """Print the table of docs/performance.md: python benchmarks/run.py [GROUP ...]"""
 
+import compileall
 import os
 import sys
 
@@ -9,6 +10,11 @@ import calls
 import commands
 import kernels
 from harness import CANDY
+
+import ortc
+
+# pip compiled the peers when it installed them, and leaves an editable install as it is.
+compileall.compile_dir(ortc.__path__[0], quiet=1)
 
 NEED_CANDY = [calls.large, commands.style, commands.folder, commands.growth]
 GROUPS = {

@@ -2,7 +2,9 @@
 #include "module.h"
 
 #include <signal.h>
+#include <time.h>
 
+PyObject* get_interrupt_handler;
 static OrtRunOptions* volatile watched;
 static volatile sig_atomic_t interrupted;
 
@@ -45,8 +47,26 @@ static void on_interrupt(int number, siginfo_t* info, void* context) {
   stop_watched();
 }
 
-/* Checked on each run, because signal.signal(), and so asyncio.run(), replaces the handler. */
+/* Asking the kernel would add a fifth to a tiny run, so runs that start within 32 us of each
+ * other share one answer, unless Python has a new handler. */
+static bool just_checked(void) {
+  static PyObject* last_handler; /* only compared */
+  static struct timespec last;
+  struct timespec now;
+  clock_gettime(CLOCK_MONOTONIC, &now);
+  PyObject* handler = PyObject_CallNoArgs(get_interrupt_handler);
+  Py_XDECREF(handler);
+  if (handler == last_handler && now.tv_sec == last.tv_sec && now.tv_nsec - last.tv_nsec < 32000) {
+    return true;
+  }
+  last_handler = handler;
+  last = now;
+  return false;
+}
+
+/* Before each run, because signal.signal(), and so asyncio.run(), replaces the handler. */
 static void install(void) {
+  if (just_checked()) return;
   struct sigaction action;
   sigaction(SIGINT, NULL, &action);
   if (action.sa_sigaction == on_interrupt) return;

@@ -15,12 +15,14 @@ int raise_on_failure(OrtStatus* status, const char* function) {
 
 static PyObject* connect_api(PyObject* Py_UNUSED(module), PyObject* args) {
   Py_ssize_t api;
-  if (!PyArg_ParseTuple(args, "nkOO", &api, &main_thread, &raise_status, &wake_watchdog)) {
+  if (!PyArg_ParseTuple(args, "nkOOO", &api, &main_thread, &raise_status, &wake_watchdog,
+                        &get_interrupt_handler)) {
     return NULL;
   }
   ort = (const OrtApi*)api;
   Py_INCREF(raise_status);
   Py_INCREF(wake_watchdog);
+  Py_INCREF(get_interrupt_handler);
   Py_RETURN_NONE;
 }
 

@@ -31,6 +31,7 @@ extern PyObject* wake_watchdog;
 /* interrupt.c */
 OrtRunOptions* stop_on_interrupt(OrtRunOptions* options);
 bool take_interrupt(void);
+extern PyObject* get_interrupt_handler;
 
 /* log.c */
 PyObject* set_log_handler(PyObject* module, PyObject* handler);

@@ -33,6 +33,7 @@ def connect(
     main_thread: int,
     raise_status: Callable[[int, str], None],
     wake_watchdog: Callable[[], None],
+    get_interrupt_handler: Callable[[], object],
     /,
 ) -> None: ...
 def after_fork() -> None: ...

@@ -49,6 +49,21 @@ def test_ctrl_c_stops_a_run_and_the_session_goes_on(before):
     """) == ["3.0", "3.0"]
 
 
+def test_ctrl_c_reaches_a_handler_that_was_set_right_after_a_tiny_run():
+    assert prints("""
+        relu, counter, handler = ortc.Session(RELU), ortc.Session(COUNTER), lambda *_: sys.exit()
+        for_ever = {"steps": np.array(2**62)}
+        soon(os.kill, os.getpid(), signal.SIGINT)
+        for _ in range(100):
+            relu.run({"x": X})
+        signal.signal(signal.SIGINT, handler)
+        try:
+            counter.run(for_ever)
+        except SystemExit:
+            print("stopped")
+    """) == ["stopped"]
+
+
 def test_a_signal_handler_that_does_not_raise_lets_the_run_finish():
     assert prints("""
         signal.signal(signal.SIGINT, lambda *_: print("handled"))

@@ -1,7 +1,9 @@
 """ortc-style"""
 
 import argparse
+import gc
 import sys
+from concurrent.futures import Executor, ThreadPoolExecutor
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -114,13 +116,15 @@ def _single_job(args: argparse.Namespace) -> "Job":
     return Job(source, target, args.quality, args.format)
 
 
-def _style_one(args: argparse.Namespace) -> int:
+def _style_one(args: argparse.Namespace, helper: Executor) -> int:
     job = _single_job(args)
     job.check()
     if args.skip_existing and job.target and job.target.exists():
         note(f"{job.target} exists, and is left as it is")
-    else:
-        _styler(args)._run_job(job)
+        return 0
+    loading = helper.submit(_styler, args)
+    picture = job.read()
+    job.write(loading.result()._style_frames(picture))
     return 0
 
 
@@ -157,12 +161,21 @@ def _style_folder(args: argparse.Namespace) -> int:
 
 
 def run(args: argparse.Namespace) -> int:
-    from PIL import Image
+    gc.disable()  # imports make many objects and no garbage
+    from ..runtime.environment import environment
 
-    Image.MAX_IMAGE_PIXELS = None  # Pillow's limit is below a phone's 200 megapixels; ours applies
-    return (
-        _style_folder(args) if args.input != "-" and Path(args.input).is_dir() else _style_one(args)
-    )
+    with ThreadPoolExecutor(1) as helper:
+        helper.submit(environment)  # needs no GIL, so it is done when the imports are
+        from PIL import Image
+
+        from .. import style  # noqa: F401
+
+        gc.freeze()
+        gc.enable()
+        Image.MAX_IMAGE_PIXELS = None  # Pillow's limit is below a phone's 200 megapixels
+        if args.input != "-" and Path(args.input).is_dir():
+            return _style_folder(args)
+        return _style_one(args, helper)
 
 
 def main() -> int:

@@ -6,7 +6,9 @@ import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import cache
+from functools import cache, partial
+from importlib import import_module
+from signal import SIGINT
 from typing import Any
 from weakref import WeakSet
 
@@ -32,7 +34,9 @@ def _raise_status(status: int, function: str) -> None:
 def environment() -> Any:
     """Never released: a run after that would crash."""
     main_thread = threading.main_thread().ident or 0
-    _run.connect(address(library().api), main_thread, _raise_status, background.wake_watchdog)
+    get_handler = partial(import_module("_signal").getsignal, SIGINT)  # signal's own is slow
+    callbacks = _raise_status, background.wake_watchdog, get_handler
+    _run.connect(address(library().api), main_thread, *callbacks)
     env = out(api.CreateEnvWithCustomLogger, logs.FUNCTION, ffi.NULL, logs.severity_for(), b"ortc")
     if os.environ["ORT_DISABLE_TELEMETRY"] == "1":
         api.DisableTelemetryEvents(env)  # for Windows builds older than the variable

@@ -2,6 +2,9 @@
 
 import logging
 import sys
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -11,6 +14,13 @@ from ..image import write
 from ..image.read import Picture, read_picture
 
 log = logging.getLogger("ortc.style")
+
+
+@contextmanager
+def stage(name: str) -> Iterator[None]:
+    start = time.perf_counter()
+    yield
+    log.info("%s: %.0f ms", name, (time.perf_counter() - start) * 1e3)
 
 
 @dataclass(frozen=True)
@@ -35,6 +45,7 @@ class Job:
                 raise InvalidArgument(f"{self.target} is the input: choose another output")
         _ = self._format
 
+    @stage("read")
     def read(self) -> Picture:
         self.check()
         name, form = str(self.source or "standard input"), self._format
@@ -44,6 +55,7 @@ class Job:
         write.check_fits(picture, form)
         return picture
 
+    @stage("write")
     def write(self, picture: Picture) -> None:
         data = write.encode(picture, self._format, self.quality)
         if self.target:

@@ -4,9 +4,7 @@ import logging
 import math
 import os
 import pickle
-import time
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property, lru_cache
 from pathlib import Path
@@ -24,17 +22,10 @@ from ..model.source import Model, as_source, is_ort_format
 from ..runtime.providers import Choice
 from .checks import likelier_range
 from .demo import demo_model
-from .job import Job
+from .job import Job, stage
 from .network import Network, NetworkSpec, whole_factor
 
 log = logging.getLogger("ortc.style")
-
-
-@contextmanager
-def stage(name: str) -> Iterator[None]:
-    start = time.perf_counter()
-    yield
-    log.info("%s: %.0f ms", name, (time.perf_counter() - start) * 1e3)
 
 
 class Styler:
@@ -111,16 +102,10 @@ class Styler:
         self, source: str | os.PathLike[str], target: str | os.PathLike[str], *, quality: int = 90
     ) -> None:
         """Restyle one file. The target's extension chooses its format."""
-        self._run_job(Job(Path(source), Path(target), quality))
+        job = Job(Path(source), Path(target), quality)
+        job.write(self._style_frames(job.read()))
 
-    def _run_job(self, job: Job) -> None:
-        with stage("read"):
-            picture = job.read()
-        with stage("style"):
-            picture = self._style_frames(picture)
-        with stage("write"):
-            job.write(picture)
-
+    @stage("style")
     def _style_frames(self, picture: Picture) -> Picture:
         return replace(picture, frames=[self._style(frame) for frame in picture.frames])
 
