@@ -65,7 +65,7 @@ def test_imports_neither_onnx_nor_the_official_package():
     ("arguments", "cause"),
     [
         ("absent.onnx in.png out.png", "there is no model file absent.onnx"),
-        ("in.png in.png out.png", "is a picture, not a model"),
+        ("in.png invert.onnx out.png", "is a picture, not a model"),
         ("relu.onnx in.png out.png", "does not turn one picture"),
         ("demo absent.png out.png", "there is no picture absent.png"),
         ("demo relu.onnx out.png", "relu.onnx is not a picture"),

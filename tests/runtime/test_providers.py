@@ -63,6 +63,8 @@ def test_openvino_in_its_own_build():
         print(*session.placement(), *session.run({{"x": [-1, 2]}})["y"])
     """
     assert python(code, env={"ORTC_LIBRARY": library}).stdout.split() == ["openvino", "0.0", "2.0"]
+    wrong = python(code.replace("device_type", "device"), env={"ORTC_LIBRARY": library}, status=1)
+    assert "cannot load: Invalid provider_option key: device" in wrong.stderr
 
 
 @pytest.fixture(params=["webgpu", pytest.param("cuda", marks=pytest.mark.gpu)])

@@ -91,56 +91,46 @@ def _print_problems(results: Sequence["Result"], by_name: bool) -> None:
             print("\n" + printable(f"{where}: {line}"))
 
 
+def _print_rows(results: Sequence["Result"], first_column: int) -> None:
+    header = ["case", "provider", "result", "ran on", "load", "warm-up", "P50"][first_column:]
+    rows = []
+    for result in results:
+        times = map(_duration, map(_times(result).get, ["load", "warmup", "p50"]))
+        rows.append([result.name, result.provider, result.status, _ran_on(result), *times])
+    print_table([row[first_column:] for row in rows], header, range(len(header) - 3, len(header)))
+
+
 def _print_cases(results: Sequence["Result"]) -> None:
     root = os.path.commonpath([os.path.abspath(result.name) for result in results])
     results = [replace(result, name=os.path.relpath(result.name, root)) for result in results]
-    rows = [
-        [
-            r.name,
-            r.provider,
-            r.status,
-            _ran_on(r),
-            *map(_duration, map(_times(r).get, ["load", "p50"])),
-        ]
-        for r in results
-    ]
-    print_table(rows, ["case", "provider", "result", "ran on", "load", "P50"], numbers=range(4, 6))
+    _print_rows(results, first_column=0)
     _print_problems(results, by_name=True)
 
 
 def _print_one_case(results: Sequence["Result"]) -> None:
-    """One row a provider, in two tables, so that each fits a terminal."""
     print(printable(results[0].name), end="\n\n")
-    rows = [
-        [r.provider, r.status, _ran_on(r), _duration(r.load_time), _duration(r.warmup_time),
-         format_bytes(r.peak_memory) if r.peak_memory else ""]
-        for r in results
-    ]  # fmt: skip
-    print_table(
-        rows, ["provider", "result", "ran on", "load", "warm-up", "peak memory"], range(3, 6)
-    )
-
-    timed = [(result, result.timing) for result in results if result.timing]
-    if timed:
-        names = list({name: None for result, _ in timed for name in _times(result)})[2:]
-        rows = [
-            [r.provider, f"{len(t.runs):,}", f"{t.throughput:,.{int(t.throughput < 100)}f}"]
-            + [_duration(_times(r).get(name)) for name in names]
-            for r, t in timed
-        ]
-        titles = [name.upper() if name[0] == "p" else name for name in names]
-        print()
-        print_table(rows, ["provider", "runs", "runs/s", *titles], range(1, len(rows[0])))
-    for result, timing in timed:
-        if len(timing.runs) > 1:
-            print()
-            print_table(_histogram(timing), [printable(result.provider), "runs", ""], range(2))
-        if result.profile:
-            operators = result.profile.by_operator()
-            rows = [[op, f"{n:,}", _duration(t), f"{share:.1%}"] for op, n, t, share in operators]
-            print()
-            print_table(rows, ["operator", "calls", "time", "share"], range(1, 4))
+    _print_rows(results, first_column=1)
+    for result in results:
+        if result.timing:
+            _print_timing(result, result.timing)
     _print_problems(results, by_name=False)
+
+
+def _print_timing(result: "Result", timing: "Timing") -> None:
+    facts = [f"{len(timing.runs):,} runs", f"{timing.throughput:,.1f} a second"]
+    facts += [f"peak memory {format_bytes(result.peak_memory)}"] if result.peak_memory else []
+    print("\n" + printable(f"{result.provider}: {', '.join(facts)}"))
+    names, times = zip(*list(_times(result).items())[2:], strict=True)
+    titles = [name.upper() if name.startswith("p") else name for name in names]
+    print_table([list(map(_duration, times))], titles, range(len(titles)))
+    if len(timing.runs) > 1:
+        print()
+        print_table(_histogram(timing), numbers=range(2))
+    if result.profile:
+        operators = result.profile.by_operator()
+        rows = [[op, f"{n:,}", _duration(t), f"{share:.1%}"] for op, n, t, share in operators]
+        print()
+        print_table(rows, ["operator", "calls", "time", "share"], range(1, 4))
 
 
 def _histogram(timing: "Timing") -> list[list[str]]:

@@ -123,8 +123,11 @@ def _style_one(args: argparse.Namespace, helper: Executor) -> int:
         note(f"{job.target} exists, and is left as it is")
         return 0
     loading = helper.submit(_styler, args)
-    picture = job.read()
-    job.write(loading.result()._style_frames(picture))
+    try:
+        picture = job.read()
+    finally:
+        styler = loading.result()  # its error says more, such as that the arguments are swapped
+    job.write(styler._style_frames(picture))
     return 0
 
 

@@ -87,9 +87,10 @@ def progress(unit: str) -> Iterator[Callable[[str, int, int | None], None]]:
             (task,) = bar.tasks
             if not done:  # a new phase, with its own rate
                 bar.remove_task(task.id)
-                bar.add_task(printable(label), total=total, rate="")
+                bar.add_task(printable(label), total=total, rate=f"0/{total}" if total else "")
             else:
-                rate = f"{done}/{total or '?'}, {done / (task.elapsed or 1):,.1f} {unit}/s"
+                count = f"{done}/{total}" if total else done
+                rate = f"{count}, {done / (task.elapsed or 1):,.2f} {unit}/s"
                 bar.update(task.id, description=printable(label), completed=done, rate=rate)
 
         yield show

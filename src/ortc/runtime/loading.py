@@ -6,7 +6,7 @@ from typing import Any
 
 from ..errors import InvalidArgument, NoSuchFile, OrtError
 from ..model.source import Source, is_ort_format, label
-from ..raw import api, native_path, out
+from ..raw import api, lib, native_path, out
 from . import logs, providers
 from .environment import delaying_exit, environment
 from .options import EXTERNAL_FOLDER, Options, needs_extensions
@@ -25,7 +25,8 @@ def load(
     if options.dimensions:
         _check_dimensions(source, options.dimensions)
     env = environment()
-    api.UpdateEnvWithCustomLogLevel(env, logs.severity_for())
+    # Never above errors, where a provider may give its reason for failing.
+    api.UpdateEnvWithCustomLogLevel(env, min(logs.severity_for(), lib.ORT_LOGGING_LEVEL_ERROR))
     with delaying_exit():
         native = options.build(source, listener)
         for provider, settings in chosen:

@@ -1,7 +1,9 @@
 """The runtime's messages, into `logging` and callbacks."""
 
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Any
 from weakref import WeakValueDictionary
@@ -38,6 +40,7 @@ class Listener:
 
 _listeners: WeakValueDictionary[int, Listener] = WeakValueDictionary()
 _process_callback: LogCallback | None = None
+_collected: ContextVar[list[str]] = ContextVar("collected")
 
 
 def set_log_callback(callback: LogCallback | None) -> None:
@@ -54,10 +57,22 @@ def severity_for(level: int | None = None) -> int:
     return sum(known < wanted for known in LEVELS[:-1])
 
 
+@contextmanager
+def collecting_errors() -> Iterator[list[str]]:
+    """The errors that the runtime logs on this thread."""
+    token = _collected.set(errors := list[str]())
+    try:
+        yield errors
+    finally:
+        _collected.reset(token)
+
+
 def _dispatch(key: int, severity: int, *fields: bytes | None) -> None:
     entry = LogMessage(LEVELS[severity], *((f or b"").decode(errors="replace") for f in fields))
     if "due to terminate flag" in entry.message:  # a timeout or Ctrl-C is no error to report
         return
+    if entry.severity >= logging.ERROR:
+        _collected.get([]).append(entry.message)
     logger.log(entry.severity, "%s", entry.message, extra={"ort": entry})
     listener = _listeners.get(key)
     for callback in _process_callback, listener.callback if listener else None:

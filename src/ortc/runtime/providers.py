@@ -12,7 +12,7 @@ from typing import Any, TypeAlias
 from .._library import library
 from ..errors import EPFail, InvalidArgument, OrtError, plain_message
 from ..raw import api, check, ffi, lib, out, own
-from . import nvidia, plugins
+from . import logs, nvidia, plugins
 from .environment import environment
 from .strings import c_array, to_c
 
@@ -253,10 +253,13 @@ def append(provider: Provider, options: Any, settings: Settings) -> None:
                 f"{provider.name} has no option {key!r}; it has {', '.join(sorted(known))}"
             )
     environment()  # providers log while they load
-    try:
-        provider.append(provider, options, settings)
-    except OrtError as error:
-        raise failure(provider, error) from error
+    with logs.collecting_errors() as logged:
+        try:
+            provider.append(provider, options, settings)
+        except OrtError as error:
+            if logged and "Failed to load provider" in str(error):  # OpenVINO only logs its reason
+                error.args = (logged[0],)
+            raise failure(provider, error) from error
 
 
 def lock_for(chosen: Iterable[Provider]) -> AbstractContextManager[Any]:
