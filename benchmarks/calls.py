@@ -61,6 +61,6 @@ def large() -> Iterator[Row]:
     ids = random.integers(0, 30000, (1, 128))
     feeds = {"input_ids": ids, "attention_mask": np.ones_like(ids), "token_type_ids": ids * 0}
     minilm = hf_hub_download("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx")
-    yield run("MiniLM, 128 tokens", minilm, feeds, 1, calls=10, rest=0.1)
+    yield run("MiniLM, 128 tokens", minilm, feeds, 1, calls=10, rest=0.1)._replace(noise=0.03)
     picture = random.uniform(0, 255, (1, 3, 720, 720)).astype(np.float32)
-    yield run("Candy", CANDY, {"inputImage": picture}, 1, calls=1, rest=0.1)
+    yield run("Candy", CANDY, {"inputImage": picture}, 1, calls=1, rest=0.1)._replace(noise=0.03)

@@ -29,11 +29,14 @@ class Row(NamedTuple):
     theirs: float
     target: float | None = None  # the highest ratio that meets it
     unit: str = "s"
+    noise: float = 0  # where both sides do the same work, and only chance tells them apart
 
     def __str__(self) -> str:
         ratio = self.ours / self.theirs
-        verdict = "" if self.target is None else "met" if ratio <= self.target else "MISSED"
-        target = "" if self.target is None else f"≤ {self.target:g}: {verdict}"
+        target = ""
+        if self.target is not None:
+            verdict = "met" if ratio <= self.target + self.noise else "MISSED"
+            target = f"≤ {self.target:g}{f' ± {self.noise}' if self.noise else ''}: {verdict}"
         ours, theirs = amount(self.ours, self.unit), amount(self.theirs, self.unit)
         return f"| {self.work} | {ours} | {self.peer} | {theirs} | {ratio:.2f} | {target} |"
 

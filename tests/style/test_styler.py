@@ -68,6 +68,17 @@ def test_a_model_that_cannot_be_freed_resizes_and_says_so_once(caplog):
     assert caplog.messages == ["this model is fixed at 16x8: resizing in and back out"]
 
 
+def test_a_free_models_own_working_size_is_left_alone():
+    source = model(
+        """(float[1, 3, H, W] x) => (float[1, 3, H, W] y)
+        { inner = Resize(x, "", "", fixed) own = Shape(x) y = Resize(inner, "", "", own) }""",
+        fixed=[1, 3, 512, 512],
+    )
+    picture = noise(600, 64)
+    planes = ortc.Session(source).run({"x": ortc.hwc_to_chw(picture[None])})["y"]
+    np.testing.assert_array_equal(Styler(source)(picture), ortc.chw_to_hwc(planes[0]))
+
+
 def test_an_upscaler_multiplies_the_size():
     source = model(
         '(float[1, 3, 9, 9] x) => (float[1, 3, 27, 27] y) { y = Resize(x, "", s) }',

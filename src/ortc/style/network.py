@@ -1,7 +1,7 @@
 """A picture-to-picture model, loaded so that it takes as many sizes as it can."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -13,6 +13,7 @@ from ..errors import EPFail, OrtError
 from ..image.pixels import Range, choose_format
 from ..model.info import ModelInfo
 from ..model.source import Source, is_ort_format, label
+from ..raw import api
 from ..runtime import providers as table
 from ..runtime.options import EXTERNAL_FOLDER
 from ..runtime.session import Session
@@ -47,16 +48,27 @@ class Sizes(NamedTuple):
         return max(self.smallest, side + -side % self.step)
 
 
+def _load(source: Source, spec: NetworkSpec, config: Mapping[str, object] = {}) -> Session:
+    return Session(
+        source,
+        spec.providers,
+        # Idle workers leave their cores to the threads that read and write pictures.
+        config={**config, "session.intra_op.allow_spinning": 0},
+        configure=api.DisableMemPattern,  # it adds half to the peak memory, and no speed
+        log_level=logging.CRITICAL,  # trial runs fail by design, and a real failure is raised
+    )
+
+
 class Network:
     def __init__(self, spec: NetworkSpec) -> None:
         source = spec.source
-        session = Session(source, spec.providers) if is_ort_format(source) else None
+        session = _load(source, spec) if is_ort_format(source) else None
         info = session._model_info() if session else ModelInfo.load(source)
         refuse_unless_picture_to_picture(info, label(source))
         self.format = choose_format(info, info.inputs[0], spec.channels, spec.value_range)
         self.export_size = self._export_size(info)
         self._input, self._output = info.inputs[0].name, info.outputs[0].name
-        self.session = session or self._adapted(spec, info) or Session(source, spec.providers)
+        self.session = session or self._adapted(spec, info) or _load(source, spec)
         provider = self.session.providers[0]
         log.info("provider %s", provider)
         if provider != "cpu" and set(self.session.placement()) == {"cpu"}:
@@ -80,13 +92,11 @@ class Network:
         try:
             graph = Graph(source.read_bytes() if isinstance(source, Path) else source)
             shapes = infer_shapes(graph, self.format.shape(*self.export_size or (256, 256)), config)
-            free_size(graph, self.format.size_axes, shapes)
+            # In a model that has no export size, a constant size is meant as one.
+            free_size(graph, self.format.size_axes, shapes if self.export_size else {})
             for rewrite in speed_up(graph, shapes) if spec.rewrite and on_cpu else []:
                 log.info("rewrite: %s", rewrite)
-            # Trial runs fail by design, and a real failure is raised.
-            return Session(
-                graph.serialize(), spec.providers, config=config, log_level=logging.CRITICAL
-            )
+            return _load(graph.serialize(), spec, config)
         except EPFail:
             raise
         except OrtError as error:
