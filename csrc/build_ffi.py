@@ -46,8 +46,9 @@ def write_header(folder: Path) -> None:
     """With ORTC_INCLUDE_DIR set, the compiler sees Microsoft's header instead of our table."""
     if include_dir := os.environ.get("ORTC_INCLUDE_DIR"):
         body = f'#include "{Path(include_dir).absolute().as_posix()}/onnxruntime_c_api.h"\n'
-        # The header leaves one enum without a typedef.
+        # The header leaves these without a typedef.
         body += "typedef enum OrtSparseIndicesFormat OrtSparseIndicesFormat;\n"
+        body += "typedef struct OrtCustomHandleType OrtCustomHandleType;\n"
     else:
         body = "#include <stdbool.h>\n#include <stddef.h>\n#include <stdint.h>\n" + declarations()
     folder.mkdir(parents=True, exist_ok=True)

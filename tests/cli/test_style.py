@@ -75,6 +75,7 @@ def test_imports_neither_onnx_nor_the_official_package():
         ("demo in.png link.png", "is the input"),
         ("demo in.png out.png cdua", "unknown provider 'cdua'"),
         ("demo in.png out.png nnapi", "the nnapi provider cannot load"),
+        ("demo . styled --format xyz", "one of the extensions"),
         ("demo . .", "is the input folder"),
     ],
 )

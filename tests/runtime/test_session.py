@@ -81,6 +81,7 @@ def test_misspelt_keywords_and_wrong_kinds_are_type_errors():
     for call in [
         lambda: ortc.Session(RELU, provider="cuda"),
         lambda: ortc.Session(7),
+        lambda: ortc.Session(RELU, threads=1.5),
         lambda: session.run({"x": X}, output=["y"]),
         lambda: session.run({"x": X}, "y"),
         lambda: session.run([X]),
@@ -161,6 +162,12 @@ def test_the_ort_format_is_recognised_by_content(tmp_path):
     path = to_ort_format(RELU, tmp_path / "m.ort")
     for source in path, path.read_bytes(), save(tmp_path / "misnamed.onnx", path.read_bytes()):
         assert ortc.Session(source).run({"x": X})["y"].tolist() == [0, 2]
+
+
+def test_a_cut_off_ort_file(tmp_path):
+    whole = to_ort_format(RELU, tmp_path / "m.ort").read_bytes()
+    with pytest.raises(ortc.InvalidProtobuf, match="cut-off .ort file"):
+        ortc.Session(whole[:300])
 
 
 def test_external_data_behind_links_as_in_the_hugging_face_cache(tmp_path):

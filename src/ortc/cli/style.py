@@ -133,14 +133,11 @@ def _style_one(args: argparse.Namespace, helper: Executor) -> int:
 
 def _style_folder(args: argparse.Namespace) -> int:
     from .._files import ensure_writable
-    from ..image.write import format_for
     from ..style.folder import plan_folder, run_jobs
     from ..style.job import Job
 
     if args.output == "-":
         raise InvalidArgument(f"{args.input} is a folder, so the output must be one")
-    if args.format:
-        format_for(args.format)
     plan = plan_folder(args.input, args.output, args.format)
     jobs = [Job(a, b, args.quality) for a, b in plan if not (args.skip_existing and b.exists())]
     styler, failed = _styler(args), 0
@@ -152,11 +149,8 @@ def _style_folder(args: argparse.Namespace) -> int:
             if error:
                 failed += 1
                 reason = describe(error)
-                note(
-                    f"error: {reason}"
-                    if str(job.source) in reason
-                    else f"error: {job.source}: {reason}"
-                )
+                culprit = "" if str(job.source) in reason else f"{job.source}: "
+                note(f"error: {culprit}{reason}")
             show("styling", done, len(jobs))
     counts = {"styled": len(jobs) - failed, "skipped": len(plan) - len(jobs), "failed": failed}
     note(", ".join(f"{count} {what}" for what, count in counts.items() if count))

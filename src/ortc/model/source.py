@@ -18,7 +18,7 @@ _IMPOSTORS = {
         "is an HTML page, not the model: download the raw file"
     ),
     rb"PK\x03\x04": "is a zip archive or a PyTorch checkpoint: unpack it, or export it to ONNX",
-    rb"\x89PNG|\xff\xd8\xff|GIF8|RIFF": "is a picture, not a model: the model comes first",
+    rb"\x89PNG|\xff\xd8\xff|GIF8|RIFF": "is a picture, not a model",
 }
 
 

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-from ..errors import InvalidArgument, NoSuchFile, OrtError
+from ..errors import InvalidArgument, InvalidProtobuf, NoSuchFile, OrtError
 from ..model.source import Source, is_ort_format, label
 from ..raw import api, lib, native_path, out
 from . import logs, providers
@@ -61,6 +61,8 @@ def _raise_if_file_is_at_fault(source: Source, options: Options, error: OrtError
     from ..model.info import ModelInfo
 
     if is_ort_format(source):
+        if "verification failed" in str(error):
+            raise InvalidProtobuf(f"{label(source)} is a damaged or cut-off .ort file") from error
         return
     info = ModelInfo.load(source)
     folder = options.config.get(

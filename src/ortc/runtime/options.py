@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, SupportsIndex
 
 from .._library import open_library, package_files
 from ..errors import InvalidArgument, NoSuchFile
@@ -39,6 +39,10 @@ class Options:
     configure: Callable[[Any], object] | None
 
     def __post_init__(self) -> None:
+        numbers = {"threads": self.threads, "log_level": self.log_level, **self.dimensions}
+        for name, number in numbers.items():
+            if not isinstance(number, SupportsIndex | None):
+                raise TypeError(f"{name} is a whole number, not {number!r}")
         if self.threads is not None and not 1 <= self.threads <= MAX_THREADS:
             raise InvalidArgument(f"threads must be from 1 to {MAX_THREADS}, not {self.threads}")
         if self.optimization not in OPTIMIZATIONS:

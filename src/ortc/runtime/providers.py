@@ -36,8 +36,14 @@ def _pairs(settings: Settings) -> tuple[Any, Any, int]:
     return c_array(settings), c_array(settings.values()), len(settings)
 
 
+def _flag(settings: Settings, key: str, default: str = "0") -> bool:
+    if (value := settings.get(key, default)) not in ("0", "1"):
+        raise InvalidArgument(f"{key} is 0 or 1, not {value!r}")
+    return value == "1"
+
+
 def _append_cpu(_: Provider, options: Any, settings: Settings) -> None:
-    if settings.get("use_arena", "1") == "0":
+    if not _flag(settings, "use_arena", "1"):
         api.DisableCpuMemArena(options)
 
 
@@ -70,7 +76,7 @@ def _append_nnapi(_: Provider, options: Any, settings: Settings) -> None:
     function = lib.ortc_symbol(library().handle, name.encode())
     if not function:
         raise EPFail("NNAPI is not supported in this build")
-    flags = sum(1 << bit for bit, flag in enumerate(_NNAPI_FLAGS) if settings.get(flag) == "1")
+    flags = sum(1 << bit for bit, flag in enumerate(_NNAPI_FLAGS) if _flag(settings, flag))
     check(ffi.cast("OrtStatus* (*)(OrtSessionOptions*, uint32_t)", function)(options, flags), name)
 
 
@@ -193,6 +199,8 @@ def find(name: str) -> Provider:
 
 
 def parse(choices: str | Sequence[Choice]) -> list[tuple[str, Settings]]:
+    if not isinstance(choices, Iterable):
+        raise TypeError(f'providers is a list, such as ["cpu"], not {choices!r}')
     parsed: list[tuple[str, Settings]] = []
     for choice in [choices] if isinstance(choices, str) else choices:
         match choice:

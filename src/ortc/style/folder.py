@@ -7,7 +7,7 @@ from pathlib import Path
 
 from ..errors import InvalidArgument, OrtError
 from ..image.read import Picture, is_picture
-from ..image.write import FORMATS
+from ..image.write import FORMATS, format_for
 from .job import Job
 from .pipeline import Styler
 
@@ -33,6 +33,8 @@ def plan_folder(
     Names stay. A new `extension`, such as ".png", is appended, so that no two files get one name.
     """
     source, target = Path(source), Path(target)
+    if extension:
+        format_for(extension)
     if target.exists() and not target.is_dir():
         raise InvalidArgument(
             f"{source} is a folder, so the output must be one; {target} is a file"
@@ -47,7 +49,7 @@ def plan_folder(
         own = FORMATS.get(path.suffix.lower())
         return (
             ""
-            if own and own is FORMATS.get(extension or path.suffix.lower())
+            if own and own is FORMATS.get((extension or path.suffix).lower())
             else extension or ".png"
         )
 

@@ -13,6 +13,7 @@ from typing import Any, Literal, NamedTuple
 from ..errors import EPFail, InvalidArgument, OrtError, Unimplemented, plain_message
 from ..model.source import Model, label
 from ..runtime import providers as table
+from ..runtime.environment import environment
 from ..runtime.profiling import Profile
 from ..runtime.session import Session
 from . import cases
@@ -191,6 +192,7 @@ def _try_out(
             plan.progress(f"{result.name} on {result.provider}: {phase}", done, total)
 
     show("loading")
+    environment()  # or the first load's time would include it
     reset_peak_memory()
     start = perf_counter()
     with subject.load(plan.provider, plan.threads) as session:

@@ -16,7 +16,7 @@ from ..types import TensorType, ValueInfo
 
 def check_encoded(data: bytes) -> None:
     """The extensions' decoder exits the process, or hangs, on what it cannot read."""
-    read_picture(data, "the input")
+    read_picture(data, "it")
     with Image.open(io.BytesIO(data)) as image:
         if image.format not in ("PNG", "JPEG", "MPO") or image.mode == "CMYK":
             raise InvalidArgument(
@@ -37,16 +37,13 @@ def random_png(random: np.random.Generator) -> np.ndarray:
 
 def to_tensor(data: bytes, value: ValueInfo, info: ModelInfo) -> np.ndarray:
     """The picture keeps its size where `value` leaves that free."""
-    kind = value.type
-    if not (isinstance(kind, TensorType) and kind.element in ELEMENTS):
-        raise InvalidArgument(f"it is a picture, which does not fit {value}")
-    shape = (None,) * 4 if kind.shape is None else kind.shape
-    if len(shape) not in (3, 4):
+    (image,) = read_picture(data, "it").frames
+    kind, shape = value.type, (None,) * 4 if value.shape is None else value.shape
+    if not (isinstance(kind, TensorType) and kind.element in ELEMENTS and len(shape) in (3, 4)):
         raise InvalidArgument(f"it is a picture, which does not fit {value}")
     batched = shape if len(shape) == 4 else (1, *shape)
     form = choose_format(info, replace(value, type=TensorType(kind.element, batched)))
 
-    (image,) = read_picture(data, "the input").frames
     image = (image if form.mode == "RGBA" else on_white(image)).convert(form.mode)
     height, width = (
         size if isinstance(size := batched[axis], int) else own
