@@ -38,9 +38,9 @@ def test_numeric_tensors_of_any_shape(name, shape):
         ("float8_e5m2fnuz", [-1.5, 0, 512]),
         ("int4", [-8, 7, -1, 0, 3]),
         ("uint4", [15, 0, 9]),
-        pytest.param("int2", [-2, 1, -1, 0, 1], marks=runtime_from(26)),
-        pytest.param("uint2", [3, 0, 1, 2, 3], marks=runtime_from(26)),
-        pytest.param("float8_e8m0fnu", [0.5, 1, 64], marks=runtime_from(26)),
+        ("int2", [-2, 1, -1, 0, 1]),
+        ("uint2", [3, 0, 1, 2, 3]),
+        pytest.param("float8_e8m0fnu", [0.5, 1, 64], marks=runtime_from(27)),
     ],
 )
 def test_ml_dtypes_mean_to_the_runtime_what_they_mean_to_numpy(name, values):

@@ -106,7 +106,7 @@ def record(run_options: Any, profiles: Iterable[Profile]) -> Iterator[None]:
 
 def _read(path: Path) -> Any:
     text = path.read_text("utf-8", "replace")
-    if library().api_version < 32:  # these write a node's name without escaping it
+    if library().api_version < 31:  # these write a node's name without escaping it
         names = re.compile(r'(?<="name" :)"(.*?)"(?=,"args" :)', re.DOTALL)
         text = names.sub(lambda match: json.dumps(match[1]), text)
     return json.loads(text)
