@@ -127,7 +127,9 @@ def _style_one(args: argparse.Namespace, helper: Executor) -> int:
         picture = job.read()
     finally:
         styler = loading.result()  # its error says more, such as that the arguments are swapped
-    job.write(styler._style_frames(picture))
+    picture = styler._style_frames(picture)
+    helper.submit(styler._network.session.close)  # freeing its memory takes half as long as writing
+    job.write(picture)
     return 0
 
 
