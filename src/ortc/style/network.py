@@ -48,12 +48,11 @@ class Sizes(NamedTuple):
         return max(self.smallest, side + -side % self.step)
 
 
-def _load(source: Source, spec: NetworkSpec, config: Mapping[str, object] = {}) -> Session:
+def _load(source: Source, spec: NetworkSpec, config: Mapping[str, object] | None = None) -> Session:
     return Session(
         source,
         spec.providers,
-        # Idle workers leave their cores to the threads that read and write pictures.
-        config={**config, "session.intra_op.allow_spinning": 0},
+        config=config,
         configure=api.DisableMemPattern,  # it adds half to the peak memory, and no speed
         log_level=logging.CRITICAL,  # trial runs fail by design, and a real failure is raised
     )
