@@ -120,8 +120,9 @@ def test_a_given_input_or_shape_sets_the_dimension_for_the_others(make):
         (RELU, {"given": {"x": [1]}, "dimensions": {"N": 2}}, r"expected the shape \[2\]"),
         (identity("float[]"), {}, "rank is unknown"),
         (identity("uint8[2]"), {"ranges": {"x": (0, 300)}}, "not a range of uint8"),
+        (identity("float8e4m3fn[2]"), {"ranges": {"x": (0, 999)}}, "not a range of float8"),
     ],
-    ids=range(8),
+    ids=range(9),
 )
 def test_bad_inputs_write_nothing(make, tmp_path, source, inputs, cause):
     with pytest.raises(ortc.InvalidArgument, match=cause):

@@ -3,7 +3,6 @@
 import logging
 import math
 import os
-import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -162,36 +161,33 @@ class _Generator:
             raise InvalidArgument(f"the shape {list(shape)} is negative, or over the limit of 2 GB")
         if element is ElementType.STRING:
             return self._words(shape)
-        is_whole = "int" in dtype.name or element is ElementType.BOOL
-        low, high = self.ranges.get(name) or self._safe_range(name, element, is_whole)
-        least, most = _limits(element, is_whole)
-        if not least <= low <= high <= most or (is_whole and (low % 1 or high % 1)):
-            raise InvalidArgument(f"{low:g}:{high:g} is not a range of {element}")
-        if is_whole:
-            drawn_as = dtype if dtype.kind in "biu" else np.dtype(np.int8)
-            drawn = self.random.integers(int(low), int(high), shape, drawn_as, endpoint=True)
+        if "int" in dtype.name or element is ElementType.BOOL:
+            least, most = _limits(element)
+            low, high = self.ranges.get(name) or self._safe_integers(name, element)
+            if least <= low <= high <= most and not (low % 1 or high % 1):
+                drawn_as = dtype if dtype.kind in "biu" else np.dtype(np.int8)
+                drawn = self.random.integers(int(low), int(high), shape, drawn_as, endpoint=True)
+                return np.asarray(drawn, dtype)
         else:
-            drawn = self.random.uniform(low, high, shape)
-        return np.asarray(drawn).astype(dtype, copy=False)
+            low, high = self.ranges.get(name, (0, 1))
+            with np.errstate(all="ignore"):
+                if low <= high and np.isfinite(np.array([low, high], float).astype(dtype)).all():
+                    return np.asarray(self.random.uniform(low, high, shape), dtype)
+        raise InvalidArgument(f"{low:g}:{high:g} is not a range of {element}")
 
-    def _safe_range(self, name: str, element: ElementType, is_whole: bool) -> Range:
-        if re.search("mask", name, re.IGNORECASE) and is_whole:
+    def _safe_integers(self, name: str, element: ElementType) -> Range:
+        if "mask" in name.lower():
             return 1, 1
-        if not is_whole:
-            return 0, 1
         if rows := self.subject.table_rows(name):
-            return 0, min(rows - 1, _limits(element, is_whole)[1])
+            return 0, min(rows - 1, _limits(element)[1])
         if element.bits <= 8:  # pixels, quantised values and flags
-            return _limits(element, is_whole)
+            return _limits(element)
         # It may be an index, a length or a divisor.
         log.warning("the integers of %r are all 1, the safest value; --range varies them", name)
         return 1, 1
 
 
-def _limits(element: ElementType, is_whole: bool) -> Range:
-    if not is_whole:
-        most = float(np.finfo(np.float16 if element.bits <= 16 else np.float32).max)
-        return -most, most
+def _limits(element: ElementType) -> Range:
     if element is ElementType.BOOL:
         return 0, 1
     span = 2**element.bits
