@@ -72,7 +72,6 @@ class Session:
         )
         chosen = table.choose(self._choices)
         self._lock = table.lock_for(provider for provider, _ in chosen)
-        self._on_gpu = any(provider.gpu for provider, _ in chosen)
         self._profiles: tuple[Profile, ...] = ()
         self._serial = self._guarded = not isinstance(self._lock, nullcontext)
         self._listener = logs.Listener(on_log) if on_log else None

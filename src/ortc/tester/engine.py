@@ -4,8 +4,9 @@ import os
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from copy import deepcopy
 from dataclasses import dataclass, field, replace
-from functools import partial
+from functools import cache, cached_property, partial
 from pathlib import Path
 from time import perf_counter
 from typing import Any, Literal, NamedTuple
@@ -79,14 +80,18 @@ class _Plan:
             raise InvalidArgument(f"callers must be from 1 to {MAX_CALLERS}, not {self.callers}")
         if not all(value is None or value >= 0 for value in self.tolerances.values()):
             raise InvalidArgument("a tolerance must be 0 or more")
-        table.choose(table.parse([self.provider]))  # a misspelt name is no result
+        _ = self.chosen  # a misspelt name is no result
+
+    @cached_property
+    def chosen(self) -> table.Provider:
+        return table.choose(table.parse([self.provider]))[0][0]
 
     @property
     def provider_name(self) -> str:
         return self.provider if isinstance(self.provider, str) else self.provider[0]
 
-    def tolerance(self, session: Session, stored: Mapping[str, float]) -> Tolerance:
-        default = {"rtol": GPU_RTOL} if session._on_gpu else {}
+    def tolerance(self, stored: Mapping[str, float]) -> Tolerance:
+        default = {"rtol": GPU_RTOL} if self.chosen.gpu else {}
         given = {key: value for key, value in self.tolerances.items() if value is not None}
         return Tolerance(**{**default, **stored, **given})
 
@@ -152,20 +157,22 @@ def bench(
     ]
     subject = Subject(model)
     feeds = make_feeds(subject, inputs or Inputs(), ())
-    reference: dict[str, tuple[object, Any]] = {}
 
-    def samples(session: Session) -> Iterator[_Sample]:
-        is_reference = session.providers == ("cpu",)
-        if not (is_reference or reference):
-            with subject.load("cpu", threads) as cpu:
-                reference.update({name: ("the CPU's", v) for name, v in cpu.run(feeds).items()})
-        yield _Sample("", feeds, {} if is_reference else reference)
+    @cache
+    def reference() -> dict[str, tuple[object, Any]]:
+        with subject.load("cpu", threads) as cpu:
+            # Copied, so that no output keeps this session's memory.
+            return {name: ("the CPU's", deepcopy(v)) for name, v in cpu.run(feeds).items()}
 
-    results = [Result(name=label(subject.source), provider=plan.provider_name) for plan in plans]
-    for result, plan in zip(results, plans, strict=True):
+    def row(plan: _Plan) -> Result:
+        result = Result(name=label(subject.source), provider=plan.provider_name)
         with _recording_failure(result):
-            _try_out(result, subject, plan, samples, {})
-    return results
+            # Before the provider's own session, whose peak memory would include the CPU's run.
+            sample = _Sample("", feeds, {} if plan.chosen.name == "cpu" else reference())
+            _try_out(result, subject, plan, lambda _: [sample], {})
+        return result
+
+    return list(map(row, plans))
 
 
 @contextmanager
@@ -199,7 +206,7 @@ def _try_out(
         result.load_time = perf_counter() - start
         result.nodes = {name: len(nodes) for name, nodes in session.placement().items()}
         show("checking")
-        tolerance = plan.tolerance(session, stored_tolerances)
+        tolerance = plan.tolerance(stored_tolerances)
         run = partial(session.run, _check(result, session, samples(session), tolerance))
 
         show("timing", 0, plan.runs)
