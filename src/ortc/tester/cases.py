@@ -20,6 +20,10 @@ def numbered(folder: Path, prefix: str, suffix: str = "") -> dict[int, Path]:
     return dict(sorted((int(match[1]), path) for match, path in found if match))
 
 
+def _no_data_set(folder: Path) -> NoSuchFile:
+    return NoSuchFile(f"there is no {DATA_SET}0 in {folder}: `ortc make-data` writes one")
+
+
 def find_cases(folder: str | os.PathLike[str]) -> list[Path]:
     """The folders, from this one down, that hold data sets."""
     folder = Path(folder)
@@ -34,7 +38,7 @@ def find_cases(folder: str | os.PathLike[str]) -> list[Path]:
             folders.clear()
     if not cases:
         find_model(folder)
-        raise NoSuchFile(f"there is no {DATA_SET}0 in {folder}: `ortc make-data` writes one")
+        raise _no_data_set(folder)
     return cases
 
 
@@ -53,7 +57,7 @@ def find_model(case: Path) -> Path:
 def data_sets(case: Path) -> list[Path]:
     found = [path for path in case.glob(f"{DATA_SET}*") if path.is_dir()]
     if not found:
-        raise NoSuchFile(f"there is no {DATA_SET}0 in {case}: `ortc make-data` writes one")
+        raise _no_data_set(case)
     return sorted(found, key=lambda path: (len(path.name), path.name))
 
 

@@ -1,6 +1,7 @@
 """From files to a model's inputs and outputs: which is which, and reading each."""
 
 import io
+import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -21,6 +22,7 @@ def match_names(given: Mapping[Any, Any], declared: Sequence[ValueInfo]) -> dict
     matched: dict[str, Any] = {}
     unnamed = []
     for key, item in given.items():
+        item = Path(item) if isinstance(item, os.PathLike) else item
         name = key if isinstance(key, str) else _own_name(item, declared)
         if name is None:
             unnamed.append((int(key), item))

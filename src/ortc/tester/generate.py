@@ -2,10 +2,8 @@
 
 import logging
 import math
-import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -29,10 +27,6 @@ log = logging.getLogger("ortc.tester")
 
 MAX_BYTES = 2**31 - 2**20  # a .pb file ends at 2 GB
 Range = tuple[float, float]
-
-
-def as_paths(given: Mapping[str | int, Any]) -> dict[str | int, Any]:
-    return {key: Path(v) if isinstance(v, os.PathLike) else v for key, v in given.items()}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -63,7 +57,7 @@ def make_feeds(
 
     feeds = {}
     feedable = {**declared, **{value.name: value for value in overridable}}
-    for name, item in match_names(as_paths(inputs.given), list(feedable.values())).items():
+    for name, item in match_names(inputs.given, list(feedable.values())).items():
         value = replace(feedable[name], type=_sized(feedable[name].type, sizes))
         feeds[name] = read_checked(item, value, subject)
         if isinstance(value.type, TensorType):

@@ -14,7 +14,7 @@ from . import protos
 from .cases import DATA_SET, numbered
 from .compare import Tolerance, compare
 from .files import match_names, read_checked
-from .generate import Inputs, as_paths, make_feeds
+from .generate import Inputs, make_feeds
 from .subject import Subject
 
 log = logging.getLogger("ortc.tester")
@@ -42,7 +42,7 @@ def make_data(
         feeds = make_feeds(subject, inputs or Inputs(), signature.initializers, number)
         results = session.run(feeds)
     declared = {value.name: value for value in signature.outputs}
-    for name, item in match_names(as_paths(outputs or {}), signature.outputs).items():
+    for name, item in match_names(outputs or {}, signature.outputs).items():
         expected = read_checked(item, declared[name], subject)
         for mismatch in compare(name, results[name], expected, Tolerance()):
             log.warning("the CPU's result is not the given one: %s", mismatch)
@@ -69,7 +69,8 @@ def make_data(
 
 def _missing_copies(subject: Subject, model: Path, folder: Path) -> dict[Path, Path]:
     """Each file that `folder` still needs, with its source. The model comes last."""
-    own_name, other_name = ("model.ort", "model.onnx")[:: 1 if subject.is_ort else -1]
+    own_name = "model.ort" if subject.is_ort else "model.onnx"
+    other_name = "model.onnx" if subject.is_ort else "model.ort"
     copies = {}
     for name in subject.info.external_data:
         if Path(name).is_absolute() or ".." in Path(name).parts or name == own_name:
