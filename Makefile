@@ -6,7 +6,7 @@ PROVIDER ?= cpu
 
 BIN := .venv/bin
 HEADER := third_party/onnxruntime/include/onnxruntime_c_api.h
-BUILD_INPUTS := pyproject.toml setup.py third_party/onnxruntime/api.json $(wildcard csrc/*.[ch] csrc/*.py)
+BUILD_INPUTS := pyproject.toml setup.py third_party/onnxruntime/api.json $(wildcard csrc/*/*.[ch] csrc/*/*.py)
 export ORT_DISABLE_TELEMETRY = 1
 
 .PHONY: demo test lint bench header

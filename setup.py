@@ -16,7 +16,7 @@ GCC_FLAGS = ["-O3", "-g0", "-Wall", "-Wextra", "-ffp-contract=off", "-fvisibilit
 
 class GenerateAndBuild(build_ext):
     def run(self) -> None:
-        renderer = runpy.run_path("csrc/build_ffi.py")
+        renderer = runpy.run_path("csrc/ffi/build_ffi.py")
         renderer["write_header"](GENERATED)
         renderer["write_module"](GENERATED / "_ffi.c")
         self.ext_map["ortc._ffi"].sources.append(str(GENERATED / "_ffi.c"))
@@ -24,11 +24,11 @@ class GenerateAndBuild(build_ext):
         super().run()
 
 
-def extension(name: str, sources: list[str]) -> Extension:
+def extension(name: str, folders: list[str]) -> Extension:
     return Extension(
         name,
-        [f"csrc/{source}.c" for source in sources],
-        depends=sorted(glob("csrc/*.h")),
+        [source for folder in folders for source in sorted(glob(f"csrc/{folder}/*.c"))],
+        depends=sorted(glob("csrc/*/*.h")),
         include_dirs=["csrc", str(GENERATED), numpy.get_include()],
         define_macros=[("Py_LIMITED_API", "0x030B0000")],
         py_limited_api=True,
@@ -39,8 +39,8 @@ def extension(name: str, sources: list[str]) -> Extension:
 
 setup(
     ext_modules=[
-        extension("ortc._ffi", ["loader", "layout", "layout_avx2", "layout_neon"]),
-        extension("ortc._run", ["module", "run", "flight", "interrupt", "log"]),
+        extension("ortc._ffi", ["ffi", "kernels", "ops"]),
+        extension("ortc._run", ["run"]),
     ],
     cmdclass={"build_ext": GenerateAndBuild},
     options={"bdist_wheel": {"py_limited_api": "cp311"}},

@@ -64,3 +64,6 @@ def large() -> Iterator[Row]:
     yield run("MiniLM, 128 tokens", minilm, feeds, 1, calls=10, rest=0.1)._replace(noise=0.03)
     picture = random.uniform(0, 255, (1, 3, 720, 720)).astype(np.float32)
     yield run("Candy", CANDY, {"inputImage": picture}, 1, calls=1, rest=0.1)._replace(noise=0.03)
+
+
+GROUPS = [small, large]

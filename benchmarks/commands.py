@@ -81,3 +81,6 @@ def info() -> Iterator[Row]:
         )
     yield Row("`ortc info`, 1 GB model", "`onnx.load`", **seconds, target=0.15)
     yield Row("its peak memory", "the limit", memory["ours"], 100e6, target=1, unit="B")
+
+
+GROUPS = [style, folder, growth, info]

@@ -76,3 +76,6 @@ def kernels() -> Iterator[Row]:
         planes = random.uniform(-20, 275, (3, *size)).astype(np.float32)
         yield from compare(f"`hwc_to_chw`, {name}", to_planes(pixels), pixels.size // 3, target)
         yield from compare(f"`chw_to_hwc`, {name}", to_pixels(planes), pixels.size // 3, target)
+
+
+GROUPS = [kernels]

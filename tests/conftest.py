@@ -1,4 +1,5 @@
 import os
+import sys
 
 import pytest
 from hypothesis import settings
@@ -12,6 +13,8 @@ pytest.register_assert_rewrite("support")
 def pytest_runtest_setup(item):
     from support import missing
 
+    if item.get_closest_marker("posix") and sys.platform == "win32":
+        pytest.skip("it needs POSIX")
     if item.get_closest_marker("hub") and not os.environ.get("ORTC_TEST_HUB"):
         missing("it downloads a model: set ORTC_TEST_HUB=1")
     if item.get_closest_marker("gpu"):

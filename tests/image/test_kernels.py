@@ -6,8 +6,8 @@ from ortc.image.layout import KERNELS
 
 from support import ROOT, run, tool
 
-SOURCES = [Path(__file__).with_name("check_kernels.c"), *ROOT.glob("csrc/layout*.c")]
-FLAGS = ["-O3", "-Wall", "-Wextra", "-Werror", "-ffp-contract=off", "-I", ROOT / "csrc"]
+SOURCES = [Path(__file__).with_name("check_kernels.c"), *ROOT.glob("csrc/kernels/layout*.c")]
+FLAGS = ["-O3", "-Wall", "-Wextra", "-Werror", "-ffp-contract=off", "-I", ROOT / "csrc/kernels"]
 
 
 def test_this_machines_kernels_under_the_sanitizers(tmp_path):

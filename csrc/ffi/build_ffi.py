@@ -11,7 +11,15 @@ from cffi import FFI
 
 Entry = dict[str, Any]
 
-CSRC = Path(__file__).parent
+CSRC = Path(__file__).parents[1]
+# Python sees all that these declare, so cffi has to be able to parse them.
+EXPOSED_HEADERS = [
+    "ffi/loader.h",
+    "kernels/cpu.h",
+    "kernels/layout.h",
+    "ops/fastconv.h",
+    "run/call.h",
+]
 TABLE: list[Entry] = json.loads((CSRC.parent / "third_party/onnxruntime/api.json").read_bytes())
 ORTCHAR = f"typedef {'wchar_t' if sys.platform == 'win32' else 'char'} ORTCHAR_T;\n"
 
@@ -60,7 +68,7 @@ def write_module(path: Path) -> None:
     ffi = FFI()
     ffi.cdef(declarations())
     source = '#include "ort_api.h"\n'
-    for header in ["loader.h", "layout.h", "call.h"]:
+    for header in EXPOSED_HEADERS:
         lines = (CSRC / header).read_text().splitlines()
         ffi.cdef("\n".join(line for line in lines if not line.startswith("#")))
         source += f'#include "{header}"\n'

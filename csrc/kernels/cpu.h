@@ -1,0 +1,2 @@
+/* What this CPU can do. */
+#pragma once

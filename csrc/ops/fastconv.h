@@ -1,0 +1,2 @@
+/* The convolution kernels as custom operators. */
+#pragma once

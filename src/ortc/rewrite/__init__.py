@@ -1,0 +1,1 @@
+"""Rules from a graph to a graph. They need no runtime: shapes come in as data."""
