@@ -11,6 +11,18 @@ if TYPE_CHECKING:
 
 Shape: TypeAlias = tuple[int | str | None, ...] | None
 
+_NAMES_BY_BITS = {
+    2: "INT2 UINT2",
+    4: "INT4 UINT4 FLOAT4_E2M1FN",
+    6: "FLOAT6_E2M3FN FLOAT6_E3M2FN",
+    8: "BOOL INT8 UINT8 FLOAT8_E4M3FN FLOAT8_E4M3FNUZ FLOAT8_E5M2 FLOAT8_E5M2FNUZ FLOAT8_E8M0FNU",
+    16: "INT16 UINT16 FLOAT16 BFLOAT16",
+    32: "INT32 UINT32 FLOAT32",
+    64: "INT64 UINT64 FLOAT64 COMPLEX64",
+    128: "COMPLEX128",
+}
+_BITS = {name: bits for bits, names in _NAMES_BY_BITS.items() for name in names.split()}
+
 
 class ElementType(IntEnum):
     """A tensor's element type, by ONNX's number and NumPy's (or ml_dtypes') name."""
@@ -62,8 +74,7 @@ class ElementType(IntEnum):
     @property
     def bits(self) -> int:
         """The stored width; 0 for strings and unknown types."""
-        width = self.name.partition("_")[0].lstrip("ABCDEFGHIJKLMNOPQRSTUVWXYZ")
-        return 8 if self is ElementType.BOOL else int(width or 0)
+        return _BITS.get(self.name, 0)
 
     @property
     def dtype(self) -> np.dtype[Any] | None:

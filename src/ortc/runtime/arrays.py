@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from ..errors import InvalidArgument
-from ..model.tensors import dtype_of
+from ..model.storage import dtype_of
 from ..types import ElementType, TensorType, format_shape
 
 

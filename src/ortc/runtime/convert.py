@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from ..errors import InvalidArgument, Unimplemented
-from ..model import tensors, tiny
+from ..model import storage, tiny
 from ..raw import api, ffi, lib, out, own
 from ..types import ElementType, MapType, SequenceType, TensorType, ValueType
 from . import elements
@@ -19,7 +19,7 @@ from .strings import c_array
 
 def wrap(array: np.ndarray, element: ElementType) -> Any:
     """A tensor over a contiguous array's own memory, or over a packed copy of it."""
-    data = tensors.to_stored(array, element)
+    data = storage.to_stored(array, element)
     pointer, number = ffi.cast("void*", data.ctypes.data), elements.to_runtime(element)
     arguments = cpu_memory(), pointer, data.nbytes, array.shape, array.ndim, number
     return own(out(api.CreateTensorWithDataAsOrtValue, *arguments), data)
@@ -96,10 +96,10 @@ def _read_tensor(tensor: Any) -> np.ndarray:
     element, shape = layout(tensor)
     if element is ElementType.STRING:
         return _read_strings(tensor, math.prod(shape)).reshape(shape)
-    data = np.empty(tensors.stored_size(element, shape), np.uint8)
+    data = np.empty(storage.stored_size(element, shape), np.uint8)
     if data.size:  # an empty tensor's data is NULL
         ffi.memmove(data, out(api.GetTensorMutableData, tensor), data.size)
-    return tensors.from_stored(data, element, shape)
+    return storage.from_stored(data, element, shape)
 
 
 def decode(value: Any) -> Any:

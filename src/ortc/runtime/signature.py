@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NoReturn, TypeGuard
 
 from ..errors import InvalidArgument, blaming
-from ..model.tensors import is_plain
+from ..model.storage import is_plain
 from ..raw import ffi
 from ..types import OptionalType, TensorType, ValueInfo, ValueType
 from . import convert, describe, elements

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from ..errors import InvalidArgument
-from ..model import tensors
+from ..model import storage
 from ..raw import api, ffi, lib, out
 from ..types import TensorType, ValueType
 from . import convert, elements, providers
@@ -40,8 +40,8 @@ class Value:
 
     def __init__(self, array: Any, device: str = "cpu", device_id: int = 0) -> None:
         array = as_array(array)
-        element = tensors.numeric_element(array.dtype)
-        if not tensors.is_plain(element):
+        element = storage.numeric_element(array.dtype)
+        if not storage.is_plain(element):
             raise InvalidArgument(f"a Value cannot hold the packed type {element}")
         self._type = TensorType(element, array.shape)
         self._shape: tuple[int, ...] = array.shape
@@ -77,7 +77,7 @@ class Value:
 
     @property
     def dtype(self) -> np.dtype[Any]:
-        return tensors.dtype_of(self._type.element)
+        return storage.dtype_of(self._type.element)
 
     @property
     def device(self) -> str:

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from ..errors import InvalidArgument, Unimplemented, blaming
-from ..model.tensors import dtype_of
+from ..model.storage import dtype_of
 from ..runtime.arrays import check_shape
 from ..types import (
     ElementType,

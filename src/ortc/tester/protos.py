@@ -8,7 +8,8 @@ from google.protobuf.message import DecodeError
 
 from ..errors import InvalidProtobuf, Unimplemented
 from ..model.proto import pb, text
-from ..model.tensors import dtype_of, from_proto, to_proto
+from ..model.storage import dtype_of
+from ..model.tensors import from_proto, to_proto
 from ..types import ElementType, MapType, OptionalType, SequenceType, TensorType, ValueType
 
 # What a sequence or an optional holds, by the number and the field that both use for it.

@@ -1,0 +1,279 @@
+"""Graph: the one editor and builder of models in memory."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from copy import deepcopy
+from itertools import count
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+from google.protobuf.message import DecodeError
+
+from ..errors import InvalidArgument, blaming
+from ..types import ElementType, Shape
+from . import contents
+from .external import ExternalData, is_external
+from .nodes import AttributeValue, Node, attribute, make_node, names_read, operator_of, subgraphs
+from .proto import pb, text
+from .source import Source, not_a_model
+from .tensors import from_proto, to_proto
+
+_CONSTANT_LITERALS = {
+    "value_int": np.int64,
+    "value_ints": np.int64,
+    "value_float": np.float32,
+    "value_floats": np.float32,
+}
+
+
+class Graph:
+    """A model's main graph, indexed so that each question and each edit takes constant time.
+
+    It takes the nodes and initializers out of `model`, and `to_model` puts them back. The rest,
+    such as the types of `proto.input`, may be edited in place, and so may a node's
+    attributes. To change what a node reads or writes, replace the node.
+    """
+
+    def __init__(self, model: pb.ModelProto, external: ExternalData | None = None) -> None:
+        self.model, self.proto, self.external = model, model.graph, external
+        self._names = set(_all_names(self.proto))
+        self._serial = count()
+        self._initializers = {tensor.name: tensor for tensor in self.proto.initializer}
+        self._overridable = {value.name for value in self.proto.input} & self._initializers.keys()
+        self._outputs = {value.name for value in self.proto.output}
+        self._index(list(self.proto.node))
+        del self.proto.node[:], self.proto.initializer[:]
+        if 0 < model.ir_version < 4:  # these must list weights as inputs, and cannot override them
+            self.freeze_initializers()
+            model.ir_version = 4
+
+    @classmethod
+    def load(cls, source: Source, folder: Path | None = None) -> Self:
+        """`folder` holds the external data of a model that is given as bytes."""
+        external = ExternalData(folder, folder.resolve()) if folder else None
+        if isinstance(source, Path) and not folder:
+            external = ExternalData(source.parent, source.resolve().parent)
+        try:
+            data = source.read_bytes() if isinstance(source, Path) else source
+            model = pb.ModelProto.FromString(data)
+        except DecodeError:
+            raise not_a_model(source, "is damaged or cut off") from None
+        if not model.HasField("graph"):
+            raise not_a_model(source, "has no graph: it is cut off, or not an ONNX model")
+        return cls(model, external)
+
+    @classmethod
+    def new(cls, name: str, opset: int = 17) -> Self:
+        model = pb.ModelProto(ir_version=8, producer_name="ortc", graph=pb.GraphProto(name=name))
+        model.opset_import.add(version=opset)
+        return cls(model)
+
+    def _index(self, nodes: Iterable[Node]) -> None:
+        # Protobuf's messages cannot be hashed, so nodes are kept by identity.
+        self._nodes: dict[int, Node] = {}
+        self._producers: dict[str, Node] = {}
+        self._users: dict[str, dict[int, Node]] = defaultdict(dict)
+        for node in nodes:
+            self.add_node(node)
+
+    # Questions
+
+    @property
+    def opset(self) -> int:
+        """The version of ONNX's own operators, or 0 if the model has none."""
+        imports = self.model.opset_import
+        return max(
+            (entry.version for entry in imports if entry.domain in ("", "ai.onnx")), default=0
+        )
+
+    def nodes(self, *operators: str) -> list[Node]:
+        """All nodes, or those of these operators, each after the nodes that it reads from."""
+        ordered = self._with_ancestors(self._nodes.values())
+        return [node for node in ordered if not operators or operator_of(node) in operators]
+
+    def producer(self, name: str) -> Node | None:
+        return self._producers.get(name)
+
+    def users(self, name: str) -> list[Node]:
+        """The nodes that read this tensor, themselves or in a subgraph."""
+        return list(self._users[name].values())
+
+    def is_output(self, name: str) -> bool:
+        return name in self._outputs
+
+    def sole_user(self, name: str) -> Node | None:
+        """The one node that reads this tensor, if there is no other and it is no output."""
+        if len(self._users[name]) != 1 or self.is_output(name):
+            return None
+        return self.users(name)[0]
+
+    def stored(self, name: str) -> pb.TensorProto | None:
+        """The tensor behind a constant, without reading its values. None if it is no constant."""
+        seen = set()
+        # Exporters share a weight between layers through Identity.
+        while (node := self.producer(name)) and operator_of(node) == "Identity" and node.input:
+            if name in seen:
+                return None
+            seen.add(name)
+            name = node.input[0]
+        if node is None:
+            return None if name in self._overridable else self._initializers.get(name)
+        if operator_of(node) != "Constant":
+            return None
+        for key, dtype in _CONSTANT_LITERALS.items():
+            if (literal := attribute(node, key)) is not None:
+                return to_proto(np.array(literal, dtype))
+        tensor = attribute(node, "value")
+        return tensor if isinstance(tensor, pb.TensorProto) else None
+
+    def constant(self, name: str) -> np.ndarray | None:
+        """A constant's values, read-only. An initializer that a run may override is no constant."""
+        if (tensor := self.stored(name)) is None:
+            return None
+        with blaming(f"the tensor {text(name)!r}"):
+            if not is_external(tensor):
+                return from_proto(tensor)
+            if not self.external:
+                raise InvalidArgument("it is in another file: load the model from its path")
+            return from_proto(self.external.inlined(tensor))
+
+    # Edits
+
+    def fresh_name(self, hint: str = "ortc") -> str:
+        """A name that no tensor or node has, in the graph or any of its subgraphs."""
+        while (name := f"{text(hint)}/{next(self._serial)}") in self._names:
+            pass
+        self._names.add(name)
+        return name
+
+    def freeze_initializers(self) -> None:
+        """Make constants of the weights that the model also lists as inputs."""
+        inputs = [value for value in self.proto.input if value.name not in self._overridable]
+        del self.proto.input[:]
+        self.proto.input.extend(inputs)
+        self._overridable = set()
+
+    def add_constant(self, array: np.ndarray) -> str:
+        name = self.fresh_name()
+        self._initializers[name] = to_proto(array, name)
+        return name
+
+    def add_input(self, name: str, element: ElementType, shape: Shape) -> str:
+        _declare(self.proto.input.add(name=name), element, shape)
+        self._names.add(name)
+        return name
+
+    def add_output(
+        self, name: str, element: ElementType | None = None, shape: Shape = None
+    ) -> None:
+        """Without an element type, the runtime infers the output's type."""
+        value = self.proto.output.add(name=name)
+        if element is not None:
+            _declare(value, element, shape)
+        self._outputs.add(name)
+
+    def add_node(self, node: Node) -> None:
+        self._nodes[id(node)] = node
+        for name in filter(None, node.output):
+            self._producers[name] = node
+            self._names.add(name)
+        for name in names_read(node):
+            self._users[name][id(node)] = node
+
+    def op(self, operator: str, *inputs: object, **attributes: AttributeValue) -> str:
+        """Add a node, and return its output's name.
+
+        An input that is no name becomes a constant: of int64 for integers, else of float32.
+        """
+
+        def named(value: object) -> str:
+            if isinstance(value, str):
+                return value
+            array = np.asarray(value)
+            return self.add_constant(array.astype("i8" if array.dtype.kind == "i" else "f4"))
+
+        output = self.fresh_name()
+        self.add_node(make_node(operator, list(map(named, inputs)), output, **attributes))
+        return output
+
+    def replace(self, old: Sequence[Node], new: Sequence[Node]) -> None:
+        for node in old:
+            del self._nodes[id(node)]
+            for name in node.output:
+                self._producers.pop(name, None)
+            for name in names_read(node):
+                del self._users[name][id(node)]
+        for node in new:
+            self.add_node(node)
+
+    @contextmanager
+    def undoing_on_failure(self) -> Iterator[None]:
+        """If the block raises, the graph is as it was before."""
+        model, nodes = deepcopy(self.model), deepcopy(list(self._nodes.values()))
+        overridable, outputs = set(self._overridable), set(self._outputs)
+        try:
+            yield
+        except Exception:
+            self.model, self.proto = model, model.graph
+            self._overridable, self._outputs = overridable, outputs
+            self._index(nodes)
+            raise
+
+    # The result
+
+    def to_model(self) -> pb.ModelProto:
+        """A model of what the outputs need. Its external data is still in `external.folder`."""
+        last = filter(None, map(self.producer, self._outputs))
+        needed = set(map(id, self._with_ancestors(last)))
+        nodes = [node for node in self.nodes() if id(node) in needed]
+        used = {name for node in nodes for name in names_read(node)}
+        used |= self._outputs | self._overridable
+        model = deepcopy(self.model)
+        model.graph.node.extend(nodes)
+        model.graph.initializer.extend(t for name, t in self._initializers.items() if name in used)
+        if self.external:
+            # For a model that is given as bytes, the runtime refuses to follow a link.
+            for tensor in (t for body in contents.bodies(model) for t in contents.tensors(body)):
+                if is_external(tensor) and self.external.path(tensor).is_symlink():
+                    tensor.CopyFrom(self.external.inlined(tensor))
+        return model
+
+    def serialize(self) -> bytes:
+        return self.to_model().SerializeToString()
+
+    def _with_ancestors(self, roots: Iterable[Node]) -> list[Node]:
+        """Depth first, with a stack of its own: networks are deeper than Python's recursion."""
+        ordered, seen = [], set()
+        stack = [(node, False) for node in roots][::-1]
+        while stack:
+            node, parents_done = stack.pop()
+            if parents_done:
+                ordered.append(node)
+            elif id(node) not in seen:
+                seen.add(id(node))
+                stack.append((node, True))
+                parents = filter(None, map(self.producer, reversed(names_read(node))))
+                stack += [(parent, False) for parent in parents]
+        return ordered
+
+
+def _all_names(graph: pb.GraphProto) -> Iterator[str]:
+    for body in [graph, *(inner for node in graph.node for inner in subgraphs(node))]:
+        yield from (value.name for value in [*body.input, *body.output, *body.value_info])
+        yield from (tensor.name for tensor in contents.initializers(body))
+        for node in body.node:
+            yield from (node.name, *node.input, *node.output)
+
+
+def _declare(value: pb.ValueInfoProto, element: ElementType, shape: Shape) -> None:
+    tensor = value.type.tensor_type
+    tensor.elem_type = element
+    if shape is not None:
+        tensor.shape.SetInParent()  # a scalar has a shape too
+        for size in shape:
+            if isinstance(size, int):
+                tensor.shape.dim.add(dim_value=size)
+            else:
+                tensor.shape.dim.add(dim_param=size)
