@@ -1,16 +1,18 @@
 import gc
 import json
+import re
 import sys
 import weakref
 
 import pytest
 
 import ortc
+from ortc import raw
 from ortc._library import library
 from ortc.errors import error_for
-from ortc.raw import api, check, ffi, lib, out, own
+from ortc.raw import api, check, disown, ffi, lib, out, own
 
-from support import ROOT, missing, python, run, tool
+from support import ROOT, missing, package, python, run, tool
 from support.models import RELU
 
 TABLE_FILE = ROOT / "third_party/onnxruntime/api.json"
@@ -139,3 +141,94 @@ def test_a_wrong_library_is_named(tmp_path):
     for path, cause in causes.items():
         code = "from ortc.raw import api; api.Run"
         assert cause in python(code, env={"ORTC_LIBRARY": str(path)}, status=1).stderr
+
+
+def test_the_stub_is_current():
+    generated = run(sys.executable, ROOT / "tools/generate_stub.py").stdout
+    assert generated == (ROOT / "src/ortc/_c_api.pyi").read_text()
+
+
+TYPED = """
+from typing import assert_type
+from ortc.raw import OrtEnv, OrtSession, OrtValue, Pointer, api, disown, ffi, lib, out, own
+from ortc.raw import OrtSesion  # refused
+
+def use(env: OrtEnv, value: OrtValue, count: Pointer[int]) -> None:
+    options = own(out(api.CreateSessionOptions))
+    session = assert_type(disown(own(out(api.CreateSession, env, "a.onnx", options))), OrtSession)
+    assert_type(out(api.SessionGetInputCount, session), int)
+    assert_type(out(api.Run, session, ffi.NULL, ["x"], [value], 1, ["y"], 1), OrtValue)
+    api.SetSessionGraphOptimizationLevel(options, lib.ORT_ENABLE_BASIC)
+    api.SessionGetInputCount(value, count)  # refused
+    api.SessionGetInputCount(session, [0])  # refused
+    out(api.SessionGetInputCount, value)  # refused
+    out(api.SessionGetInputCount)  # refused
+    api.CreateSesion  # refused
+    api.GetModelEditorApi().CreateSession  # refused
+    lib.ORT_ENABLE_NOTHING  # refused
+"""
+
+
+def test_mypy_refuses_wrong_names_and_handles_and_nothing_else(tmp_path):
+    package("mypy")
+    (tmp_path / "typed.py").write_text(TYPED)
+    # Without the installed packages, mypy does not spend seconds on NumPy's types.
+    flags = ["--strict", "--no-site-packages", "--follow-imports=silent"]
+    words = [sys.executable, "-m", "mypy", *flags, "typed.py"]
+    report = run(*words, cwd=tmp_path, env={"MYPYPATH": str(ROOT / "src")}, status=1).stdout
+    refused = {int(number) for number in re.findall(r"typed.py:(\d+): error", report)}
+    assert refused == {n for n, line in enumerate(TYPED.splitlines(), 1) if "# refused" in line}
+
+
+def test_every_handle_has_a_class_that_knows_its_pointers():
+    options = own(out(api.CreateSessionOptions))
+    classes = [getattr(raw, entry["handle"]) for entry in TABLE if "handle" in entry]
+    assert [kind for kind in classes if isinstance(options, kind)] == [raw.OrtSessionOptions]
+    assert not isinstance("text", raw.OrtValue | None)
+    assert not any(hasattr(raw, name) for name in ["OrtSesion", "OrtErrorCode", "Session"])
+
+
+@pytest.mark.parametrize("text", ["", "plain", "caf\xe9 \U0001f600", "not utf-8 \udcff"])
+def test_text_goes_to_c_as_utf_8(text):
+    options = own(out(api.CreateRunOptions))
+    api.RunOptionsSetRunTag(options, text)
+    tag = ffi.string(out(api.RunOptionsGetRunTag, options))
+    assert tag.decode(errors="surrogateescape") == text
+
+
+def test_a_list_of_texts_may_mix_str_bytes_and_pointers():
+    allocator = out(api.GetAllocatorWithDefaultOptions)
+    tensor = own(out(api.CreateTensorAsOrtValue, allocator, [3], 1, ortc.ElementType.STRING))
+    api.FillStringTensor(tensor, ["\xe9", b"two", ffi.new("char[]", b"three")], 3)
+    content = ffi.new("char[]", 11)
+    api.GetStringTensorContent(tensor, content, 10, ffi.new("size_t[3]"), 3)
+    assert ffi.string(content).decode() == "\xe9twothree"
+
+
+def test_text_that_c_would_cut_off_is_refused():
+    options = own(out(api.CreateSessionOptions))
+    with pytest.raises(ortc.InvalidArgument, match="NUL"):
+        api.AddSessionConfigEntry(options, "key", "a\0b")
+    with pytest.raises(ortc.InvalidArgument, match="NUL"):
+        api.SetOptimizedModelFilePath(options, "a\0b")
+    with pytest.raises(ortc.InvalidArgument, match="NUL"):
+        api.SessionOptionsAppendExecutionProvider(options, "QNN", ["key"], ["a\0b"], 1)
+    with pytest.raises(TypeError, match="expects 3 arguments"):
+        api.AddSessionConfigEntry(options, "key")
+
+
+def test_a_disowned_pointer_is_not_released_and_keeps_its_parents():
+    parent = set()
+    alive = weakref.ref(parent)
+    options = own(out(api.CreateRunOptions), parent)
+    api.RunOptionsSetRunTag(options, "still here" * 9)
+    plain = ffi.cast("OrtRunOptions*", options)
+    del parent
+    assert disown(options) is options
+    assert alive() is not None
+    del options
+    assert alive() is None
+    assert ffi.string(out(api.RunOptionsGetRunTag, plain)) == b"still here" * 9
+    api.ReleaseRunOptions(plain)
+    with pytest.raises(TypeError, match="takes what own returned"):
+        disown(plain)

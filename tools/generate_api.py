@@ -5,6 +5,7 @@ python tools/generate_api.py INCLUDE_DIR > third_party/onnxruntime/api.json
 
 import argparse
 import json
+import keyword
 import re
 import subprocess
 import tempfile
@@ -59,6 +60,16 @@ def describe(node: Any) -> Entry:
     return {"type": spell(node)}
 
 
+def parameter_names(function: Any) -> list[str]:
+    """The header leaves a few parameters unnamed, and calls some by a word that Python reserves."""
+    names = []
+    for position, parameter in enumerate(function.args.params if function.args else [], 1):
+        if spell(parameter.type) != "void":
+            name = parameter.name or f"argument{position}"
+            names.append(name + "_" if keyword.iskeyword(name) else name)
+    return names
+
+
 def evaluate(node: Any, known: dict[str, int]) -> int:
     match node:
         case c_ast.Constant():
@@ -87,6 +98,7 @@ def field_entries(struct: Any, sources: dict[str, str]) -> Iterator[Entry]:
     for field in struct.decls:
         entry = {"struct": struct.name, "name": field.name, **describe(field.type)}
         if struct.name in FUNCTION_TABLES:
+            entry["parameters"] = parameter_names(field.type.type)
             # Tables only grow at the end, so a slot with no tag is as new as the one before it.
             comment = "\n".join(lines[previous_line : field.coord.line])
             tags = re.findall(r"\\since (?:Version )?1\.(\d+)", comment)

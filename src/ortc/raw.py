@@ -4,16 +4,28 @@ options = own(out(api.CreateSessionOptions))
 api.SetSessionGraphOptimizationLevel(options, lib.ORT_ENABLE_BASIC)
 """
 
+from collections.abc import Callable
 from functools import cache
-from typing import Any
+from typing import TYPE_CHECKING, Any, Generic, TypeVar, TypeVarTuple
 
-from ._ffi import ffi, lib
+from ._ffi import ffi
+from ._ffi import lib as _lib
 from ._library import library, native_path
-from .errors import Unimplemented, error_for
+from .errors import InvalidArgument, Unimplemented, error_for
 
-__all__ = ["api", "check", "ffi", "lib", "native_path", "out", "own"]
+if TYPE_CHECKING:
+    from ._c_api import *  # noqa: F403
+    from ._c_api import Handle, OrtStatus, api, lib
+
+__all__ = ["Pointer", "api", "check", "disown", "ffi", "lib", "native_path", "out", "own"]
+
+_Item = TypeVar("_Item")
+_Handle = TypeVar("_Handle", bound="Handle")
+_Arguments = TypeVarTuple("_Arguments")
 
 _STATUS = ffi.typeof("OrtStatus*")
+_TEXT, _TEXTS = ffi.typeof("char*"), ffi.typeof("char**")
+_PATH, _PATHS = ffi.typeof("ORTCHAR_T*"), ffi.typeof("ORTCHAR_T**")
 _SUB_TABLES = {
     "OrtCompileApi": "GetCompileApi",
     "OrtModelEditorApi": "GetModelEditorApi",
@@ -22,7 +34,23 @@ _SUB_TABLES = {
 }
 
 
-def check(status: Any, function: str) -> None:
+class Pointer(Generic[_Item]):
+    """For annotations: a C pointer or array, as `ffi.new` makes. `char*` is `Pointer[bytes]`."""
+
+    if TYPE_CHECKING:
+
+        def __getitem__(self, index: int) -> _Item: ...
+        def __setitem__(self, index: int, item: _Item) -> None: ...
+
+
+class _HandleClass(type):
+    """The type of `OrtSession` and its like. Their instances are cffi's pointers."""
+
+    def __instancecheck__(cls, value: object) -> bool:
+        return isinstance(value, ffi.CData) and ffi.typeof(value) is ffi.typeof(cls.__name__ + "*")
+
+
+def check(status: "OrtStatus", function: str) -> None:
     """Release a failed status and raise its OrtError. Calls through `api` do this themselves."""
     if not status:
         return
@@ -35,15 +63,48 @@ def check(status: Any, function: str) -> None:
     raise error_for(code, f"{function}: {message.strip()}")
 
 
-def _checked(name: str, function: Any) -> Any:
-    def returning_status(*args: Any) -> None:
+def _c_string(text: object, ctype: Any) -> object:
+    """A C copy of `text` if it is a str or bytes, and anything else as it is."""
+    if isinstance(text, str):
+        if "\0" in text:
+            raise InvalidArgument(f"{text!r} has a NUL character, at which C would cut it off")
+        if ctype is not _TEXT:
+            return ffi.new("wchar_t[]", text)
+        text = text.encode(errors="surrogateescape")
+    return ffi.new("char[]", text) if isinstance(text, bytes) else text
+
+
+def _taking_text(function: Any) -> Any:
+    """`function`, taking str for `char*` and a list of them for `char**`, if it has either."""
+    parameters = enumerate(ffi.typeof(function).args)
+    texts = [(at, ctype) for at, ctype in parameters if ctype in (_TEXT, _TEXTS, _PATH, _PATHS)]
+
+    def converting(*args: object) -> object:
+        converted = list(args)  # keeps the copies alive during the call
+        for at, ctype in texts:
+            given = args[at] if at < len(args) else None  # cffi reports a missing argument
+            if ctype is _TEXT or ctype is _PATH:
+                if isinstance(given, str):
+                    converted[at] = _c_string(given, ctype)
+            elif isinstance(given, list | tuple):
+                converted[at] = [_c_string(text, ctype.item) for text in given]
+        return function(*converted)
+
+    return converting if texts else function
+
+
+def _checked(name: str, c_function: Any) -> Any:
+    """`c_function` as a Python function that raises its failed status."""
+    function = _taking_text(c_function)
+
+    def returning_status(*args: object) -> None:
         if status := function(*args):
             check(status, name)
 
-    def returning_value(*args: Any) -> Any:
+    def returning_value(*args: object) -> object:
         return function(*args)
 
-    ctype = ffi.typeof(function)
+    ctype = ffi.typeof(c_function)
     fails = ctype.result is _STATUS and name != "CreateStatus"
     wrapper: Any = returning_status if fails else returning_value
     wrapper.__name__ = wrapper.__qualname__ = name
@@ -60,7 +121,7 @@ def _pointee(ctype: Any) -> str:
 def _slots(struct: str) -> dict[str, int]:
     """Each function's first API version."""
     names = [name for name, _ in ffi.typeof(struct).fields]
-    return dict(zip(names, getattr(lib, f"ortc_since_{struct}"), strict=True))
+    return dict(zip(names, getattr(_lib, f"ortc_since_{struct}"), strict=True))
 
 
 class _Table:
@@ -97,15 +158,31 @@ class _Table:
 
 
 _table = cache(_Table)
-api = _table("OrtApi")
+
+if not TYPE_CHECKING:  # _c_api.pyi types these, and a checker must refuse any other name
+    api, lib = _table("OrtApi"), _lib
+
+    def __getattr__(name: str) -> type:
+        """The handle classes, each made when it is first asked for."""
+        try:
+            is_handle = name.startswith("Ort") and ffi.typeof(name).kind == "struct"
+        except ffi.error:
+            is_handle = False
+        if not is_handle:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        members = {"__doc__": f"A `{name}*` of the C API.", "__module__": __name__}
+        return globals().setdefault(name, _HandleClass(name, (), members))
 
 
-def out(function: Any, *args: Any) -> Any:
-    """Call `function` with room for its last argument, and return what it wrote there."""
-    last = function.ctype.args[-1]
+def out(function: Callable[[*_Arguments, Pointer[_Item]], None], *args: *_Arguments) -> _Item:
+    """Call `function` with room for its last argument, and return what it wrote there.
+
+    Raises TypeError if that argument is no pointer, and the function's own OrtError.
+    """
+    last = function.ctype.args[-1]  # type: ignore[attr-defined]
     if last.kind != "pointer":
         raise TypeError(f"the last argument of {function.__name__} is {last.cname}, not a result")
-    result = ffi.new(last)
+    result: Pointer[_Item] = ffi.new(last)
     function(*args, result)
     return result[0]
 
@@ -119,7 +196,25 @@ def _releaser(ctype: Any) -> Any:
     raise TypeError(f"the C API has no function that releases {ctype.cname}")
 
 
-def own(pointer: Any, *parents: object) -> Any:
-    """Release `pointer` when the result is collected, and keep `parents` alive until then."""
+def own(pointer: _Handle, *parents: object) -> _Handle:
+    """Release `pointer` when the result is collected, and keep `parents` alive until then.
+
+    Raises TypeError for a kind of handle that the C API has no function to release.
+    """
     release = _releaser(ffi.typeof(pointer))
-    return ffi.gc(pointer, lambda pointer, _parents=parents: release(pointer))
+    if parents:  # held by an inner layer, which `disown` leaves in place
+        pointer = ffi.gc(pointer, lambda _, _parents=parents: None)
+    owned: _Handle = ffi.gc(pointer, release)
+    return owned
+
+
+def disown(pointer: _Handle) -> _Handle:
+    """Undo `own`, once a C function has taken `pointer` over, and return `pointer`.
+
+    It still keeps its parents alive. Raises TypeError if it did not come from `own`.
+    """
+    try:
+        ffi.gc(pointer, None)
+    except TypeError:
+        raise TypeError(f"disown takes what own returned, not {pointer!r}") from None
+    return pointer
