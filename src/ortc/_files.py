@@ -11,18 +11,31 @@ from .errors import InvalidArgument
 
 
 def partial_name(beside: Path) -> Path:
+    """A new hidden name in the same folder, for a file that is still being written."""
     return beside.with_name(f".ortc-{os.urandom(6).hex()}.part")
 
 
+def real_path(path: Path) -> Path:
+    """The path with its links followed. Unlike `Path.resolve`, a looping link is no error."""
+    return Path(os.path.realpath(path))
+
+
+def is_stream(path: Path) -> bool:
+    """Whether this is a FIFO or a device, which is written into and never replaced."""
+    return path.exists() and not path.is_dir() and not real_path(path).is_file()
+
+
 def ensure_writable(path: Path) -> None:
-    """Fail now, rather than after the slow work."""
+    """Raise InvalidArgument now, rather than after the slow work, if `path` cannot be written."""
     if path.is_dir():
         raise InvalidArgument(f"cannot write {path}: it is a folder")
-    if path.exists() and not (path.is_file() and os.access(path, os.W_OK)):
-        raise InvalidArgument(f"cannot write {path}: it is read-only, or not a regular file")
+    if path.exists() and not os.access(path, os.W_OK):
+        raise InvalidArgument(f"cannot write {path}: it is read-only")
+    if is_stream(path):
+        return
     if not path.parent.is_dir():
         raise InvalidArgument(f"cannot write {path}: there is no folder {path.parent}")
-    trial = partial_name(path.resolve())
+    trial = partial_name(real_path(path))
     try:
         trial.touch()
         trial.unlink()
@@ -31,14 +44,35 @@ def ensure_writable(path: Path) -> None:
 
 
 @contextmanager
-def atomic_write(path: Path) -> Iterator[IO[bytes]]:
-    path = path.resolve()  # write through a link, not over it
-    partial = partial_name(path)
+def naming(name: object, instead_of: Path | None = None) -> Iterator[None]:
+    """Give `name` to a system error that names no file, or names the file `instead_of`."""
     try:
-        with partial.open("x+b") as file:
-            yield file
-        if path.exists():
-            shutil.copymode(path, partial)
-        partial.replace(path)
+        yield
+    except OSError as error:
+        if error.errno and error.filename in (None, instead_of and str(instead_of)):
+            error.filename = str(name)
+            del error.filename2
+        raise
+
+
+@contextmanager
+def atomic_write(path: Path) -> Iterator[IO[bytes]]:
+    """Give a file that takes the place of `path` once the block has ended without an error.
+
+    A FIFO or a device is written directly. An OSError names `path`, not the temporary file.
+    """
+    if is_stream(path):
+        with naming(path), path.open("wb") as stream:
+            yield stream
+        return
+    final = real_path(path)  # write through a link, not over it
+    partial = partial_name(final)
+    try:
+        with naming(path, instead_of=partial):
+            with partial.open("x+b") as file:
+                yield file
+            if final.exists():
+                shutil.copymode(final, partial)
+            partial.replace(final)
     finally:
         partial.unlink(missing_ok=True)

@@ -1,15 +1,23 @@
 """What every command shares: safe text, errors, notes and progress."""
 
 import argparse
+import io
 import json
 import logging
 import os
 import sys
+import threading
+import time
 import traceback
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 
 from ..errors import OrtError, plain_message
+from .keywords import show_as_flags
+
+ShowProgress = Callable[[str, int, int | None], None]
+
+_flags: dict[str, str] = {}  # of the command that is running
 
 
 def printable(value: object) -> str:
@@ -19,14 +27,24 @@ def printable(value: object) -> str:
     )
 
 
+def as_flags(message: str) -> str:
+    """The message with its Python keywords shown as the running command's flags."""
+    return show_as_flags(message, _flags)
+
+
 def note(message: object) -> None:
-    print(printable(message), file=sys.stderr)
+    """Print a line on stderr. If nobody can read it, the work goes on."""
+    with suppress(OSError):
+        print(printable(as_flags(str(message))), file=sys.stderr)
 
 
 def describe(error: BaseException) -> str:
+    """An error's cause, in one line."""
     if isinstance(error, OSError) and error.strerror:
         return f"{error.filename}: {error.strerror}" if error.filename else error.strerror
-    return "out of memory" if isinstance(error, MemoryError) else plain_message(error)
+    if isinstance(error, MemoryError):
+        return "out of memory"
+    return as_flags(plain_message(error)) or type(error).__name__
 
 
 def format_bytes(count: int) -> str:
@@ -63,37 +81,71 @@ def print_table(
 
 
 @contextmanager
-def progress(unit: str) -> Iterator[Callable[[str, int, int | None], None]]:
-    """Gives `show(label, done, total)`, which draws only on a terminal."""
+def progress(unit: str, delay: float = 0) -> Iterator[ShowProgress]:
+    """Give `show(label, done, total)`, which draws a bar if stderr is a terminal.
+
+    A `done` of 0 starts a new phase, with its own rate. Work that ends within `delay` seconds
+    gets no bar, and is spared the import of rich.
+    """
     if not sys.stderr.isatty():
         yield lambda label, done, total: None
         return
-    from rich import progress as bars
-    from rich.console import Console
+    state: tuple[str, int, int | None] = "", 0, None
+    started, ended = time.monotonic(), threading.Event()
 
-    columns = (
-        bars.TextColumn("{task.description}", markup=False),
-        bars.BarColumn(),
-        bars.TextColumn("{task.fields[rate]}"),
-        bars.TimeRemainingColumn(),
-    )
-    console = Console(stderr=True)
-    with bars.Progress(
-        *columns, console=console, transient=True, redirect_stdout=False, refresh_per_second=4
-    ) as bar:
-        bar.add_task("", total=None, rate="")
+    def show(label: str, done: int, total: int | None) -> None:
+        nonlocal state, started
+        state = label, done, total
+        if not done:
+            started = time.monotonic()
 
-        def show(label: str, done: int, total: int | None) -> None:
-            (task,) = bar.tasks
-            if not done:  # a new phase, with its own rate
-                bar.remove_task(task.id)
-                bar.add_task(printable(label), total=total, rate=f"0/{total}" if total else "")
-            else:
-                count = f"{done}/{total}" if total else done
-                rate = f"{count}, {done / (task.elapsed or 1):,.2f} {unit}/s"
-                bar.update(task.id, description=printable(label), completed=done, rate=rate)
+    def draw() -> None:
+        if delay and ended.wait(delay):
+            return
+        from rich.console import Console
+        from rich.progress import BarColumn, Progress, TextColumn
 
+        with Progress(
+            TextColumn("{task.description}", markup=False),
+            BarColumn(),
+            TextColumn("{task.fields[figures]}"),
+            console=Console(stderr=True),
+            transient=True,
+            redirect_stdout=False,
+            auto_refresh=False,
+        ) as bar:
+            last = False
+            while not last:
+                last = ended.is_set()
+                name, done, total = state
+                text = _figures(done, total, time.monotonic() - started, unit)
+                task = bar.add_task(printable(name), total=total, completed=done, figures=text)
+                if not last:
+                    ended.wait(0.25)
+                    bar.remove_task(task)
+
+    drawing = threading.Thread(target=draw, daemon=True)
+    drawing.start()
+    try:
         yield show
+    finally:
+        ended.set()
+        drawing.join()
+
+
+def _figures(done: int, total: int | None, seconds: float, unit: str) -> str:
+    """The count, the rate and the time left, as far as they are known."""
+    if not done:
+        return f"0/{total}, {_clock(seconds)}" if total else _clock(seconds)
+    rate = done / (seconds or 1)
+    if not total:
+        return f"{done}, {rate:,.2f} {unit}/s"
+    return f"{done}/{total}, {rate:,.2f} {unit}/s, {_clock(max(0, total - done) / rate)} left"
+
+
+def _clock(seconds: float) -> str:
+    minutes, rest = divmod(round(seconds), 60)
+    return f"{minutes // 60}:{minutes % 60:02}:{rest:02}"
 
 
 class _Notes(logging.Handler):
@@ -101,12 +153,50 @@ class _Notes(logging.Handler):
         note(("note: " if record.levelno >= logging.WARNING else "") + record.getMessage())
 
 
-def execute(command: Callable[[argparse.Namespace], int], args: argparse.Namespace) -> int:
-    """Run a command, and turn its failure into a line and an exit status."""
+_NOTES = _Notes()
+
+
+def _prepare_streams() -> None:
+    """Make closed or unbuffered standard streams safe to use."""
+    # The next file to be opened would get a closed stream's number, and with it the stream's
+    # text. The stand-ins for stdin and stdout face the wrong way, so that using them fails.
+    if sys.stdin is None:
+        os.open(os.devnull, os.O_WRONLY)
+    if sys.stdout is None:
+        sys.stdout = os.fdopen(os.open(os.devnull, os.O_RDONLY), "w")
+    if sys.stderr is None:
+        sys.stderr = os.fdopen(os.open(os.devnull, os.O_WRONLY), "w")
+    if sys.stdout is sys.__stdout__ and isinstance(sys.stdout.buffer, io.RawIOBase):
+        # Under PYTHONUNBUFFERED, Python would take a short write for a whole one.
+        sys.stdout = os.fdopen(1, "w", 1, sys.stdout.encoding, closefd=False)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+
+
+def _drop_unwritten_text() -> None:
+    """Python would try again at exit, complain, and change the exit status."""
+    for stream in sys.stdout, sys.stderr:
+        try:
+            stream.flush()
+        except OSError:
+            os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
+
+
+def execute(
+    command: Callable[[argparse.Namespace], int],
+    args: argparse.Namespace,
+    flags: Mapping[str, str] | None = None,
+) -> int:
+    """Run a command, and turn its failure into a line and an exit status.
+
+    `flags` maps the Python keywords that the library's messages name to this command's flags.
+    """
     # NumPy does no algebra here, and its idle threads would compete with the runtime's.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
-    logging.getLogger("ortc").addHandler(_Notes())
+    _prepare_streams()
+    _flags.clear()
+    _flags.update(flags or {})
+    logging.getLogger("ortc").addHandler(_NOTES)
     logging.getLogger("ortc").setLevel(logging.WARNING if args.verbose else logging.CRITICAL)
     for ours in "image", "style", "tester":
         logging.getLogger(f"ortc.{ours}").setLevel(
@@ -118,12 +208,13 @@ def execute(command: Callable[[argparse.Namespace], int], args: argparse.Namespa
     except KeyboardInterrupt:
         note("interrupted")
         return 130
-    except BrokenPipeError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or exit complains again
-        return 1
     except (OrtError, OSError, MemoryError) as error:
-        if args.verbose:
-            print(*map(printable, traceback.format_exc().splitlines()), sep="\n", file=sys.stderr)
+        if isinstance(error, BrokenPipeError) and not error.filename:
+            return 1  # a reader of text, such as `head`, has seen enough
+        for line in traceback.format_exc().splitlines() if args.verbose else ():
+            note(line)
         note(f"error: {describe(error)}")
         return 1
+    finally:
+        _drop_unwritten_text()
     return status
