@@ -2,8 +2,8 @@
 
 import json
 import os
-import sys
 from collections import defaultdict
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -21,7 +21,6 @@ EXPOSED_HEADERS = [
     "run/call.h",
 ]
 TABLE: list[Entry] = json.loads((CSRC.parent / "third_party/onnxruntime/api.json").read_bytes())
-ORTCHAR = f"typedef {'wchar_t' if sys.platform == 'win32' else 'char'} ORTCHAR_T;\n"
 
 
 def grouped(kind: str) -> dict[str, list[Entry]]:
@@ -38,8 +37,10 @@ def declare(entry: Entry, name: str) -> str:
     return f"{entry['type']} {name}"
 
 
-def declarations() -> str:
+def declarations(windows: bool) -> str:
+    """The C API in the plain C that cffi parses. Paths are wide strings on Windows."""
     lines = [f"#define ORT_API_VERSION {TABLE[0]['version']}"]
+    lines += [f"typedef {'wchar_t' if windows else 'char'} ORTCHAR_T;"]
     lines += [f"typedef struct {name} {name};" for name in grouped("handle")]
     for name, members in grouped("enum").items():
         values = ", ".join(f"{member['name']} = {member['value']}" for member in members)
@@ -47,10 +48,19 @@ def declarations() -> str:
     lines += [f"typedef {declare(entry, name)};" for name, (entry,) in grouped("typedef").items()]
     for name, fields in grouped("struct").items():
         lines += [f"struct {name} {{", *(f"  {declare(f, f['name'])};" for f in fields), "};"]
-    return ORTCHAR + "\n".join(lines) + "\n"
+    return "\n".join(lines) + "\n"
 
 
-def write_header(folder: Path) -> None:
+def slot_arrays() -> Iterator[tuple[str, list[int] | list[str]]]:
+    """For each table of functions: the version that added each one, and its parameters' names."""
+    for table, slots in grouped("struct").items():
+        if "since" in slots[0]:
+            yield f"const int ortc_since_{table}", [slot["since"] for slot in slots]
+            names = [", ".join(slot["parameters"]) for slot in slots]
+            yield f"const char* const ortc_parameters_{table}", names
+
+
+def write_header(folder: Path, *, windows: bool) -> None:
     """With ORTC_INCLUDE_DIR set, the compiler sees Microsoft's header instead of our table."""
     if include_dir := os.environ.get("ORTC_INCLUDE_DIR"):
         body = f'#include "{Path(include_dir).absolute().as_posix()}/onnxruntime_c_api.h"\n'
@@ -58,24 +68,23 @@ def write_header(folder: Path) -> None:
         body += "typedef enum OrtSparseIndicesFormat OrtSparseIndicesFormat;\n"
         body += "typedef struct OrtCustomHandleType OrtCustomHandleType;\n"
     else:
-        body = "#include <stdbool.h>\n#include <stddef.h>\n#include <stdint.h>\n" + declarations()
+        body = "#include <stdbool.h>\n#include <stddef.h>\n#include <stdint.h>\n"
+        body += declarations(windows)
     folder.mkdir(parents=True, exist_ok=True)
-    (folder / "ort_api.h").write_text("#pragma once\n" + body)
+    (folder / "ort_api.h").write_text("#pragma once\n" + body, "utf-8")
 
 
-def write_module(path: Path) -> None:
+def write_module(path: Path, *, windows: bool) -> None:
     """Write the C source of ortc._ffi."""
     ffi = FFI()
-    ffi.cdef(declarations())
+    ffi.cdef(declarations(windows))
     source = '#include "ort_api.h"\n'
     for header in EXPOSED_HEADERS:
-        lines = (CSRC / header).read_text().splitlines()
+        lines = (CSRC / header).read_text("utf-8").splitlines()
         ffi.cdef("\n".join(line for line in lines if not line.startswith("#")))
         source += f'#include "{header}"\n'
-    for table, slots in grouped("struct").items():
-        if "since" in slots[0]:
-            array = f"static const int ortc_since_{table}[{len(slots)}]"
-            ffi.cdef(array + ";")
-            source += f"{array} = {{{', '.join(str(slot['since']) for slot in slots)}}};\n"
+    for array, values in slot_arrays():
+        ffi.cdef(f"static {array}[{len(values)}];")
+        source += f"static {array}[] = {{{', '.join(map(json.dumps, values))}}};\n"
     ffi.set_source("ortc._ffi", source)
     ffi.emit_c_code(str(path))

@@ -2,7 +2,8 @@
 #pragma once
 #include "ort_api.h"
 
-/* Returns NULL on failure, with the system's reason in `error`. */
+/* Takes an absolute path. Returns NULL on failure, with the reason in `error`, in Python's file
+ * system encoding (UTF-8 on Windows). */
 void* ortc_open(const ORTCHAR_T* path, char* error, size_t error_size);
 void* ortc_symbol(void* library, const char* name);
 
