@@ -73,7 +73,7 @@ def parameter_type(ctype: str, *, last: bool) -> str:
     holds_pointers = "*" in item
     only_read = item.endswith("const") if holds_pointers else item.startswith("const")
     # The header leaves `const` off some arrays of pointers that are read. Results come last.
-    if only_read or (holds_pointers and not last):
+    if only_read or (item.count("*") == 1 and not last):
         return f"Sequence[{parameter_type(item.removesuffix(' const'), last=False)}] | {plain}"
     return plain
 
@@ -81,10 +81,9 @@ def parameter_type(ctype: str, *, last: bool) -> str:
 def method(entry: Entry) -> str:
     """A slot of a function table, which raises its status and does not return it."""
     parameters = ["self"]
-    for position, (name, ctype) in enumerate(
-        zip(entry["parameters"], entry["takes"], strict=False), 1
-    ):
-        parameters.append(f"{name}: {parameter_type(ctype, last=position == len(entry['takes']))}")
+    for position, name in enumerate(entry["parameters"]):
+        last = position == len(entry["takes"]) - 1
+        parameters.append(f"{name}: {parameter_type(entry['takes'][position], last=last)}")
     returns = "None" if entry["returns"] == "OrtStatusPtr" else value_type(entry["returns"])
     return f"def {entry['name']}({', '.join(parameters)}, /) -> {returns}: ..."
 
