@@ -1,5 +1,7 @@
 import gc
+import inspect
 import json
+import pydoc
 import re
 import sys
 import weakref
@@ -232,3 +234,13 @@ def test_a_disowned_pointer_is_not_released_and_keeps_its_parents():
     api.ReleaseRunOptions(plain)
     with pytest.raises(TypeError, match="takes what own returned"):
         disown(plain)
+
+
+def test_help_shows_the_parameter_names():
+    assert "SessionGetInputCount(session, out, /)" in pydoc.plaintext.document(
+        api.SessionGetInputCount
+    )
+    for entry in TABLE:
+        if entry.get("struct") == "OrtApi" and entry["since"] <= library().api_version:
+            signature = inspect.signature(getattr(api, entry["name"]))
+            assert list(signature.parameters) == entry["parameters"]

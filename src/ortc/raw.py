@@ -93,7 +93,7 @@ def _taking_text(function: Any) -> Any:
     return converting if texts else function
 
 
-def _checked(name: str, c_function: Any) -> Any:
+def _checked(name: str, parameters: str, c_function: Any) -> Any:
     """`c_function` as a Python function that raises its failed status."""
     function = _taking_text(c_function)
 
@@ -109,6 +109,7 @@ def _checked(name: str, c_function: Any) -> Any:
     wrapper: Any = returning_status if fails else returning_value
     wrapper.__name__ = wrapper.__qualname__ = name
     wrapper.__doc__ = ctype.cname.replace("(*)", f" {name}", 1)
+    wrapper.__text_signature__ = f"({parameters}, /)" if parameters else "()"  # for help()
     wrapper.ctype = ctype
     return wrapper
 
@@ -119,9 +120,8 @@ def _pointee(ctype: Any) -> str:
 
 @cache
 def _slots(struct: str) -> dict[str, int]:
-    """Each function's first API version."""
-    names = [name for name, _ in ffi.typeof(struct).fields]
-    return dict(zip(names, getattr(_lib, f"ortc_since_{struct}"), strict=True))
+    """Each function's place in its table."""
+    return {name: slot for slot, (name, _) in enumerate(ffi.typeof(struct).fields)}
 
 
 class _Table:
@@ -139,7 +139,8 @@ class _Table:
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_") or name not in _slots(self._struct):
             raise AttributeError(f"the C API has no function {name!r} in this table", name=name)
-        runtime, since = library(), _slots(self._struct)[name]
+        runtime, slot = library(), _slots(self._struct)[name]
+        since = getattr(_lib, f"ortc_since_{self._struct}")[slot]
         if since > runtime.api_version:  # the slot holds garbage
             raise Unimplemented(
                 f"{name} needs ONNX Runtime 1.{since} or newer; {runtime.version} is loaded"
@@ -149,7 +150,8 @@ class _Table:
             table = getattr(table, _SUB_TABLES[self._struct])()
         if not table or not getattr(table, name):
             raise Unimplemented(f"{name} is not part of this build of ONNX Runtime")
-        function = _checked(name, getattr(table, name))
+        parameters = ffi.string(getattr(_lib, f"ortc_parameters_{self._struct}")[slot]).decode()
+        function = _checked(name, parameters, getattr(table, name))
         if name in _SUB_TABLES.values():
             sub_table = _table(_pointee(function.ctype.result))
             function = lambda: sub_table  # noqa: E731
