@@ -1,6 +1,7 @@
 import gc
 import inspect
 import json
+import pickle
 import pydoc
 import re
 import sys
@@ -244,3 +245,7 @@ def test_help_shows_the_parameter_names():
         if entry.get("struct") == "OrtApi" and entry["since"] <= library().api_version:
             signature = inspect.signature(getattr(api, entry["name"]))
             assert list(signature.parameters) == entry["parameters"]
+
+
+def test_a_function_pickles():
+    assert pickle.loads(pickle.dumps(api.DisableMemPattern)) is api.DisableMemPattern

@@ -107,7 +107,7 @@ def _checked(name: str, parameters: str, c_function: Any) -> Any:
     ctype = ffi.typeof(c_function)
     fails = ctype.result is _STATUS and name != "CreateStatus"
     wrapper: Any = returning_status if fails else returning_value
-    wrapper.__name__ = wrapper.__qualname__ = name
+    wrapper.__name__, wrapper.__qualname__ = name, f"api.{name}"  # where pickle finds it
     wrapper.__doc__ = ctype.cname.replace("(*)", f" {name}", 1)
     wrapper.__text_signature__ = f"({parameters}, /)" if parameters else "()"  # for help()
     wrapper.ctype = ctype
