@@ -8,6 +8,7 @@ from typing import Self, TypeVar
 from ..errors import InvalidGraph
 from ..types import ElementType, ValueInfo
 from . import contents
+from .nodes import operator_of
 from .proto import pb, text
 from .skeleton import read_skeleton
 from .source import Model, as_source
@@ -46,10 +47,10 @@ class ImageFormat:
     pixel_range: str | None
 
 
-_IMAGE_METADATA = {
-    "image.bitmappixelformat": ["Gray8", "Rgb8", "Bgr8", "Rgba8", "Bgra8"],
-    "image.colorspacegamma": ["Linear", "SRGB"],
-    "image.nominalpixelrange": [
+IMAGE_METADATA = {
+    "Image.BitmapPixelFormat": ["Gray8", "Rgb8", "Bgr8", "Rgba8", "Bgra8"],
+    "Image.ColorSpaceGamma": ["Linear", "SRGB"],
+    "Image.NominalPixelRange": [
         "NominalRange_0_255",
         "Normalized_0_1",
         "Normalized_1_1",
@@ -81,43 +82,23 @@ class ModelInfo:
 
     @classmethod
     def load(cls, model: Model) -> Self:
-        """Read an .onnx model from a path or bytes."""
-        proto = read_skeleton(as_source(model))
-        graph, bodies = proto.graph, list(contents.bodies(proto))
-        weights = {tensor.name for tensor in contents.initializers(graph)}
-        tensors = [tensor for body in bodies for tensor in contents.tensors(body)]
-        sizes = [(_element_count(t), ElementType(t.data_type).bits) for t in tensors]
-        operators = Counter(_operator(node) for body in bodies for node in body.node)
-        return cls(
-            author=text(proto.producer_name),
-            name=text(graph.name),
-            domain=text(proto.domain),
-            description=text(proto.doc_string),
-            version=proto.model_version,
-            metadata=FrozenMap((text(pair.key), text(pair.value)) for pair in proto.metadata_props),
-            inputs=tuple(contents.value_info(v) for v in graph.input if v.name not in weights),
-            outputs=tuple(map(contents.value_info, graph.output)),
-            producer_version=text(proto.producer_version),
-            ir_version=proto.ir_version,
-            opsets=FrozenMap((text(o.domain) or "ai.onnx", o.version) for o in proto.opset_import),
-            operators=FrozenMap(operators.most_common()),
-            parameter_count=sum(count for count, bits in sizes if bits),
-            weight_bytes=sum((count * bits + 7) // 8 for count, bits in sizes),
-            external_data=tuple(dict.fromkeys(_external_files(tensors))),
-            _first_float16=next(contents.float16_uses(proto), None),
-        )
+        """Read an .onnx model from a path or bytes. Raises InvalidProtobuf for a damaged file."""
+        return cls(**vars(describe(read_skeleton(as_source(model)))))
 
     @property
     def image_format(self) -> ImageFormat:
+        """How the model wants a picture, as far as its metadata says."""
         declared = {key.lower(): value for key, value in self.metadata.items()}
 
         def spelled(key: str) -> str | None:
-            known = {value.lower(): value for value in _IMAGE_METADATA[key]}
-            return known.get(declared[key].lower(), declared[key]) if key in declared else None
+            known = {value.lower(): value for value in IMAGE_METADATA[key]}
+            value = declared.get(key.lower())
+            return value and known.get(value.lower(), value)
 
-        return ImageFormat(*map(spelled, _IMAGE_METADATA))
+        return ImageFormat(*map(spelled, IMAGE_METADATA))
 
     def clone(self) -> Self:
+        """An equal ModelInfo, for programs that come from Windows ML's `CloneModel`."""
         return replace(self)
 
     def ensure_no_float16(self) -> None:
@@ -126,12 +107,35 @@ class ModelInfo:
             raise InvalidGraph(f"the model uses float16, in the {self._first_float16}")
 
 
-def _operator(node: pb.NodeProto) -> str:
-    prefix = "" if node.domain in ("", "ai.onnx") else f"{text(node.domain)}."
-    return prefix + text(node.op_type)
+def describe(proto: pb.ModelProto) -> ModelInfo:
+    """The ModelInfo of a model that has been read already."""
+    graph, bodies = proto.graph, list(contents.bodies(proto))
+    weights = {tensor.name for tensor in contents.initializers(graph)}
+    tensors = [tensor for body in bodies for tensor in contents.tensors(body)]
+    sizes = [(element_count(t), ElementType(t.data_type).bits) for t in tensors]
+    operators = Counter(operator_of(node) for body in bodies for node in body.node)
+    return ModelInfo(
+        author=text(proto.producer_name),
+        name=text(graph.name),
+        domain=text(proto.domain),
+        description=text(proto.doc_string),
+        version=proto.model_version,
+        metadata=FrozenMap((text(pair.key), text(pair.value)) for pair in proto.metadata_props),
+        inputs=tuple(contents.value_info(v) for v in graph.input if v.name not in weights),
+        outputs=tuple(map(contents.value_info, graph.output)),
+        producer_version=text(proto.producer_version),
+        ir_version=proto.ir_version,
+        opsets=FrozenMap((text(o.domain) or "ai.onnx", o.version) for o in proto.opset_import),
+        operators=FrozenMap(operators.most_common()),
+        parameter_count=sum(count for count, bits in sizes if bits),
+        weight_bytes=sum((count * bits + 7) // 8 for count, bits in sizes),
+        external_data=tuple(dict.fromkeys(_external_files(tensors))),
+        _first_float16=next(contents.float16_uses(proto), None),
+    )
 
 
-def _element_count(tensor: pb.TensorProto) -> int:
+def element_count(tensor: pb.TensorProto) -> int:
+    """Raises InvalidGraph for a shape that no tensor can have."""
     count = 1
     for size in tensor.dims:
         count *= size

@@ -1,15 +1,15 @@
 """Reading and making single nodes."""
 
 from collections.abc import Iterator, Sequence
-from typing import Any, TypeAlias
-
-import numpy as np
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 from .proto import pb, text
-from .tensors import to_proto
+
+if TYPE_CHECKING:
+    import numpy as np
 
 Node: TypeAlias = pb.NodeProto
-AttributeValue: TypeAlias = int | float | str | Sequence[int] | Sequence[float] | np.ndarray
+AttributeValue: TypeAlias = "int | float | str | Sequence[int] | Sequence[float] | np.ndarray"
 
 
 def operator_of(node: Node) -> str:
@@ -61,6 +61,10 @@ def make_node(
     operator: str, inputs: Sequence[str], outputs: str | Sequence[str], **attributes: AttributeValue
 ) -> Node:
     """`operator` is spelt as by `operator_of`."""
+    import numpy as np  # not above: `ortc info` reads nodes without it
+
+    from .tensors import to_proto
+
     domain, _, op_type = operator.rpartition(".")
     outputs = [outputs] if isinstance(outputs, str) else outputs
     node = Node(op_type=op_type, domain=domain or None, input=inputs, output=outputs)

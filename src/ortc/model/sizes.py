@@ -1,0 +1,96 @@
+"""Sizes for the dimensions that a model's inputs leave free."""
+
+from collections.abc import Iterable, Mapping
+from typing import NamedTuple
+
+from ..errors import InvalidArgument
+from ..types import (
+    OptionalType,
+    SequenceType,
+    Shape,
+    TensorType,
+    ValueInfo,
+    ValueType,
+    format_shape,
+)
+
+_CHANNEL_COUNTS = 1, 3, 4
+
+
+class Guess(NamedTuple):
+    """What free dimensions become. The first of an input is its batch, and always becomes 1."""
+
+    side: int = 256  # a picture's height and width: a network can halve this one eight times
+    channels: int = 3
+    length: int = 1  # any other dimension
+
+
+def shape_of(kind: ValueType) -> Shape:
+    """The shape of a tensor, or of the tensors in a sequence or an optional."""
+    if isinstance(kind, SequenceType | OptionalType):
+        return shape_of(kind.item)
+    return kind.shape if isinstance(kind, TensorType) else None
+
+
+def refuse_unknown_names(
+    inputs: Iterable[ValueInfo], dimensions: Iterable[str], input_names: Iterable[str]
+) -> None:
+    """Raise InvalidArgument for a dimension or an input that the model does not have."""
+    shapes = {value.name: shape_of(value.type) or () for value in inputs}
+    named = sorted({size for shape in shapes.values() for size in shape if isinstance(size, str)})
+    for what, given, known in (
+        ("named dimension", dimensions, named),
+        ("input", input_names, shapes),
+    ):
+        for name in given:
+            if name not in known:
+                listing = ", ".join(map(repr, known)) or "none"
+                raise InvalidArgument(f"the model has no {what} {name!r}; it has {listing}")
+
+
+def picture_axes(kind: ValueType) -> tuple[int, ...]:
+    """The axes of height and width if this looks like a picture of any size, and else none."""
+    if not isinstance(kind, TensorType) or not str(kind.element).startswith(("float", "uint8")):
+        return ()
+    match [size if isinstance(size, int) else None for size in kind.shape or ()]:
+        case [_, None, None, channels] if channels in _CHANNEL_COUNTS:
+            return 1, 2
+        case [_, channels, None, None] if channels in (*_CHANNEL_COUNTS, None):
+            return 2, 3
+        case [3, None, None]:
+            return 1, 2
+        case [None, None, 3]:
+            return 0, 1
+    return ()
+
+
+def choose_shapes(
+    inputs: Iterable[ValueInfo], dimensions: Mapping[str, int], guess: Guess
+) -> tuple[dict[str, tuple[int, ...]], list[str]]:
+    """A shape for each input of known rank, and a line about each size that was guessed."""
+    sizes, shapes, notes = dict(dimensions), {}, []
+    # Pictures go first, so that a mask which shares their dimensions takes their size.
+    for value in sorted(inputs, key=lambda value: not picture_axes(value.type)):
+        if (declared := shape_of(value.type)) is None:
+            continue
+        sides = picture_axes(value.type)
+        # Some exporters give every free dimension the same name, such as "None".
+        placeholders = {declared[axis] for axis in sides if axis} & set(declared[:1])
+        shape, has_unnamed = [], False
+        for axis, size in enumerate(declared):
+            other = guess.channels if sides else guess.length
+            guessed = guess.side if axis in sides else other if axis else 1
+            if isinstance(size, int):
+                shape.append(size)
+            elif size is None or (size in placeholders and size not in dimensions):
+                shape.append(guessed)
+                has_unnamed = True
+            else:
+                if size not in sizes:
+                    notes.append(f"the dimension {size!r} becomes {guessed}; `dimensions` sets it")
+                shape.append(sizes.setdefault(size, guessed))
+        shapes[value.name] = tuple(shape)
+        if has_unnamed:
+            shown = format_shape(tuple(shape))
+            notes.append(f"the shape of {value.name!r} becomes {shown}; `shapes` sets it")
+    return shapes, notes
