@@ -4,6 +4,7 @@ import argparse
 import re
 import sys
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -15,9 +16,56 @@ if TYPE_CHECKING:
     from ..tester import Inputs
 
 
+# The library's messages name these keywords, and the commands show their flags instead.
+FLAGS = {
+    "atol": "--atol",
+    "channels": "--channels",
+    "dimensions": "-s",
+    "given": "-i",
+    "layers": "--layers",
+    "max_slowdown": "--max-slowdown",
+    "optimizations": "--optimization",
+    "output": "-o",
+    "providers": "-p",
+    "ranges": "--range",
+    "rtol": "--rtol",
+    "runs": "--runs",
+    "shapes": "--shape",
+    "threads": "--threads",
+    "value_range": "--range",
+}
+
+
+class Last(argparse.Action):
+    """A flag with one value. Given twice, it keeps the last, and says so."""
+
+    def __call__(
+        self, parser: object, args: argparse.Namespace, value: Any, flag: str | None = None
+    ) -> None:
+        earlier = vars(args).setdefault("given_flags", {})
+        if earlier.setdefault(self.dest, value) != value:
+            hint = "; --threads 1,2,4 gives a row for each" if isinstance(value, list) else ""
+            note(f"note: {flag} is given more than once, and only the last counts{hint}")
+        setattr(args, self.dest, value)
+
+
+class ByName(argparse.Action):
+    """A flag that collects NAME=VALUE pairs. For a name given twice, it keeps the last."""
+
+    def __call__(
+        self, parser: object, args: argparse.Namespace, pair: Any, flag: str | None = None
+    ) -> None:
+        earlier, (name, value) = getattr(args, self.dest) or {}, pair
+        if earlier.get(name, value) != value:
+            note(f"note: {flag} sets {name!r} more than once, and only the last counts")
+        setattr(args, self.dest, {**earlier, name: value})
+
+
 def number(
     kind: Callable[[str], Any], low: float, high: float = sys.float_info.max
 ) -> Callable[[str], Any]:
+    """An argument type for an int or a float between two bounds."""
+
     def parse(text: str) -> Any:
         try:
             if low <= (value := kind(text)) <= high:
@@ -32,6 +80,7 @@ def number(
 
 
 def value_range(text: str) -> tuple[float, float]:
+    """LOW:HIGH, also with a dash or two dots between them."""
     bound = r"(-?(?:\d+(?:\.\d+)?|\.\d+)(?:e-?\d+)?)"
     match = re.fullmatch(rf"{bound}(?::|-|\.\.){bound}", text)
     if not match or float(match[1]) > float(match[2]):
@@ -50,6 +99,14 @@ def provider(text: str) -> "Choice":
 def _shape(text: str) -> list[int]:
     sizes = text.strip("[]() ")
     return [number(int, 0)(size) for size in re.split("[,x]", sizes)] if sizes else []
+
+
+def _thread_counts(text: str) -> list[int]:
+    return list(dict.fromkeys(map(number(int, 1, 1024), text.split(","))))
+
+
+def _percent(text: str) -> float:
+    return float(number(float, 0)(text.removesuffix("%")))
 
 
 def _named(parse: Callable[[str], Any]) -> Callable[[str], tuple[str, Any]]:
@@ -76,54 +133,75 @@ def files(texts: list[str]) -> dict[str | int, Path]:
     return found
 
 
+def add_size_flags(parser: argparse.ArgumentParser) -> Callable[..., object]:
+    """Start the group of input flags with -s and --shape. Returns its `add_argument`."""
+    add = parser.add_argument_group("inputs; flags with a NAME may be repeated").add_argument
+    add_named = partial(add, action=ByName, default={})
+    size, meaning = _named(number(int, 0)), "a named dimension"
+    add_named("-s", "--dimension", metavar="NAME=SIZE", type=size, help=meaning)
+    add_named("--shape", metavar="NAME=1,3,...", type=_named(_shape), help="an input's shape")
+    return add
+
+
 def add_input_flags(parser: argparse.ArgumentParser, default_seed: str) -> None:
-    group = parser.add_argument_group("inputs; each flag but --seed may be repeated")
-    repeatable: list[tuple[list[str], str, Callable[[str], Any], str]] = [
-        (["-i", "--input"], "[NAME=]FILE", str, "a .pb or .npy file, or a picture"),
-        (["-s", "--dimension"], "NAME=SIZE", _named(number(int, 0)), "a named dimension (else 1)"),
-        (["--shape"], "NAME=1,3,...", _named(_shape), "an input's shape"),
-        (
-            ["--range"],
-            "NAME=LOW:HIGH",
-            _named(value_range),
-            "an input's values, both ends included",
-        ),
-    ]
-    for flags, metavar, parse, meaning in repeatable:
-        group.add_argument(
-            *flags, metavar=metavar, type=parse, action="append", default=[], help=meaning
-        )
-    group.add_argument("--seed", type=number(int, 0), help=f"default: {default_seed}")
+    """The flags that `inputs` reads."""
+    add = add_size_flags(parser)
+    meaning = "a .pb or .npy file, or a picture"
+    add("-i", "--input", metavar="[NAME=]FILE", action="append", default=[], help=meaning)
+    bounds, meaning = _named(value_range), "an input's values, both ends included"
+    add("--range", metavar="NAME=LOW:HIGH", type=bounds, action=ByName, default={}, help=meaning)
+    orders = ["rgb", "bgr", "gray", "rgba", "bgra"]
+    add("--channels", type=str.lower, choices=orders, help="a picture's order in the model")
+    add("--seed", type=number(int, 0), help=f"default: {default_seed}")
 
 
 def inputs(args: argparse.Namespace) -> "Inputs":
+    """What the flags of `add_input_flags` ask for."""
     from ..tester import Inputs
 
     return Inputs(
         given=files(args.input),
-        dimensions=dict(args.dimension),
-        shapes=dict(args.shape),
-        ranges=dict(args.range),
+        dimensions=args.dimension,
+        shapes=args.shape,
+        ranges=args.range,
         seed=args.seed,
+        channels=args.channels,
     )
 
 
+def add_tolerance_flags(parser: argparse.ArgumentParser) -> None:
+    """--atol and --rtol."""
+    add = parser.add_argument
+    add("--atol", type=number(float, 0), help="absolute tolerance (default 1e-3)")
+    add("--rtol", type=number(float, 0), help="relative tolerance (default 1e-3; 1.7e-2 on a GPU)")
+
+
 def add_run_flags(parser: argparse.ArgumentParser) -> None:
+    """The flags that `ortc test` and `ortc bench` share."""
     add = parser.add_argument
     meaning = "cpu (default), cuda, cuda:device_id=1, ...; may be repeated; all is each usable one"
     add("-p", "--provider", type=provider, action="append", help=meaning)
     add("-n", "--runs", type=number(int, 1), help="timed runs (default 10)")
-    add("--threads", type=number(int, 1, 1024), help="the runtime's threads (default: one a core)")
-    add("--atol", type=number(float, 0), help="absolute tolerance (default 1e-3)")
-    add("--rtol", type=number(float, 0), help="relative tolerance (default 1e-3; 1.7e-2 on a GPU)")
+    meaning = "the runtime's threads (default: one a core); 1,2,4 gives a row for each"
+    add("--threads", type=_thread_counts, metavar="N[,N...]", help=meaning)
+    add_tolerance_flags(parser)
     add_json_flag(parser)
+    add = parser.add_argument_group("as a gate").add_argument
+    meaning = "fail an output that is all NaN, and in `ortc test` one that is not checked"
+    add("--strict", action="store_true", help=meaning)
+    add("--junit", metavar="FILE", type=Path, help="also write a report for a CI system")
+    add("--baseline", metavar="FILE", type=Path, help="compare the times with an earlier --json")
+    meaning = "fail what is this much slower than the baseline, beyond the runs' spread"
+    add("--max-slowdown", metavar="PERCENT", type=_percent, help=meaning)
 
 
 def add_json_flag(parser: argparse.ArgumentParser) -> None:
+    """--json."""
     parser.add_argument("--json", action="store_true", help="print JSON")
 
 
 def providers(args: argparse.Namespace) -> list["Choice"]:
+    """Those of -p, with "all" spelt out."""
     from ..runtime.probe import check_providers
 
     chosen: list[Choice] = args.provider or ["cpu"]

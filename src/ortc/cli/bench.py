@@ -4,13 +4,14 @@ import argparse
 
 from . import arguments
 from .arguments import number
-from .report import report
 from .terminal import progress
 
 EXAMPLES = """examples:
   ortc bench model.onnx -p cpu -p cuda
   ortc bench model.onnx -s batch=8 --duration 10 --threads 1 --callers 4
-  ortc bench model.onnx --profile"""
+  ortc bench model.onnx --profile
+  ortc bench model.onnx --threads 1,2,4 --json > before.json
+  ortc bench model.onnx --threads 1,2,4 --baseline before.json --max-slowdown 10"""
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -25,10 +26,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     from ..tester import bench
+    from .gate import Gate
 
-    names = ["runs", "duration", "threads", "callers", "profile", "atol", "rtol"]
+    names = ["runs", "duration", "threads", "callers", "profile", "atol", "rtol", "strict"]
     options = {name: getattr(args, name) for name in names}
     providers, inputs = arguments.providers(args), arguments.inputs(args)
+    gate = Gate(args, [args.model, *inputs.given.values()])
     with progress("runs") as show:
         results = bench(args.model, providers, inputs, progress=show, **options)
-    return report(results, args.json)
+    return gate.judge(results)

@@ -3,11 +3,12 @@
 import argparse
 
 from .. import __version__
-from . import bench, info, make_data, providers, test
+from . import arguments, bench, info, make_data, meta, providers, test
 from .terminal import execute
 
 COMMANDS = {
     "info": info,
+    "meta": meta,
     "providers": providers,
     "make-data": make_data,
     "test": test,
@@ -21,6 +22,7 @@ To restyle pictures, see ortc-style --help."""
 
 
 def parser() -> argparse.ArgumentParser:
+    """Each module of COMMANDS gives its docstring, EXAMPLES, `add_arguments` and `run`."""
     parser = argparse.ArgumentParser(
         "ortc",
         description="Inspect, check and time ONNX models.",
@@ -38,6 +40,7 @@ def parser() -> argparse.ArgumentParser:
             formatter_class=argparse.RawDescriptionHelpFormatter,
             allow_abbrev=False,
         )
+        command.register("action", None, arguments.Last)
         module.add_arguments(command)
         command.add_argument(
             "-v",
@@ -45,10 +48,11 @@ def parser() -> argparse.ArgumentParser:
             action="store_true",
             help="show the runtime's warnings, and tracebacks",
         )
-        command.set_defaults(run=module.run)
+        command.set_defaults(run=module.run, wrong_usage=command.error)
     return parser
 
 
 def main() -> int:
+    """Run the command line, and return the exit status."""
     args = parser().parse_args()
-    return execute(args.run, args)
+    return execute(args.run, args, arguments.FLAGS)

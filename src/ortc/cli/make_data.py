@@ -3,7 +3,7 @@
 import argparse
 
 from . import arguments
-from .terminal import printable
+from .terminal import print_json, printable
 
 EXAMPLES = """examples:
   ortc make-data model.onnx case/ -s batch=1 -s sequence=16
@@ -17,6 +17,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("folder", metavar="DIR", help="each call adds the next data set to it")
     meaning = "an expected output (default: what the CPU gives); may be repeated"
     add("-o", "--output", metavar="[NAME=]FILE", action="append", default=[], help=meaning)
+    add("--strict", action="store_true", help="write nothing if an output is all NaN")
+    arguments.add_json_flag(parser)
     arguments.add_input_flags(parser, default_seed="the data set's number")
 
 
@@ -24,5 +26,10 @@ def run(args: argparse.Namespace) -> int:
     from ..tester import make_data
 
     inputs, outputs = arguments.inputs(args), arguments.files(args.output)
-    print(printable(make_data(args.model, args.folder, inputs, outputs)))
+    data_set = make_data(args.model, args.folder, inputs, outputs, strict=args.strict)
+    if args.json:
+        files = sorted(path.name for path in data_set.iterdir())
+        print_json({"case": data_set.parent, "data_set": data_set, "files": files})
+    else:
+        print(printable(data_set))
     return 0

@@ -1,65 +1,42 @@
-"""The results of `ortc test` and `ortc bench`, for people and as JSON."""
+"""The results of `ortc test` and `ortc bench`, as tables for people."""
 
 import os
-import sys
 from bisect import bisect
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import asdict, replace
-from math import ceil
-from typing import TYPE_CHECKING, Any
+from dataclasses import replace
 
-from .terminal import format_bytes, note, print_json, print_table, printable
+from ..tester import Result, Timing
+from ..tester.records import count_statuses, run_times
+from ..types import format_shape
+from .figures import bar
+from .terminal import as_flags, format_bytes, print_table, printable
 
-if TYPE_CHECKING:
-    from ..tester import Result, Timing
-
-_STATUSES = "passed", "failed", "not supported", "not checked"
 _BINS, _BAR = 8, 30
+_MOST_SHAPES = 4
 
 
-def report(results: Sequence["Result"], as_json: bool) -> int:
-    """Returns the exit status."""
-    counts = Counter[str](result.status for result in results)
-    many_cases = len({result.name for result in results}) > 1
-    if as_json:
-        summary = {status.replace(" ", "_"): counts[status] for status in _STATUSES}
-        print_json({"results": list(map(_document, results)), "summary": summary})
-    elif many_cases:
+def print_results(results: Sequence[Result]) -> None:
+    """A row for each result. For one case, its times follow in detail.
+
+    The error of a lone result is left to the caller, since it belongs on stderr.
+    """
+    if len({result.name for result in results}) > 1:
         _print_cases(results)
-        print("\n" + ", ".join(f"{counts[status]} {status}" for status in _STATUSES))
-    elif len(results) > 1 or not results[0].error:
+        print("\n" + ", ".join(f"{n} {status}" for status, n in count_statuses(results).items()))
+    elif len(results) > 1:
         _print_one_case(results)
-    if len(results) == 1 and results[0].error:
-        note(f"error: {results[0].error}")
-    return 1 if counts["failed"] or counts["not supported"] else 0
+    elif results[0].timing or results[0].mismatches:
+        _print_one_case([replace(results[0], error=None)])
 
 
-def _times(result: "Result") -> dict[str, float | None]:
-    times = {"load": result.load_time, "warmup": result.warmup_time}
-    if timing := result.timing:
-        percents = [50, 90, 95, 99] if len(timing.runs) >= 100 else [50, 90]
-        times |= {"total": timing.total, "mean": timing.mean}
-        times |= {"min": min(timing.runs), "max": max(timing.runs)}
-        times |= {f"p{percent}": timing.percentile(percent) for percent in percents}
-    return times
-
-
-def _document(result: "Result") -> dict[str, Any]:
-    kept = ["name", "provider", "status", "error", "unchecked", "nodes", "cpu_share"]
-    timing, operators = result.timing, result.profile.by_operator() if result.profile else []
-    return {
-        **{name: getattr(result, name) for name in kept},
-        "mismatches": list(map(asdict, result.mismatches)),
-        **{f"{name}_ms": seconds and seconds * 1e3 for name, seconds in _times(result).items()},
-        "runs_per_second": timing and timing.throughput,
-        "peak_memory_bytes": result.peak_memory,
-        "operators": [
-            {"op_type": op_type, "calls": calls, "total_ms": seconds * 1e3, "share": share}
-            for op_type, calls, seconds, share in operators
-        ],
-        "runs_ms": [seconds * 1e3 for seconds in timing.runs] if timing else [],
-    }
+def _label(result: Result) -> str:
+    """The provider, with whatever tells this row from another of the same provider."""
+    options = ",".join(f"{key}={value}" for key, value in result.options.items())
+    provider = f"{result.provider}:{options}" if options else result.provider
+    if not result.threads:
+        return provider
+    return f"{provider}, {result.threads} thread{'s' if result.threads > 1 else ''}"
 
 
 def _duration(seconds: float | None) -> str:
@@ -70,7 +47,7 @@ def _duration(seconds: float | None) -> str:
     return f"{value:.{2 if value < 10 else 1 if value < 100 else 0}f} {unit}"
 
 
-def _ran_on(result: "Result") -> str:
+def _ran_on(result: Result) -> str:
     others = [name for name in result.nodes if name != "cpu"]
     if result.provider == "cpu" or result.cpu_share is None:
         return "cpu" if result.nodes else ""
@@ -81,34 +58,45 @@ def _ran_on(result: "Result") -> str:
     return f"{', '.join(others)} ({share} of nodes on cpu)"
 
 
-def _print_problems(results: Sequence["Result"], by_name: bool) -> None:
+def _print_problems(results: Sequence[Result], by_name: bool) -> None:
     for result in results:
-        lines = [result.error] if result.error else list(map(str, result.mismatches))
-        if result.unchecked and result.status != "not checked":
+        lines = [*map(str, result.mismatches), *filter(None, [result.error])]
+        if result.unchecked and result.status != "not checked" and not result.error:
             lines.append(f"not checked, with no expected value: {', '.join(result.unchecked)}")
-        where = f"{result.name} on {result.provider}" if by_name else result.provider
+        where = f"{result.name} on {_label(result)}" if by_name else _label(result)
         for line in lines:
-            print("\n" + printable(f"{where}: {line}"))
+            print("\n" + printable(f"{where}: {as_flags(line)}"))
 
 
-def _print_rows(results: Sequence["Result"], first_column: int) -> None:
-    header = ["case", "provider", "result", "ran on", "load", "warm-up", "P50"][first_column:]
+def _print_rows(results: Sequence[Result], first_column: int) -> None:
+    header = ["case", "provider", "result", "ran on", "load", "warm-up", "P50"]
+    header += ["baseline", "change"] if any(result.change for result in results) else []
     rows = []
     for result in results:
-        times = map(_duration, map(_times(result).get, ["load", "warmup", "p50"]))
-        rows.append([result.name, result.provider, result.status, _ran_on(result), *times])
-    print_table([row[first_column:] for row in rows], header, range(len(header) - 3, len(header)))
+        times = [result.load_time, result.warmup_time, run_times(result).get("p50")]
+        row = [result.name, _label(result), result.status, _ran_on(result), *map(_duration, times)]
+        if change := result.change:
+            row += [_duration(change.baseline_median), f"{change.slowdown:+.1f}%"]
+        rows.append(row[first_column:])
+    print_table(rows, header[first_column:], range(4 - first_column, len(header)))
 
 
-def _print_cases(results: Sequence["Result"]) -> None:
-    root = os.path.commonpath([os.path.abspath(result.name) for result in results])
-    results = [replace(result, name=os.path.relpath(result.name, root)) for result in results]
+def _print_cases(results: Sequence[Result]) -> None:
+    paths = [os.path.abspath(result.name) for result in results]
+    if len({os.path.splitdrive(path)[0] for path in paths}) == 1:
+        root = os.path.commonpath(paths)
+        root = os.path.dirname(root) if root in paths else root  # a case with others inside it
+        results = [replace(result, name=os.path.relpath(result.name, root)) for result in results]
     _print_rows(results, first_column=0)
     _print_problems(results, by_name=True)
 
 
-def _print_one_case(results: Sequence["Result"]) -> None:
-    print(printable(results[0].name), end="\n\n")
+def _print_one_case(results: Sequence[Result]) -> None:
+    fed = next((result.shapes for result in results if result.shapes), {})
+    shapes = [f"{name} {format_shape(tuple(shape))}" for name, shape in fed.items()]
+    if len(shapes) > _MOST_SHAPES:
+        shapes[_MOST_SHAPES - 1 :] = [f"and {len(shapes) - _MOST_SHAPES + 1} more"]
+    print(printable(", ".join([results[0].name, *shapes])), end="\n\n")
     _print_rows(results, first_column=1)
     for result in results:
         if result.timing:
@@ -116,13 +104,13 @@ def _print_one_case(results: Sequence["Result"]) -> None:
     _print_problems(results, by_name=False)
 
 
-def _print_timing(result: "Result", timing: "Timing") -> None:
+def _print_timing(result: Result, timing: Timing) -> None:
     facts = [f"{len(timing.runs):,} runs", f"{timing.throughput:,.1f} a second"]
     facts += [f"peak memory {format_bytes(result.peak_memory)}"] if result.peak_memory else []
-    print("\n" + printable(f"{result.provider}: {', '.join(facts)}"))
-    names, times = zip(*list(_times(result).items())[2:], strict=True)
-    titles = [name.upper() if name.startswith("p") else name for name in names]
-    print_table([list(map(_duration, times))], titles, range(len(titles)))
+    print("\n" + printable(f"{_label(result)}: {', '.join(facts)}"))
+    times = run_times(result)
+    titles = [name.upper() if name.startswith("p") else name for name in times]
+    print_table([list(map(_duration, times.values()))], titles, range(len(titles)))
     if len(timing.runs) > 1:
         print()
         print_table(_histogram(timing), numbers=range(2))
@@ -133,15 +121,14 @@ def _print_timing(result: "Result", timing: "Timing") -> None:
         print_table(rows, ["operator", "calls", "time", "share"], range(1, 4))
 
 
-def _histogram(timing: "Timing") -> list[list[str]]:
+def _histogram(timing: Timing) -> list[list[str]]:
     """The bins grow geometrically, so that one slow run does not squeeze the rest into one."""
     low, bins = min(timing.runs), min(_BINS, len(timing.runs))
     growth = (max(timing.runs) / low) ** (1 / bins)
     starts = [low * growth**index for index in range(bins)]
     counts = Counter(starts[bisect(starts, run) - 1] for run in timing.runs)
-    block = "█" if sys.stdout.encoding.lower() == "utf-8" else "#"
-    scale = _BAR / max(counts.values())
+    most = max(counts.values())
     return [
-        [f"from {_duration(start)}", f"{counts[start]:,}", block * ceil(counts[start] * scale)]
+        [f"from {_duration(start)}", f"{counts[start]:,}", bar(counts[start] / most, _BAR)]
         for start in starts
     ]

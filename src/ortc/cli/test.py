@@ -3,13 +3,12 @@
 import argparse
 
 from . import arguments
-from .report import report
 from .terminal import progress
 
 EXAMPLES = """examples:
   ortc test case/
   ortc test case/ -p cpu -p cuda -n 100
-  ortc test all-cases/ --json"""
+  ortc test all-cases/ --strict --junit report.xml"""
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -20,14 +19,17 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     from ..tester import find_cases, run_case
+    from .gate import Gate
 
-    cases = [case for folder in args.folders for case in find_cases(folder)]
+    gate = Gate(args, [])
+    cases = [case for folder in args.folders for case in find_cases(folder, strict=args.strict)]
     providers = arguments.providers(args)
-    options = {"threads": args.threads, "atol": args.atol, "rtol": args.rtol}
+    options = {"runs": args.runs or 10, "atol": args.atol, "rtol": args.rtol, "strict": args.strict}
     with progress("runs") as show:
         results = [
-            run_case(case, provider, runs=args.runs or 10, progress=show, **options)
+            run_case(case, provider, threads=threads, progress=show, **options)
             for case in cases
             for provider in providers
+            for threads in args.threads or [None]
         ]
-    return report(results, args.json)
+    return gate.judge(results)

@@ -9,13 +9,15 @@ import numpy as np
 
 from ..types import format_shape
 
-GPU_RTOL = 1.7e-2
-
 
 @dataclass(frozen=True)
 class Tolerance:
+    """A float passes within `atol + rtol * abs(expected)`."""
+
     atol: float = 1e-3
     rtol: float = 1e-3
+    share_of_largest: float = 0  # atol is at least this share of the largest expected value
+    clamps_pixels: bool = False  # actual values are first clamped to 0-255
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -49,9 +51,9 @@ class Mismatch:
         ]
         if self.cosine is not None:
             parts.append(f"cosine similarity {self.cosine:.6f}")
-        passing = {"--atol": self.passing_atol, "--rtol": self.passing_rtol}
-        if flags := [f"{flag} {value:g}" for flag, value in passing.items() if value]:
-            parts.append(f"{' or '.join(flags)} would pass")
+        passing = {"atol": self.passing_atol, "rtol": self.passing_rtol}
+        if keywords := [f"`{key}={value:g}`" for key, value in passing.items() if value]:
+            parts.append(f"{' or '.join(keywords)} would pass")
         return "; ".join(parts)
 
 
@@ -65,6 +67,7 @@ def _describe(value: Any) -> str:
 
 
 def compare(name: str, actual: Any, expected: Any, tolerance: Tolerance) -> Iterator[Mismatch]:
+    """A Mismatch for each tensor of this output that differs."""
     if _describe(actual) != _describe(expected):
         yield Mismatch(output=name, actual=_describe(actual), expected=_describe(expected))
     elif isinstance(expected, list):
@@ -82,10 +85,15 @@ def _compare_tensors(
     name: str, actual: np.ndarray, expected: np.ndarray, tolerance: Tolerance
 ) -> list[Mismatch]:
     shape, actual, expected = actual.shape, actual.ravel(), expected.ravel()
-    is_float = "float" in actual.dtype.name or actual.dtype.kind == "c"
-    if is_float:  # by value, whatever the width
-        actual, expected = _widened(actual), _widened(expected)
-        wrong = ~np.isclose(actual, expected, tolerance.rtol, tolerance.atol, equal_nan=True)
+    atol, inexact = tolerance.atol, is_float(actual)
+    if inexact:  # by value, whatever the width
+        actual, expected = widened(actual), widened(expected)
+        if tolerance.clamps_pixels:
+            actual = actual.clip(0, 255)
+        if tolerance.share_of_largest:
+            largest = abs(expected).max(initial=0, where=np.isfinite(expected))
+            atol = max(atol, tolerance.share_of_largest * largest)
+        wrong = ~np.isclose(actual, expected, tolerance.rtol, atol, equal_nan=True)
     else:
         wrong = actual != expected
     if not wrong.any():
@@ -94,13 +102,13 @@ def _compare_tensors(
     figures: dict[str, Any] = {}
     excess = np.zeros(wrong.size)
     if actual.dtype.kind not in "OU":
-        a, e = _widened(actual), _widened(expected)
+        a, e = widened(actual), widened(expected)
         excess = error = np.nan_to_num(abs(a - e), nan=np.inf, posinf=np.inf)
-        figures["cosine"] = _cosine(a, e)
-        if is_float:
+        figures["cosine"] = cosine_similarity(a, e)
+        if inexact:
             excess = np.where(np.isinf(error), np.inf, error - tolerance.rtol * abs(e))
             figures["passing_atol"] = _rounded_up(excess[wrong].max())
-            figures["passing_rtol"] = _rounded_up(((error - tolerance.atol) / abs(e))[wrong].max())
+            figures["passing_rtol"] = _rounded_up(((error - atol) / abs(e))[wrong].max())
     worst = np.where(wrong, excess, -np.inf).argmax()
     mismatch = Mismatch(
         output=name,
@@ -114,11 +122,38 @@ def _compare_tensors(
     return [mismatch]
 
 
-def _widened(array: np.ndarray) -> np.ndarray:
+def is_float(value: object) -> bool:
+    """Whether this is a tensor of real or complex floats, of any width."""
+    return isinstance(value, np.ndarray) and (
+        "float" in value.dtype.name or value.dtype.kind == "c"
+    )
+
+
+def tensors_in(value: Any) -> list[np.ndarray]:
+    """The tensor itself, or all that a sequence or a map holds."""
+    if isinstance(value, list):
+        return [tensor for item in value for tensor in tensors_in(item)]
+    if isinstance(value, dict):
+        return [np.array(list(value.values()))]
+    return [value] if isinstance(value, np.ndarray) else []
+
+
+def describe_void(name: str, value: Any) -> str | None:
+    """A warning if the output has floats and none is finite, so that a check proves nothing."""
+    floats = [tensor for tensor in tensors_in(value) if is_float(tensor) and tensor.size]
+    if not floats or any(np.isfinite(tensor).any() for tensor in floats):
+        return None
+    what = "NaN" if all(np.isnan(tensor).all() for tensor in floats) else "infinite or NaN"
+    return f"every value of the output {name!r} is {what}"
+
+
+def widened(array: np.ndarray) -> np.ndarray:
+    """The same numbers, in double precision."""
     return array.astype(complex if array.dtype.kind == "c" else float, copy=False)
 
 
-def _cosine(a: np.ndarray, b: np.ndarray) -> float | None:
+def cosine_similarity(a: np.ndarray, b: np.ndarray) -> float | None:
+    """Of two flat arrays, over the places where both are finite. None if either is all zero."""
     finite = np.isfinite(a) & np.isfinite(b)
     a, b = a[finite], b[finite]
     cosine = float(np.vdot(a, b).real / (np.linalg.norm(a) * np.linalg.norm(b)))

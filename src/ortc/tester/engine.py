@@ -5,23 +5,26 @@ import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from copy import deepcopy
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import cache, cached_property, partial
 from pathlib import Path
 from time import perf_counter
-from typing import Any, Literal, NamedTuple
+from typing import Any, NamedTuple
+
+import numpy as np
 
 from ..errors import EPFail, InvalidArgument, OrtError, Unimplemented, plain_message
 from ..model.source import Model, label
 from ..runtime import providers as table
 from ..runtime.environment import environment
-from ..runtime.profiling import Profile
 from ..runtime.session import Session
 from . import cases
-from .compare import GPU_RTOL, Mismatch, Tolerance, compare
-from .generate import Inputs, make_feeds
+from .compare import Tolerance, compare, describe_void
+from .feeds import Inputs, make_feeds
+from .result import Result, fail, warn
 from .subject import Subject
-from .timing import Progress, Timing, measure, peak_memory, reset_peak_memory
+from .timing import Progress, measure, peak_memory, reset_peak_memory
+from .tolerances import choose_tolerance, given_tolerances, stored_tolerances
 
 MAX_CALLERS = 1024
 _PROFILED_RUNS = 10
@@ -32,41 +35,19 @@ _UNSUPPORTED = (
 )
 
 
-@dataclass(kw_only=True)
-class Result:
-    """Times are in seconds. What a failure kept from being measured is None."""
-
-    name: str
-    provider: str  # as asked for
-    status: Literal["passed", "failed", "not checked", "not supported"] = "not checked"
-    error: str | None = None
-    mismatches: list[Mismatch] = field(default_factory=list)
-    unchecked: list[str] = field(default_factory=list)  # outputs with no expected value
-    nodes: dict[str, int] = field(default_factory=dict)  # by the provider that ran them
-    load_time: float | None = None
-    warmup_time: float | None = None
-    timing: Timing | None = None
-    peak_memory: int | None = None  # bytes
-    profile: Profile | None = None
-
-    @property
-    def cpu_share(self) -> float | None:
-        """The share of the nodes that ran on the CPU."""
-        return self.nodes.get("cpu", 0) / sum(self.nodes.values()) if self.nodes else None
-
-
 class _Sample(NamedTuple):
     name: str
     feeds: Mapping[str, Any]
     expected: Mapping[str, tuple[object, Any]]  # each with where it is from
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class _Plan:
     provider: table.Choice
-    runs: int | None
     threads: int | None
-    tolerances: Mapping[str, float | None]
+    runs: int | None
+    tolerances: Mapping[str, float]
+    strict: bool
     progress: Progress | None
     duration: float | None = None
     callers: int = 1
@@ -78,22 +59,21 @@ class _Plan:
                 raise InvalidArgument(f"{name} must be more than 0, not {value}")
         if not 1 <= self.callers <= MAX_CALLERS:
             raise InvalidArgument(f"callers must be from 1 to {MAX_CALLERS}, not {self.callers}")
-        if not all(value is None or value >= 0 for value in self.tolerances.values()):
-            raise InvalidArgument("a tolerance must be 0 or more")
         _ = self.chosen  # a misspelt name is no result
 
     @cached_property
     def chosen(self) -> table.Provider:
         return table.choose(table.parse([self.provider]))[0][0]
 
-    @property
-    def provider_name(self) -> str:
-        return self.provider if isinstance(self.provider, str) else self.provider[0]
-
-    def tolerance(self, stored: Mapping[str, float]) -> Tolerance:
-        default = {"rtol": GPU_RTOL} if self.chosen.gpu else {}
-        given = {key: value for key, value in self.tolerances.items() if value is not None}
-        return Tolerance(**{**default, **stored, **given})
+    def new_result(self, name: str) -> Result:
+        ((provider, options),) = table.parse([self.provider])
+        return Result(
+            name=name,
+            provider=provider,
+            options={key: str(value) for key, value in options.items()},
+            threads=self.threads,
+            callers=self.callers,
+        )
 
 
 def run_case(
@@ -104,15 +84,28 @@ def run_case(
     threads: int | None = None,
     atol: float | None = None,
     rtol: float | None = None,
+    strict: bool = False,
     progress: Progress | None = None,
 ) -> Result:
-    """Check every data set in `folder`, and time `runs` runs of the first."""
+    """Check every data set in `folder`, and time `runs` runs of the first.
+
+    `atol` and `rtol` override the case's own tolerances. With `strict`, an output fails the case
+    if it has no expected value, or no finite one. A case that cannot be read, loaded or run gives
+    a Result with an `error`. Only a wrong argument raises InvalidArgument.
+    """
     case = Path(folder)
-    plan = _Plan(provider, runs, threads, {"atol": atol, "rtol": rtol}, progress)
-    result = Result(name=str(case), provider=plan.provider_name)
+    plan = _Plan(
+        provider=provider,
+        threads=threads,
+        runs=runs,
+        tolerances=given_tolerances(atol, rtol),
+        strict=strict,
+        progress=progress,
+    )
+    result = plan.new_result(str(case))
     with _recording_failure(result):
         subject = Subject(cases.find_model(case))
-        data_sets, stored = cases.data_sets(case), cases.stored_tolerances(case)
+        data_sets, stored = cases.data_sets(case), stored_tolerances(case)
 
         def samples(session: Session) -> Iterator[_Sample]:
             for data_set in data_sets:
@@ -120,6 +113,8 @@ def run_case(
                 yield _Sample(data_set.name, feeds, cases.read_outputs(data_set, subject, session))
 
         _try_out(result, subject, plan, samples, stored)
+        if strict and result.unchecked:
+            fail(result, f"there is no expected value for {', '.join(result.unchecked)}")
     return result
 
 
@@ -130,42 +125,49 @@ def bench(
     *,
     runs: int | None = None,
     duration: float | None = None,
-    threads: int | None = None,
+    threads: int | Sequence[int] | None = None,
     callers: int = 1,
     profile: bool = False,
     atol: float | None = None,
     rtol: float | None = None,
+    strict: bool = False,
     progress: Progress | None = None,
 ) -> list[Result]:
     """Time each provider on generated inputs, and check the others' outputs against the CPU's.
 
-    It stops at `runs` or after `duration` seconds; with neither, at 10 runs.
+    It stops at `runs` or after `duration` seconds; with neither, at 10 runs. Several `threads`
+    give a Result each. With `strict`, an output without a finite value fails. A provider that
+    cannot load or run gives a Result with an `error`; a bad model file or bad `inputs` raise.
     """
-    runs = 10 if runs is None and duration is None else runs
+    thread_counts = list(threads) if isinstance(threads, Sequence) else [threads]
+    if not thread_counts:
+        raise InvalidArgument("`threads` is empty")
     plans = [
         _Plan(
-            choice,
-            runs,
-            threads,
-            {"atol": atol, "rtol": rtol},
-            progress,
-            duration,
-            callers,
-            profile,
+            provider=choice,
+            threads=count,
+            runs=10 if runs is None and duration is None else runs,
+            tolerances=given_tolerances(atol, rtol),
+            strict=strict,
+            progress=progress,
+            duration=duration,
+            callers=callers,
+            profile=profile,
         )
         for choice in ([providers] if isinstance(providers, str) else providers)
+        for count in thread_counts
     ]
     subject = Subject(model)
-    feeds = make_feeds(subject, inputs or Inputs(), ())
+    feeds = make_feeds(subject, inputs or Inputs())
 
     @cache
     def reference() -> dict[str, tuple[object, Any]]:
-        with subject.load("cpu", threads) as cpu:
+        with subject.load("cpu", thread_counts[0]) as cpu:
             # Copied, so that no output keeps this session's memory.
             return {name: ("the CPU's", deepcopy(v)) for name, v in cpu.run(feeds).items()}
 
     def row(plan: _Plan) -> Result:
-        result = Result(name=label(subject.source), provider=plan.provider_name)
+        result = plan.new_result(label(subject.source))
         with _recording_failure(result):
             # Before the provider's own session, whose peak memory would include the CPU's run.
             sample = _Sample("", feeds, {} if plan.chosen.name == "cpu" else reference())
@@ -192,7 +194,7 @@ def _try_out(
     subject: Subject,
     plan: _Plan,
     samples: Callable[[Session], Iterable[_Sample]],
-    stored_tolerances: Mapping[str, float],
+    stored: Mapping[str, Any],
 ) -> None:
     def show(phase: str, done: int = 0, total: int | None = None) -> None:
         if plan.progress:
@@ -206,8 +208,10 @@ def _try_out(
         result.load_time = perf_counter() - start
         result.nodes = {name: len(nodes) for name, nodes in session.placement().items()}
         show("checking")
-        tolerance = plan.tolerance(stored_tolerances)
-        run = partial(session.run, _check(result, session, samples(session), tolerance))
+        tolerance = choose_tolerance([plan.chosen], {**stored, **plan.tolerances})
+        feeds = _check(result, session, samples(session), tolerance, plan.strict)
+        result.shapes = {n: list(v.shape) for n, v in feeds.items() if isinstance(v, np.ndarray)}
+        run = partial(session.run, feeds)
 
         show("timing", 0, plan.runs)
         report = partial(show, "timing", total=plan.runs)
@@ -221,7 +225,7 @@ def _try_out(
 
 
 def _check(
-    result: Result, session: Session, samples: Iterable[_Sample], tolerance: Tolerance
+    result: Result, session: Session, samples: Iterable[_Sample], tolerance: Tolerance, strict: bool
 ) -> Mapping[str, Any]:
     """Returns the first sample's feeds, whose run was the warm-up."""
     first: Mapping[str, Any] = {}
@@ -231,11 +235,13 @@ def _check(
         if result.warmup_time is None:
             result.warmup_time, first = perf_counter() - start, sample.feeds
         for name, actual in outputs.items():
+            if void := describe_void(name, actual):
+                warn(result, f"{void}, in {sample.name}" if sample.name else void, strict)
             if name not in sample.expected:
                 result.unchecked.append(f"{sample.name}/{name}" if sample.name else name)
                 continue
             source, expected = sample.expected[name]
             found = compare(name, actual, expected, tolerance)
             result.mismatches += [replace(mismatch, source=str(source)) for mismatch in found]
-            result.status = "failed" if result.mismatches else "passed"
+            result.status = "failed" if result.mismatches or result.error else "passed"
     return first

@@ -49,8 +49,14 @@ def _own_name(item: Any, declared: Sequence[ValueInfo]) -> str | None:
     return next((v.name for v in declared if stored[type(v.type)] == v.name), None)
 
 
-def read_value(path: Path, value: ValueInfo, subject: Subject) -> Any:
-    """A .pb or .npy file, or a picture."""
+def read_value(
+    path: Path,
+    value: ValueInfo,
+    subject: Subject,
+    channels: str | None = None,
+    value_range: tuple[float, float] | None = None,
+) -> Any:
+    """A .pb or .npy file, or a picture, to which the last two arguments apply."""
     data = path.read_bytes()
     with blaming(path):
         if data.startswith(b"\x93NUMPY"):
@@ -64,13 +70,19 @@ def read_value(path: Path, value: ValueInfo, subject: Subject) -> Any:
             return np.frombuffer(data, np.uint8)
         from . import pictures
 
-        return pictures.to_tensor(data, value, subject.info)
+        return pictures.to_tensor(data, value, subject.info, channels, value_range)
 
 
-def read_checked(item: Any, value: ValueInfo, subject: Subject) -> Any:
+def read_checked(
+    item: Any,
+    value: ValueInfo,
+    subject: Subject,
+    channels: str | None = None,
+    value_range: tuple[float, float] | None = None,
+) -> Any:
     """A file's contents, or a value itself, exactly as `value` declares it."""
     is_file = isinstance(item, Path)
-    content = read_value(item, value, subject) if is_file else item
+    content = read_value(item, value, subject, channels, value_range) if is_file else item
     kind = value.type
     if isinstance(kind, OptionalType):
         if content is None:

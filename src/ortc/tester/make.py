@@ -12,9 +12,9 @@ from .._files import atomic_write, partial_name
 from ..errors import InvalidArgument
 from . import protos
 from .cases import DATA_SET, numbered
-from .compare import Tolerance, compare
+from .compare import Tolerance, compare, describe_void
+from .feeds import Inputs, make_feeds
 from .files import match_names, read_checked
-from .generate import Inputs, make_feeds
 from .subject import Subject
 
 log = logging.getLogger("ortc.tester")
@@ -25,13 +25,16 @@ def make_data(
     folder: str | os.PathLike[str],
     inputs: Inputs | None = None,
     outputs: Mapping[str | int, Any] | None = None,
+    *,
+    strict: bool = False,
 ) -> Path:
     """Copy the model into `folder`, add the next data set, and return that set's path.
 
     The expected outputs come from a run on the CPU, unless `outputs` gives them as `Inputs.given`
-    does. The default seed is the set's number.
+    does. The default seed is the set's number. An expected output without a finite value gets a
+    warning. With `strict` it raises InvalidArgument, as bad inputs do, and nothing is written.
     """
-    subject, folder = Subject(Path(model)), Path(folder)
+    subject, folder, inputs = Subject(Path(model)), Path(folder), inputs or Inputs()
     if folder.exists() and not folder.is_dir():
         raise InvalidArgument(f"{folder} is a file, not a folder")
     copies = _missing_copies(subject, Path(model), folder)
@@ -39,14 +42,19 @@ def make_data(
 
     with subject.load() as session:
         signature = session._signature
-        feeds = make_feeds(subject, inputs or Inputs(), signature.initializers, number)
+        feeds = make_feeds(subject, inputs, signature.initializers, number)
         results = session.run(feeds)
     declared = {value.name: value for value in signature.outputs}
     for name, item in match_names(outputs or {}, signature.outputs).items():
-        expected = read_checked(item, declared[name], subject)
+        expected = read_checked(item, declared[name], subject, inputs.channels)
         for mismatch in compare(name, results[name], expected, Tolerance()):
             log.warning("the CPU's result is not the given one: %s", mismatch)
         results[name] = expected
+    for void in filter(None, map(describe_void, results, results.values())):
+        advice = f"{void}, so this set proves little: try other inputs, with `ranges` or `given`"
+        if strict:
+            raise InvalidArgument(advice)
+        log.warning("%s", advice)
 
     for target, source in copies.items():
         target.parent.mkdir(parents=True, exist_ok=True)

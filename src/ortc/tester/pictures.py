@@ -7,7 +7,7 @@ import numpy as np
 from PIL import Image
 
 from ..errors import InvalidArgument
-from ..image.pixels import ELEMENTS, choose_format
+from ..image.pixels import CHANNELS, ELEMENTS, choose_format
 from ..image.read import read_picture
 from ..image.write import on_white
 from ..model.info import ModelInfo
@@ -30,19 +30,29 @@ def check_encoded(data: bytes) -> None:
 
 
 def random_png(random: np.random.Generator) -> np.ndarray:
+    """The bytes of a PNG file of noise."""
     file = io.BytesIO()
     Image.fromarray(random.integers(0, 256, (224, 224, 3), np.uint8)).save(file, "PNG")
     return np.frombuffer(file.getvalue(), np.uint8)
 
 
-def to_tensor(data: bytes, value: ValueInfo, info: ModelInfo) -> np.ndarray:
+def to_tensor(
+    data: bytes,
+    value: ValueInfo,
+    info: ModelInfo,
+    channels: str | None,
+    value_range: tuple[float, float] | None,
+) -> np.ndarray:
     """The picture keeps its size where `value` leaves that free."""
     (image,) = read_picture(data, "it").frames
     kind, shape = value.type, (None,) * 4 if value.shape is None else value.shape
     if not (isinstance(kind, TensorType) and kind.element in ELEMENTS and len(shape) in (3, 4)):
         raise InvalidArgument(f"it is a picture, which does not fit {value}")
     batched = shape if len(shape) == 4 else (1, *shape)
-    form = choose_format(info, replace(value, type=TensorType(kind.element, batched)))
+    if channels is not None and channels not in CHANNELS:
+        raise InvalidArgument(f"`channels` is one of {', '.join(CHANNELS)}, not {channels!r}")
+    value = replace(value, type=TensorType(kind.element, batched))
+    form = choose_format(info, value, channels, value_range)
 
     image = (image if form.mode == "RGBA" else on_white(image)).convert(form.mode)
     height, width = (

@@ -1,13 +1,13 @@
 """The model under test: loading it, and what its graph says about its inputs."""
 
-from collections import defaultdict
 from collections.abc import Iterator
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from ..errors import OrtError
-from ..model.contents import bodies, initializers
+from ..model.graph import Graph
 from ..model.info import ModelInfo
+from ..model.nodes import Node, attribute, subgraphs
 from ..model.proto import pb
 from ..model.skeleton import read_skeleton
 from ..model.source import Model, as_source, is_ort_format, open_source
@@ -16,69 +16,80 @@ from ..runtime.providers import Choice
 from ..runtime.session import Session
 from ..types import ElementType, TensorType, ValueInfo
 
+_LOOKUPS = {("Gather", 1), ("GatherBlockQuantized", 1)}
 _KEEP_VALUES = {"Identity", "Cast", "Reshape", "Flatten", "Squeeze", "Unsqueeze", "Transpose"}
 
 
-class Use(NamedTuple):
-    node: pb.NodeProto
+class _Use(NamedTuple):
+    node: Node
     position: int
 
 
 class Subject:
+    """A model in a file or in bytes, in the .onnx or the .ort format."""
+
     def __init__(self, model: Model) -> None:
         self.source = as_source(model)
         self.is_ort = is_ort_format(self.source)
         self._extensions = not self.is_ort and needs_extensions(self.info.operators)
 
-    def load(self, provider: Choice = "cpu", threads: int | None = None) -> Session:
+    def load(self, provider: Choice = "cpu", threads: int | None = None, **options: Any) -> Session:
+        """A new session, with onnxruntime-extensions if the model needs them."""
         try:
-            return Session(self.source, [provider], threads=threads, extensions=self._extensions)
+            return Session(
+                self.source, [provider], threads=threads, extensions=self._extensions, **options
+            )
         except OrtError as error:  # an .ort file shows its operators only by failing
             if self._extensions or not any(domain in str(error) for domain in EXTENSION_DOMAINS):
                 raise
         self._extensions = True
-        return self.load(provider, threads)
+        return self.load(provider, threads, **options)
 
     @cached_property
     def info(self) -> ModelInfo:
+        """For an .ort file, as much as a session can tell."""
         if not self.is_ort:
             return ModelInfo.load(self.source)
         with self.load() as session:
             return session._model_info()
 
     @cached_property
-    def _skeleton(self) -> pb.ModelProto:
-        return pb.ModelProto() if self.is_ort else read_skeleton(self.source)
+    def graph(self) -> Graph:
+        """The nodes, without the weights' values. It is empty for an .ort file."""
+        graph = Graph(pb.ModelProto() if self.is_ort else read_skeleton(self.source))
+        graph.freeze_initializers()
+        return graph
 
-    @cached_property
-    def _users(self) -> dict[str, list[Use]]:
-        users = defaultdict(list)
-        for node in (node for body in bodies(self._skeleton) for node in body.node):
-            for position, name in enumerate(node.input):
-                users[name].append(Use(node, position))
-        return users
-
-    def _uses(self, name: str) -> Iterator[Use]:
-        """The nodes that read these values, past those that only move them."""
-        names, seen = [name], {name}
-        while names:
-            for use in self._users[names.pop()]:
-                if use.node.op_type not in _KEEP_VALUES or use.position:
-                    yield use
-                elif new := set(use.node.output) - seen:
-                    names += new
-                    seen |= new
+    def _uses(self, name: str) -> Iterator[_Use]:
+        """The nodes that read these values, past those that only move them, in bodies too."""
+        pending: list[tuple[str, list[Node]]] = [(name, [])]
+        seen = {name}
+        while pending:
+            name, scope = pending.pop()
+            for user in self.graph.users(name) or scope:
+                inner = [node for body in subgraphs(user) for node in body.node]
+                for node in user, *inner:
+                    for position in (i for i, read in enumerate(node.input) if read == name):
+                        if node.op_type not in _KEEP_VALUES or position:
+                            yield _Use(node, position)
+                        elif new := set(node.output) - seen:
+                            pending += [(output, inner or scope) for output in new]
+                            seen |= new
 
     def table_rows(self, name: str) -> int | None:
         """The rows of the smallest table of weights that this input looks up."""
-        shapes = {tensor.name: tensor.dims for tensor in initializers(self._skeleton.graph)}
-        rows = [
-            shape[axis]
-            for node, position in self._uses(name)
-            if (node.op_type, position) == ("Gather", 1) and (shape := shapes.get(node.input[0]))
-            for axis in [next((a.i for a in node.attribute if a.name == "axis"), 0)]
-        ]
+        rows = []
+        for node, position in self._uses(name):
+            if (node.op_type, position) in _LOOKUPS and (table := self._table(node.input[0])):
+                axis = attribute(node, "axis", attribute(node, "gather_axis", 0))
+                rows += table.dims[axis:][:1]
         return min(rows, default=None)
+
+    def _table(self, name: str) -> pb.TensorProto | None:
+        node = self.graph.producer(name)
+        if node and node.op_type in ("DequantizeLinear", "Cast") and node.input:
+            name = node.input[0]
+        return self.graph.stored(name)
 
     def decodes(self, value: ValueInfo) -> bool:
         """Whether this input is a picture file's bytes, for the extensions' DecodeImage."""
@@ -91,6 +102,7 @@ class Subject:
 
 
 def is_byte_string(value: ValueInfo) -> bool:
+    """Whether this input or output could hold a file's bytes."""
     match value.type:
         case TensorType(ElementType.UINT8, None | [_]):
             return True

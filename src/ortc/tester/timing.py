@@ -1,5 +1,6 @@
 """Timing runs, and the memory that they take."""
 
+import ctypes
 import itertools
 import math
 import re
@@ -13,9 +14,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from time import perf_counter
 
-Progress = Callable[
-    [str, int, int | None], None
-]  # what is going on, how many are done, of how many
+# Called with what is going on, how many steps are done, and of how many.
+Progress = Callable[[str, int, int | None], None]
 
 
 @dataclass(frozen=True)
@@ -27,10 +27,12 @@ class Timing:
 
     @property
     def total(self) -> float:
+        """The sum of the runs' times."""
         return math.fsum(self.runs)
 
     @property
     def mean(self) -> float:
+        """The average time of a run."""
         return self.total / len(self.runs)
 
     @property
@@ -80,16 +82,33 @@ def measure(
 
 
 def reset_peak_memory() -> None:
-    with suppress(OSError):
-        Path("/proc/self/clear_refs").write_text("5")
+    """Only Linux can do this."""
+    if sys.platform == "linux":
+        with suppress(OSError):
+            Path("/proc/self/clear_refs").write_text("5")
+
+
+class _MemoryCounters(ctypes.Structure):
+    """Windows' PROCESS_MEMORY_COUNTERS."""
+
+    _fields_ = (
+        ("size", ctypes.c_uint32),
+        ("page_faults", ctypes.c_uint32),
+        ("peak_working_set", ctypes.c_size_t),
+        ("others", ctypes.c_size_t * 7),
+    )
 
 
 def peak_memory() -> int | None:
-    """The process's highest resident bytes: on Linux since the reset, on macOS since its start."""
+    """The process's highest resident bytes: on Linux since the reset, elsewhere since its start."""
     if sys.platform == "linux":
-        return int(re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[0]) * 1024
-    if sys.platform == "darwin":
-        import resource
+        found = re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())
+        return int(found[1]) * 1024 if found else None
+    if sys.platform == "win32":
+        counters, this_process = _MemoryCounters(), ctypes.c_void_p(-1)
+        query = ctypes.WinDLL("kernel32").K32GetProcessMemoryInfo
+        succeeded = query(this_process, ctypes.byref(counters), ctypes.sizeof(counters))
+        return int(counters.peak_working_set) if succeeded else None
+    import resource
 
-        return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-    return None
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss  # in bytes on macOS

@@ -1,0 +1,53 @@
+"""What `ortc test` and `ortc bench` do with their results: baseline, reports and exit status."""
+
+import argparse
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from .._files import ensure_writable
+from ..errors import InvalidArgument
+from ..tester import Baseline, Result, to_document, write_junit
+from .report import print_results
+from .terminal import as_flags, note, print_json
+
+_CASE_SUFFIXES = ".onnx", ".ort", ".pb"
+
+
+class Gate:
+    """It checks its flags when it is made, so that a mistake shows before the slow work."""
+
+    def __init__(self, args: argparse.Namespace, inputs: Sequence[str | Path]) -> None:
+        if args.max_slowdown is not None and not args.baseline:
+            args.wrong_usage("--max-slowdown needs --baseline")
+        if (junit := args.junit) and junit.exists():
+            read = [
+                path for path in map(Path, filter(None, [*inputs, args.baseline])) if path.exists()
+            ]
+            if junit.suffix in _CASE_SUFFIXES or any(map(junit.samefile, read)):
+                raise InvalidArgument(f"--junit would overwrite {junit}: choose another file")
+        if junit:
+            ensure_writable(junit)
+        self._args = args
+        self._baseline = Baseline(args.baseline) if args.baseline else None
+
+    def judge(self, results: Sequence[Result]) -> int:
+        """Report the results, and return the exit status."""
+        args = self._args
+        if self._baseline:
+            self._baseline.check(results, args.max_slowdown, strict=args.strict)
+        results = [
+            replace(
+                r, error=r.error and as_flags(r.error), warnings=list(map(as_flags, r.warnings))
+            )
+            for r in results
+        ]
+        if args.junit:
+            write_junit(results, args.junit)
+        if args.json:
+            print_json(to_document(results))
+        else:
+            print_results(results)
+        if len(results) == 1 and results[0].error:
+            note(f"error: {results[0].error}")
+        return int(any(result.status in ("failed", "not supported") for result in results))
