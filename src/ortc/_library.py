@@ -12,9 +12,12 @@ from .errors import Fail, InvalidArgument, NoSuchFile
 
 OLDEST_API = 24
 _FILE_PATTERNS = {"win32": "onnxruntime.dll", "darwin": "libonnxruntime.*.dylib"}
+_REDISTRIBUTABLE = "https://aka.ms/vs/17/release/vc_redist.x64.exe"
 
 
 class Library(NamedTuple):
+    """The runtime that this process has opened."""
+
     path: Path
     version: str
     api_version: int  # the runtime's own, which may be newer than the binding's
@@ -37,11 +40,16 @@ def package_files(package: str, pattern: str) -> list[Path]:
 
 
 def open_library(path: Path) -> Any:
+    """Load a shared library for good and return its handle, or raise `Fail` with the reason."""
     error = ffi.new("char[1024]")
-    handle = lib.ortc_open(native_path(path.absolute()), error, len(error))
-    if not handle:
-        raise Fail(f"cannot load {path.name}: {os.fsdecode(ffi.string(error))}")
-    return handle
+    if handle := lib.ortc_open(native_path(path.absolute()), error, len(error)):
+        return handle
+    reason = os.fsdecode(ffi.string(error))
+    if sys.platform == "win32":
+        reason = reason.replace("%1", path.name)  # Windows' messages leave a gap for the name
+    if reason.lower().startswith(("it needs msvcp", "it needs vcruntime")):
+        reason += f": install Microsoft's Visual C++ Redistributable from {_REDISTRIBUTABLE}"
+    raise Fail(f"cannot load {path.name}: {reason}")
 
 
 def _locate() -> Path:
@@ -63,7 +71,8 @@ def _locate() -> Path:
 
 @cache
 def library() -> Library:
-    os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
+    """Open the runtime, with its telemetry off unless ORT_DISABLE_TELEMETRY says otherwise."""
+    telemetry_off = os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1") == "1"
     path = _locate()
     handle = open_library(path)
     entry_point = lib.ortc_symbol(handle, b"OrtGetApiBase")
@@ -75,4 +84,8 @@ def library() -> Library:
     if api_version < OLDEST_API:
         raise Fail(f"{path} is ONNX Runtime {version}; ortc needs 1.{OLDEST_API} or newer")
     api = base.GetApi(min(api_version, lib.ORT_API_VERSION))
+    if telemetry_off and sys.platform == "win32":
+        # Windows' runtime does not read the variable, and logs events while it creates its
+        # environment. The switch is for the whole process and ignores the environment it is given.
+        api.DisableTelemetryEvents(ffi.NULL)
     return Library(path, version, api_version, handle, api)

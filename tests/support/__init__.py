@@ -4,6 +4,7 @@ import os
 import shutil
 import subprocess
 import sys
+import sysconfig
 import textwrap
 from importlib.util import find_spec
 from pathlib import Path
@@ -14,6 +15,7 @@ from ortc._library import library
 
 ROOT = Path(__file__).parents[2]
 DATA = Path(os.environ.get("ORTC_TEST_DATA", ROOT.parent / "shared/data"))
+windows_only = pytest.mark.skipif(sys.platform != "win32", reason="it needs Windows")
 
 
 def missing(reason):
@@ -52,9 +54,9 @@ def run(*words, status=0, env=None, text=True, **options):
     done = subprocess.run(
         list(map(str, words)),
         capture_output=True,
-        text=text,
+        encoding="utf-8" if text else None,
         timeout=240,
-        env={**os.environ, "PYTHONPATH": search_path, **(env or {})},
+        env={**os.environ, "PYTHONPATH": search_path, "PYTHONIOENCODING": "utf-8", **(env or {})},
         **options,
     )
     assert done.returncode == status, done.stderr or done.stdout
@@ -66,7 +68,7 @@ def python(code, *args, **options):
 
 
 def script(name):
-    return Path(sys.executable).with_name(name)
+    return Path(sysconfig.get_path("scripts"), name)
 
 
 def command(name, *args, **options):
