@@ -84,6 +84,7 @@ def compiler_environment(platform: Platform, headers: Path) -> dict[str, str]:
     if platform is PLATFORMS["windows"]:
         compile_flags += " -DMS_WIN64"  # pyconfig.h defines it only for MSVC
         link_flags += f" '{headers}/python/libs/python3.lib'"
+        link_flags += " -Wl,--out-implib=unused.lib"  # by default, it would land in the wheel
     elif platform is PLATFORMS["macos"]:
         link_flags += " -undefined dynamic_lookup"  # Python's symbols come from the process
     return {
