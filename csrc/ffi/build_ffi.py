@@ -18,7 +18,6 @@ EXPOSED_HEADERS = [
     "kernels/cpu.h",
     "kernels/layout.h",
     "ops/fastconv.h",
-    "run/call.h",
 ]
 TABLE: list[Entry] = json.loads((CSRC.parent / "third_party/onnxruntime/api.json").read_bytes())
 

@@ -1,12 +1,15 @@
+/* One run as the runtime sees it. Nothing here needs the GIL but new_call and freeing. */
 #pragma once
-#include "ort_api.h"
+#include "process.h"
 
-/* The arguments of one OrtApi.Run. A NULL output is allocated by the runtime. */
 typedef struct {
-  const char** input_names;
-  OrtValue** inputs;
-  size_t input_count;
-  const char** output_names;
-  OrtValue** outputs;
-  size_t output_count;
-} ortc_call;
+  size_t input_count, output_count;
+  const char **input_names, **output_names;
+  OrtValue **inputs, **outputs; /* the runtime allocates the outputs that are NULL */
+  PyObject** owners;            /* of each input's memory */
+  const OrtMemoryInfo** places; /* where each output is wanted; NULL if all are on the host */
+} Call;
+
+/* Empty, with room for so many inputs and outputs. It is one block, for PyMem_Free. */
+Call* new_call(size_t inputs, size_t outputs);
+OrtStatus* make_call(OrtSession* session, OrtRunOptions* options, const Call* call);

@@ -1,13 +1,31 @@
-/* Python sees Ctrl-C only between bytecodes, so a handler in front of its own stops the run. */
-#include "module.h"
+#include "interrupt.h"
 
 #include <signal.h>
-#include <time.h>
 
-PyObject* get_interrupt_handler;
+static PyObject *get_handler, *get_handler_args, *default_handler;
 static OrtRunOptions* volatile watched;
 static volatile sig_atomic_t interrupted;
 
+int import_signal_module(void) {
+  PyObject* module = PyImport_ImportModule("_signal"); /* `signal` adds slow enums to it */
+  if (module) get_handler = PyObject_GetAttrString(module, "getsignal");
+  if (get_handler) default_handler = PyObject_GetAttrString(module, "default_int_handler");
+  if (default_handler) get_handler_args = Py_BuildValue("(i)", SIGINT);
+  Py_XDECREF(module);
+  return get_handler_args ? 0 : -1;
+}
+
+CtrlC effect_of_ctrl_c(void) {
+  if (!on_main_thread()) return CTRL_C_NOT_OURS;
+  PyObject* handler = PyObject_Call(get_handler, get_handler_args, NULL);
+  const CtrlC effect = handler == default_handler    ? CTRL_C_RAISES
+                       : PyCallable_Check(handler) ? CTRL_C_HANDLED
+                                                     : CTRL_C_NOT_OURS;
+  Py_XDECREF(handler);
+  return effect;
+}
+
+/* Only after Python's handler has had the signal, or the run could end before Python knows why. */
 static void stop_watched(void) {
   OrtRunOptions* options = watched;
   if (!options) return;
@@ -16,16 +34,18 @@ static void stop_watched(void) {
 }
 
 #ifdef _WIN32
-#include <windows.h>
+static PyOS_sighandler_t next;
 
-static BOOL WINAPI on_interrupt(DWORD event) {
-  if (event == CTRL_C_EVENT) stop_watched();
-  return FALSE; /* on to Python's handler */
+static void on_interrupt(int number) {
+  next(number);
+  stop_watched();
 }
 
 static void install(void) {
-  static bool installed;
-  if (!installed) installed = SetConsoleCtrlHandler(on_interrupt, TRUE);
+  PyOS_sighandler_t current = PyOS_getsig(SIGINT);
+  if (current == on_interrupt || current == SIG_IGN || current == SIG_DFL) return;
+  next = current;
+  PyOS_setsig(SIGINT, on_interrupt);
 }
 
 #else
@@ -47,26 +67,7 @@ static void on_interrupt(int number, siginfo_t* info, void* context) {
   stop_watched();
 }
 
-/* Asking the kernel would add a fifth to a tiny run, so runs that start within 32 us of each
- * other share one answer, unless Python has a new handler. */
-static bool just_checked(void) {
-  static PyObject* last_handler; /* only compared */
-  static struct timespec last;
-  struct timespec now;
-  clock_gettime(CLOCK_MONOTONIC, &now);
-  PyObject* handler = PyObject_CallNoArgs(get_interrupt_handler);
-  Py_XDECREF(handler);
-  if (handler == last_handler && now.tv_sec == last.tv_sec && now.tv_nsec - last.tv_nsec < 32000) {
-    return true;
-  }
-  last_handler = handler;
-  last = now;
-  return false;
-}
-
-/* Before each run, because signal.signal(), and so asyncio.run(), replaces the handler. */
 static void install(void) {
-  if (just_checked()) return;
   struct sigaction action;
   sigaction(SIGINT, NULL, &action);
   if (action.sa_sigaction == on_interrupt) return;
@@ -78,16 +79,15 @@ static void install(void) {
 }
 #endif
 
-/* Makes Ctrl-C stop the run that uses `options`, or none. Returns the ones watched before. */
 OrtRunOptions* stop_on_interrupt(OrtRunOptions* options) {
   OrtRunOptions* before = watched;
-  if (options) install();
+  if (options) install(); /* each time, because signal.signal() takes our handler away */
   watched = options;
   return before;
 }
 
 bool take_interrupt(void) {
-  bool was = interrupted;
+  const bool was = interrupted;
   interrupted = 0;
   return was;
 }

@@ -1,43 +1,66 @@
-#include "module.h"
+/* ortc._run: what needs CPython's own API. */
+#include "execute.h"
+#include "float_mode.h"
+#include "interrupt.h"
+#include "log.h"
+#include "operator.h"
+#include "runner.h"
+#include "sync.h"
+#include "values.h"
+#include "watchdog.h"
 
-const OrtApi* ort;
-static PyObject* raise_status;
-static unsigned long main_thread;
-
-bool on_main_thread(void) { return PyThread_get_thread_ident() == main_thread; }
-
-/* Hands a failed status to ortc.raw, which releases it and raises. */
-int raise_on_failure(OrtStatus* status, const char* function) {
-  if (!status) return 0;
-  Py_XDECREF(PyObject_CallFunction(raise_status, "ns", (Py_ssize_t)status, function));
-  return -1;
+static void reset_threads(void) {
+  reset_logs();
+  reset_watchdog();
+  reset_executions();
 }
 
-static PyObject* connect_api(PyObject* Py_UNUSED(module), PyObject* args) {
-  Py_ssize_t api;
-  if (!PyArg_ParseTuple(args, "nkOOO", &api, &main_thread, &raise_status, &wake_watchdog,
-                        &get_interrupt_handler)) {
-    return NULL;
-  }
-  ort = (const OrtApi*)api;
-  Py_INCREF(raise_status);
-  Py_INCREF(wake_watchdog);
-  Py_INCREF(get_interrupt_handler);
-  Py_RETURN_NONE;
+#ifndef _WIN32
+/* Python's own hooks come too late: by then it has freed what the other threads held. */
+static void after_fork(void) {
+  note_fork();
+  reset_threads();
+}
+#endif
+
+static PyObject* py_deliver_logs(PyObject* Py_UNUSED(module), PyObject* Py_UNUSED(unused)) {
+  return deliver_logs() < 0 ? NULL : Py_NewRef(Py_None);
 }
 
-static PyObject* after_fork(PyObject* Py_UNUSED(module), PyObject* Py_UNUSED(unused)) {
-  main_thread = PyThread_get_thread_ident();
-  forget_flights();
+static PyObject* py_operator_exception(PyObject* Py_UNUSED(module), PyObject* message) {
+  PyObject* exception = take_operator_exception(PyBytes_AsString(message));
+  return exception ? exception : Py_NewRef(Py_None);
+}
+
+static PyObject* py_own_value(PyObject* Py_UNUSED(module), PyObject* address) {
+  OrtValue* value = PyLong_AsVoidPtr(address);
+  return own_value(&value);
+}
+
+static PyObject* py_float_mode(PyObject* Py_UNUSED(module), PyObject* Py_UNUSED(unused)) {
+  return PyLong_FromUnsignedLong(float_mode());
+}
+
+static PyObject* py_set_float_mode(PyObject* Py_UNUSED(module), PyObject* mode) {
+  set_float_mode((unsigned)PyLong_AsUnsignedLong(mode));
   Py_RETURN_NONE;
 }
 
 static PyMethodDef functions[] = {
-    {"connect", connect_api, METH_VARARGS, NULL},
-    {"after_fork", after_fork, METH_NOARGS, NULL},
-    {"stop_overdue", stop_overdue, METH_O, NULL},
+    {"connect", connect_runtime, METH_VARARGS, NULL},
     {"stop_all", stop_all, METH_NOARGS, NULL},
     {"set_log_handler", set_log_handler, METH_O, NULL},
+    {"deliver_logs", py_deliver_logs, METH_NOARGS, NULL},
+    {"float_mode", py_float_mode, METH_NOARGS, NULL},
+    {"set_float_mode", py_set_float_mode, METH_O, NULL},
+    {"connect_values", connect_values, METH_O, NULL},
+    {"own_value", py_own_value, METH_O, NULL},
+    {"read_value", read_value, METH_O, NULL},
+    {"fill_strings", fill_strings, METH_VARARGS, NULL},
+    {"make_sequence", make_sequence, METH_VARARGS, NULL},
+    {"new_operator", new_operator, METH_VARARGS, NULL},
+    {"operator_exception", py_operator_exception, METH_O, NULL},
+    {"leak_running", leak_running, METH_NOARGS, NULL},
     {0},
 };
 
@@ -45,6 +68,11 @@ static PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "ortc._run", .
                                  .m_methods = functions};
 
 PyMODINIT_FUNC PyInit__run(void) {
+  if (import_signal_module() < 0) return NULL;
+  reset_threads();
+#ifndef _WIN32
+  pthread_atfork(NULL, NULL, after_fork);
+#endif
   PyObject* runner = create_runner_type();
   PyObject* module = runner ? PyModule_Create(&definition) : NULL;
   if (module && PyModule_AddObjectRef(module, "Runner", runner) < 0) Py_CLEAR(module);

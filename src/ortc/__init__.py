@@ -37,6 +37,7 @@ from .types import (
 __version__ = "0.1.0"
 
 __all__ = [
+    "Adapter",
     "Binding",
     "EPFail",
     "ElementType",
@@ -70,7 +71,9 @@ __all__ = [
     "ValueInfo",
     "check_providers",
     "chw_to_hwc",
+    "compile_model",
     "hwc_to_chw",
+    "operator",
     "set_log_callback",
 ]
 
@@ -80,25 +83,31 @@ _LAZY = {
     "hwc_to_chw": "image.layout",
     "ImageFormat": "model.info",
     "ModelInfo": "model.info",
+    "Adapter": "runtime.run_options",
+    "compile_model": "runtime.compiling",
+    "operator": "runtime.operators",
     "Binding": "runtime.binding",
-    "LogMessage": "runtime.logs",
-    "set_log_callback": "runtime.logs",
+    "LogMessage": "runtime.process.logs",
+    "set_log_callback": "runtime.process.logs",
     "check_providers": "runtime.probe",
     "Profile": "runtime.profiling",
     "ProfileEvent": "runtime.profiling",
     "Session": "runtime.session",
-    "Value": "runtime.value",
+    "Value": "runtime.values.value",
 }
 
 if TYPE_CHECKING:
     from .image.layout import chw_to_hwc, hwc_to_chw
     from .model.info import ImageFormat, ModelInfo
     from .runtime.binding import Binding
-    from .runtime.logs import LogMessage, set_log_callback
+    from .runtime.compiling import compile_model
+    from .runtime.operators import operator
     from .runtime.probe import check_providers
+    from .runtime.process.logs import LogMessage, set_log_callback
     from .runtime.profiling import Profile, ProfileEvent
+    from .runtime.run_options import Adapter
     from .runtime.session import Session
-    from .runtime.value import Value
+    from .runtime.values.value import Value
 else:
 
     def __getattr__(name):

@@ -1,42 +1,80 @@
-"""csrc/module.h from Python's side. Addresses are ints, and nothing here checks them."""
+"""csrc/run from Python's side. Addresses are ints, and nothing here checks them."""
 
 from collections.abc import Callable, Mapping
-from typing import Any
+from typing import Any, NewType
 
 import numpy as np
 
 # Name, C name, dtype, the runtime's element number, packed int64 dimensions, required.
 Port = tuple[str, bytes, np.dtype[Any] | None, int, bytes | None, bool]
+# The index of an input or output, the address of its OrtValue, and what keeps that alive.
+BoundPort = tuple[int, int, *tuple[object, ...]]
+# For an output: None converts it, 0 keeps it on the host, and another number keeps it in the
+# OrtMemoryInfo at that address. A tuple begins with the address of an OrtValue to write into.
+Place = int | tuple[int, *tuple[object, ...]] | None
+BoundCall = NewType("BoundCall", object)
 
 class Runner:
+    """Takes the session over, and keeps `borrowed` alive until it has released it."""
+
     def __new__(
-        cls, session: int, signature: object, ports: tuple[Port, ...], input_count: int, /
+        cls,
+        session: int,
+        signature: object,
+        ports: tuple[Port, ...],
+        input_count: int,
+        borrowed: object,
+        denormals_as_zero: bool,
+        /,
     ) -> Runner: ...
     def run(
         self,
-        feeds: Mapping[str, Any],
+        feeds: Mapping[str, Any] | BoundCall,
         selection: tuple[int, ...] | None,
-        deadline: float,
-        options: int | None,
+        timeout: float = ...,
+        options: int = ...,
+        kept: tuple[Place, ...] | None = ...,
         /,
-    ) -> dict[str, Any]: ...
-    def run_call(self, call: int, deadline: float, options: int | None, /) -> None: ...
-    def __enter__(self) -> int:
-        """Keep the session from being released, and give its address."""
-    def __exit__(self, *exception: object) -> None: ...
-    def close(self) -> None: ...
-    def abandon(self) -> None:
-        """Never release the session."""
+    ) -> dict[str, Any]:
+        """It takes the last three together or not at all. `options` is 0 for none.
 
-def connect(
-    api: int,
-    main_thread: int,
-    raise_status: Callable[[int, str], None],
-    wake_watchdog: Callable[[], None],
-    get_interrupt_handler: Callable[[], object],
-    /,
-) -> None: ...
-def after_fork() -> None: ...
-def stop_overdue(now: float, /) -> float: ...
-def stop_all() -> bool: ...
-def set_log_handler(handler: Callable[..., None] | None, /) -> int: ...
+        A bound call gives an empty dict.
+        """
+    def bind(
+        self, inputs: tuple[BoundPort, ...], outputs: tuple[BoundPort, ...], /
+    ) -> BoundCall: ...
+    def hold(self) -> object:
+        """While the result lives, the session is not released."""
+    def address(self) -> int:
+        """Raises if the session is closed."""
+    def close(self) -> None: ...
+
+def connect(api: int, raise_status: Callable[[int, str], None], /) -> None: ...
+def stop_all() -> bool:
+    """Stop each run, and let only the main thread start more. Returns whether any goes on."""
+
+def set_log_handler(handler: Callable[..., None], /) -> int:
+    """Returns the OrtLoggingFunction."""
+
+def deliver_logs() -> None: ...
+def float_mode() -> int: ...
+def set_float_mode(mode: int, /) -> None: ...
+def connect_values(read_other: Callable[[int], object], /) -> None: ...
+def own_value(value: int, /) -> object:
+    """The result releases the OrtValue when it is dropped."""
+
+def read_value(value: int, /) -> Any: ...
+def fill_strings(tensor: int, strings: np.ndarray, /) -> None: ...
+def make_sequence(arrays: tuple[object, ...], dtype: np.dtype[Any], element: int, /) -> int | None:
+    """None unless all are contiguous arrays of that type."""
+
+def new_operator(
+    name: str, inputs: bytes, outputs: bytes, make_kernel: Callable[[int], Callable[[int], None]], /
+) -> tuple[int, object]:
+    """An OrtCustomOp, and its owner."""
+
+def operator_exception(message: bytes, /) -> BaseException | None:
+    """The exception that an error message stands for, if an operator raised one."""
+
+def leak_running() -> None:
+    """Never free the sessions and inputs of the runs that are under way."""

@@ -12,10 +12,14 @@ from .errors import InvalidArgument, Unimplemented
 from .model.proto import pb
 from .model.source import Model
 from .raw import api, ffi, native_path, out, own
-from .runtime import describe, logs, probe
-from .runtime import providers as table
-from .runtime.session import Session
-from .runtime.strings import allocated, from_c, to_c
+from .runtime import describe, probe
+from .runtime.pointers import allocated, from_c
+from .runtime.process import logs
+from .runtime.providers.choose import Choice, find, parse
+from .runtime.providers.table import short_name
+from .runtime.run_options import RunOptions as _RunOptions
+from .runtime.run_options import Stop
+from .runtime.session import Session, core_of
 from .types import (
     MapType,
     OptionalType,
@@ -153,9 +157,9 @@ class SessionOptions(_Settings):
         api.SetSessionLogVerbosityLevel(options, self.log_verbosity_level)
         api.SetDeterministicCompute(options, self.use_deterministic_compute)
         for name, size in self._dimensions.items():  # here, an unknown name is no error
-            api.AddFreeDimensionOverrideByName(options, to_c(name), size)
+            api.AddFreeDimensionOverrideByName(options, name, size)
         for denotation, size in self._denotations.items():
-            api.AddFreeDimensionOverride(options, to_c(denotation), size)
+            api.AddFreeDimensionOverride(options, denotation, size)
         if not self.enable_cpu_mem_arena:
             api.DisableCpuMemArena(options)
         if not self.enable_mem_pattern:
@@ -163,7 +167,7 @@ class SessionOptions(_Settings):
         if self.enable_profiling:
             api.EnableProfiling(options, native_path(self.profile_file_prefix))
         if self.logid:
-            api.SetSessionLogId(options, to_c(self.logid))
+            api.SetSessionLogId(options, self.logid)
         if self.optimized_model_filepath:
             api.SetOptimizedModelFilePath(options, native_path(self.optimized_model_filepath))
 
@@ -175,29 +179,29 @@ class RunOptions(_Settings):
     terminate = False
 
     def __init__(self) -> None:
-        self._handle = own(out(api.CreateRunOptions))
+        self._handle, self._stop = own(out(api.CreateRunOptions)), Stop()
 
     def __setattr__(self, name: str, value: Any) -> None:
         """At once, since another thread may set `terminate` during a run."""
         match name:
             case "terminate" if value:
-                api.RunOptionsSetTerminate(self._handle)
+                self._stop.set()
             case "terminate":
-                api.RunOptionsUnsetTerminate(self._handle)
+                self._stop.clear()
             case "log_severity_level":
                 _level(value)
                 api.RunOptionsSetRunLogSeverityLevel(self._handle, value)
             case "log_verbosity_level":
                 api.RunOptionsSetRunLogVerbosityLevel(self._handle, value)
             case "logid":
-                api.RunOptionsSetRunTag(self._handle, to_c(value))
+                api.RunOptionsSetRunTag(self._handle, value)
         super().__setattr__(name, value)
 
     def add_run_config_entry(self, key: str, value: str, /) -> None:
-        api.AddRunConfigEntry(self._handle, to_c(key), to_c(value))
+        api.AddRunConfigEntry(self._handle, key, value)
 
     def get_run_config_entry(self, key: str, /) -> str:
-        if not (value := api.GetRunConfigEntry(self._handle, to_c(key))):
+        if not (value := api.GetRunConfigEntry(self._handle, key)):
             raise RuntimeError(f"RunOptions has no entry {key!r}")
         return from_c(value)
 
@@ -230,22 +234,22 @@ def _node_args(values: Sequence[ValueInfo]) -> list[NodeArg]:
 
 
 def _preferred(
-    providers: Sequence[table.Choice], options: Sequence[Mapping[str, object]] | None
-) -> list[table.Choice]:
+    providers: Sequence[Choice], options: Sequence[Mapping[str, object]] | None
+) -> list[Choice]:
     """Those that load, down to the CPU."""
-    choices = table.parse(providers)
+    choices = parse(providers)
     if options is not None:
         if len(options) != len(choices):
             raise InvalidArgument("providers and provider_options must have the same length")
-        choices = table.parse([(n, o) for (n, _), o in zip(choices, options, strict=True)])
-    usable: dict[str, table.Choice] = {}
+        choices = parse([(n, o) for (n, _), o in zip(choices, options, strict=True)])
+    usable: dict[str, Choice] = {}
     for name, settings in choices:
-        if table.short_name(name) == "cpu":
+        if short_name(name) == "cpu":
             break
         if reason := probe.try_provider((name, settings)):
             warnings.warn(f"{name} is left out: {reason}", stacklevel=3)
         else:
-            usable.setdefault(table.short_name(name), (name, settings))
+            usable.setdefault(short_name(name), (name, settings))
     return [*usable.values(), "cpu"]
 
 
@@ -254,7 +258,7 @@ class InferenceSession(_Partial):
         self,
         path_or_bytes: Model,
         sess_options: SessionOptions | None = None,
-        providers: Sequence[table.Choice] | None = None,
+        providers: Sequence[Choice] | None = None,
         provider_options: Sequence[Mapping[str, object]] | None = None,
         **kwargs: object,
     ) -> None:
@@ -281,23 +285,25 @@ class InferenceSession(_Partial):
         if run_options is None:
             results = self._session.run(input_feed, names)
         else:
-            results = self._session._run_with(run_options._handle, input_feed, names, None)
+            core = core_of(self._session)
+            selection = core.signature.select(names) if names else None
+            results = core.run(input_feed, selection, _RunOptions(stop=run_options._stop))
         return [results[name] for name in names or results]
 
     def get_inputs(self) -> list[NodeArg]:
-        return _node_args(self._session._signature.inputs)
+        return _node_args(core_of(self._session).signature.inputs)
 
     def get_outputs(self) -> list[NodeArg]:
-        return _node_args(self._session._signature.outputs)
+        return _node_args(core_of(self._session).signature.outputs)
 
     def get_overridable_initializers(self) -> list[NodeArg]:
         return _node_args(self._session.overridable_initializers)
 
     def get_providers(self) -> list[str]:
-        return [table.find(name).runtime_name for name in self._session.providers]
+        return [find(name).runtime_name for name in self._session.providers]
 
     def get_modelmeta(self) -> ModelMetadata:
-        with self._session._held() as handle:
+        with core_of(self._session).held() as handle:
             header, meta = describe.header(handle), own(out(api.SessionGetModelMetadata, handle))
         return ModelMetadata(
             producer_name=header["author"],
@@ -310,7 +316,7 @@ class InferenceSession(_Partial):
         )
 
     def end_profiling(self) -> str:
-        with self._session._held() as handle:
+        with core_of(self._session).held() as handle:
             return allocated(api.SessionEndProfiling, handle)
 
 
@@ -324,7 +330,7 @@ def _built_in() -> list[str]:
 
 def get_available_providers() -> list[str]:
     """Those of the runtime's own that really load."""
-    return [name for name in _built_in() if not probe.why_unusable(table.short_name(name))]
+    return [name for name in _built_in() if not probe.why_unusable(short_name(name))]
 
 
 def get_device() -> str:

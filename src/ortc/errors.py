@@ -114,7 +114,10 @@ def blaming(culprit: object) -> Iterator[None]:
 
 def plain_message(error: BaseException) -> str:
     """One line, without the C++ source locations that the runtime puts into its messages."""
-    location = r"(?<![^\s:])([A-Z]:)?[^\s:]+\.(cc|h):\d+ .*?\)>? (const )?(\[with .*?\] )?"
+    place = r"(?<![^\s:])([A-Z]:)?[^\s:]+\.(cc|h):\d+ "
+    # GCC and Clang give a function's whole signature, and MSVC only its name.
+    signature = r"[\w:<>,*&{}~ ]*?[\w>]\(.*?\)>? (const )?(\[with .*?\] )?"
+    location = rf"{place}({signature}|\S+ )"
     message = re.sub(rf"{location}|\[ONNXRuntimeError\] : \d+ : \w+ : ", "", str(error))
     return re.sub(r" *\n *|(?<=failed:)(?=\S)", " ", message)
 

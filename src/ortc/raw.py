@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, Generic, TypeVar, TypeVarTuple
 from ._ffi import ffi
 from ._ffi import lib as _lib
 from ._library import library, native_path
+from ._run import deliver_logs
 from .errors import InvalidArgument, Unimplemented, error_for
 
 if TYPE_CHECKING:
@@ -98,7 +99,9 @@ def _checked(name: str, parameters: str, c_function: Any) -> Any:
     function = _taking_text(c_function)
 
     def returning_status(*args: object) -> None:
-        if status := function(*args):
+        status = function(*args)
+        deliver_logs()
+        if status:
             check(status, name)
 
     def returning_value(*args: object) -> object:

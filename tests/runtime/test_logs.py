@@ -53,19 +53,20 @@ def test_a_callback_must_be_callable():
         ortc.Session(RELU, on_log="print")
 
 
-def test_a_callback_on_the_runtimes_own_threads_and_at_exit():
+@pytest.mark.posix
+def test_messages_of_the_runtimes_own_threads_arrive_on_the_callers():
     code = """
         import logging, threading, ortc
         from support.models import RELU
         logging.getLogger("ortc").addHandler(logging.NullHandler())
-        threads = set()
-        ortc.set_log_callback(lambda message: threads.add(threading.get_ident()))
+        seen = []
+        ortc.set_log_callback(lambda entry: seen.append((entry.location, threading.get_ident())))
         logging.getLogger("ortc").setLevel(logging.DEBUG)
         # Workers log as they pin themselves.
         config = {"session.intra_op_thread_affinities": "1;1"}
         kept = ortc.Session(RELU, threads=3, config=config)
-        while len(threads) < 2:
+        while not any("ThreadMain" in location for location, _ in seen):
             kept.run({"x": [1]})
-        print("done")
+        print({thread for _, thread in seen} == {threading.get_ident()})
     """
-    assert python(code).stdout == "done\n"
+    assert python(code).stdout == "True\n"

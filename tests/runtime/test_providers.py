@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import ortc
-from ortc.runtime import providers
+from ortc.runtime.providers.choose import find
 
 from support import command, data, missing, python
 from support.models import RELU, identity, model
@@ -30,6 +30,7 @@ def test_a_provider_that_cannot_load_is_an_error_with_a_remedy(name):
 
 def test_auto_is_the_best_that_loads():
     usable = [name for name, reason in ortc.check_providers().items() if not reason]
+    usable = [name for name in usable if name != "fastconv"]  # it takes no node here
     assert usable[-1] == "cpu"
     assert ortc.Session(RELU, "auto").providers[0] == usable[0]
 
@@ -131,7 +132,7 @@ def test_sessions_on_one_device_run_from_several_threads(device):
 
 
 def test_a_plugin_loads_by_path(device):
-    path = providers.find(device).plugin or pytest.skip(f"{device} is built in")
+    path = find(device).plugin or pytest.skip(f"{device} is built in")
     assert ortc.Session(RELU, [str(path)]).run({"x": X})["y"].tolist() == [0, 2]
 
 

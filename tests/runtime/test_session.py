@@ -12,7 +12,7 @@ import onnx
 import pytest
 
 import ortc
-from ortc.runtime.cores import usable_cores
+from ortc.runtime.process.cores import usable_cores
 
 from support import data, package
 from support.models import (

@@ -9,7 +9,7 @@ import pytest
 
 import ortc
 
-from support import data, runtime_from
+from support import data, package, runtime_from
 from support.models import identity, model, proto
 
 
@@ -179,15 +179,16 @@ def test_an_initializer_can_be_overridden():
     assert session.run({"x": 1, "w": 5})["y"] == 6
 
 
-def test_a_sparse_output_is_a_clear_error():
+def test_a_sparse_output_is_scipys():
+    package("scipy")
     built = proto("() => (sparse_tensor(float[2, 2]) y) {}")
     values, indices = (
         onnx.numpy_helper.from_array(np.float32([5]), "y"),
         onnx.numpy_helper.from_array(np.int64([1])),
     )
     built.graph.sparse_initializer.append(onnx.helper.make_sparse_tensor(values, indices, [2, 2]))
-    with pytest.raises(ortc.Unimplemented, match="output 'y': .*sparse"):
-        ortc.Session(built.SerializeToString()).run({})
+    y = ortc.Session(built.SerializeToString()).run({})["y"]
+    assert y.toarray().tolist() == [[0, 5], [0, 0]]
 
 
 @pytest.mark.parametrize(

@@ -12,7 +12,7 @@ from ..errors import InvalidArgument
 from .terminal import note
 
 if TYPE_CHECKING:
-    from ..runtime.providers import Choice
+    from ..runtime.providers.choose import Choice
     from ..tester import Inputs
 
 

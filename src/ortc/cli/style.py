@@ -161,7 +161,7 @@ def _style_folder(args: argparse.Namespace) -> int:
 
 def run(args: argparse.Namespace) -> int:
     gc.disable()  # imports make many objects and no garbage
-    from ..runtime.environment import environment
+    from ..runtime.process.environment import environment
 
     with ThreadPoolExecutor(1) as helper:
         helper.submit(environment)  # needs no GIL, so it is done when the imports are

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Self
 
 import numpy as np
-from google.protobuf.message import DecodeError
+from google.protobuf.message import DecodeError, EncodeError
 
 from ..errors import InvalidArgument, blaming
 from ..types import ElementType, Shape
@@ -109,6 +109,9 @@ class Graph:
             return None
         return self.users(name)[0]
 
+    def initializer(self, name: str) -> pb.TensorProto | None:
+        return self._initializers.get(name)
+
     def stored(self, name: str) -> pb.TensorProto | None:
         """The tensor behind a constant, without reading its values. None if it is no constant."""
         seen = set()
@@ -155,9 +158,18 @@ class Graph:
         self.proto.input.extend(inputs)
         self._overridable = set()
 
-    def add_constant(self, array: np.ndarray) -> str:
-        name = self.fresh_name()
+    def make_overridable(self, name: str) -> None:
+        """List a weight as an input too, so that nothing takes its values for granted."""
+        if name not in self._overridable:
+            tensor = self._initializers[name]
+            self.add_input(name, ElementType(tensor.data_type), tuple(tensor.dims))
+            self._overridable.add(name)
+
+    def set_initializer(self, name: str, array: np.ndarray) -> None:
         self._initializers[name] = to_proto(array, name)
+
+    def add_constant(self, array: np.ndarray) -> str:
+        self.set_initializer(name := self.fresh_name(), array)
         return name
 
     def add_input(self, name: str, element: ElementType, shape: Shape) -> str:
@@ -241,7 +253,10 @@ class Graph:
         return model
 
     def serialize(self) -> bytes:
-        return self.to_model().SerializeToString()
+        try:
+            return self.to_model().SerializeToString()
+        except EncodeError:
+            raise InvalidArgument("the edited model is over protobuf's limit of 2 GB") from None
 
     def _with_ancestors(self, roots: Iterable[Node]) -> list[Node]:
         """Depth first, with a stack of its own: networks are deeper than Python's recursion."""

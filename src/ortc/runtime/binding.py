@@ -1,100 +1,153 @@
 """Binding: the same run again and again, in the caller's buffers."""
 
-import math
-from collections.abc import Mapping
-from itertools import combinations, product
-from typing import TYPE_CHECKING, Any, NoReturn
+import threading
+from collections.abc import Iterator, Mapping
+from typing import NamedTuple, NoReturn
 
 import numpy as np
 
 from ..errors import InvalidArgument, blaming
-from ..raw import ffi
 from ..types import ValueInfo
-from . import convert
-from .arrays import to_array
-from .background import deadline_in
-from .environment import address
-from .signature import is_plain_tensor
-from .strings import c_array
-from .value import Value
-
-if TYPE_CHECKING:
-    from .session import Session
+from .core import Core
+from .run_options import RunOptions, deadline_in
+from .values.arrays import is_plain_tensor, to_array
+from .values.tensor import Tensor
+from .values.value import Value
 
 Buffer = np.ndarray | Value
 
 
+class _Bound(NamedTuple):
+    """csrc/run/runner.c reads the first two fields."""
+
+    port: int
+    address: int
+    tensor: Tensor
+    span: tuple[int, int]  # of host addresses; for device memory, a negative one of its own
+
+
 class Binding:
-    """Made by `Session.bind`. Each run reads the inputs as they are then."""
+    """A run whose buffers are fixed beforehand, which makes it the cheapest way to repeat one.
+
+    `Session.bind` makes it. Each run reads the inputs as they are then, and writes the outputs.
+    """
 
     def __init__(
-        self, session: "Session", inputs: Mapping[str, Buffer], outputs: Mapping[str, Buffer]
+        self,
+        session: Core,
+        inputs: Mapping[str, Buffer],
+        outputs: Mapping[str, Buffer],
+        in_place: bool = False,
     ) -> None:
-        signature = session._signature
+        self._core, self._in_place = session, in_place
+        self._editing = threading.Lock()
+        signature = session.signature
         inputs, outputs = signature.as_dict(inputs), signature.as_dict(outputs)
         signature.check_names(inputs)
-        declared = [signature.outputs[index] for index in signature.select(outputs)]
-        self._session = session
-        ins = {name: self._bind("input", signature.feedable[name], inputs) for name in inputs}
-        outs = {value.name: self._bind("output", value, outputs) for value in declared}
-        _refuse_overlap(inputs, outputs)
-
-        # The runtime leaves an output unwritten when it is one of the inputs.
-        self._passed_through = [(inputs[name], outputs[name]) for name in outs if name in ins]
-        for name in outs.keys() & ins.keys():
-            if inputs[name].shape != outputs[name].shape:
-                raise InvalidArgument(f"output {name!r} is also an input, so it needs its shape")
-
-        # Plain Run, not IoBinding: that copies host inputs to a device once, when they are bound.
-        fields = [
-            field
-            for side in (ins, outs)
-            for field in (c_array(side), ffi.new("OrtValue*[]", list(side.values())), len(side))
-        ]
-        self._call = ffi.new("ortc_call*", fields)
-        self._address = address(self._call)
-        self._owners = fields, ins, outs
-
-    def _bind(self, role: str, declared: ValueInfo, buffers: Mapping[str, Buffer]) -> Any:
-        buffer, expected = buffers[declared.name], declared.type
-        with blaming(f"{role} {declared.name!r}"):
-            if isinstance(buffer, Value):
-                return buffer._handle_for(expected, self._session.providers)
-            if not is_plain_tensor(expected):
-                raise InvalidArgument(f"only numeric tensors can be bound, not {expected}")
-            if not isinstance(buffer, np.ndarray):
-                raise InvalidArgument(f"bind an array or a Value, not {type(buffer).__name__}")
-            if to_array(buffer, expected).ctypes.data != buffer.ctypes.data:
-                raise InvalidArgument("a bound array must be C-contiguous, in native byte order")
-            if role == "output" and not buffer.flags.writeable:
-                raise InvalidArgument("the array is read-only")
-            return convert.wrap(buffer, expected.element)
+        signature.select(outputs)
+        self._input_index = {name: index for index, name in enumerate(signature.feedable)}
+        self._prepare(
+            {name: self._bind_input(name, buffer) for name, buffer in inputs.items()},
+            {name: self._bind_output(name, buffer) for name, buffer in outputs.items()},
+        )
 
     def run(self, *, timeout: float | None = None) -> None:
-        session = self._session
-        deadline = math.inf if timeout is None else deadline_in(timeout)
-        if session._guarded:
-            session._guard(session._runner.run_call, self._address, deadline)
+        """Run once. Ctrl-C and `timeout` stop it as they stop `Session.run`."""
+        call, passed_through = self._state
+        self._core.run(call, None, None if timeout is None else RunOptions(deadline_in(timeout)))
+        for source, target in passed_through:
+            target.fill(source.to_host())
+
+    def set(self, name: str, buffer: Buffer) -> None:
+        """Use another array or Value for one input or output, from the next run on.
+
+        Its shape may differ where the model's is free. Raises InvalidArgument as `bind` does.
+        """
+        with self._editing:
+            inputs, outputs = self._inputs, self._outputs
+            if name in self._input_index:
+                inputs = {**inputs, name: self._bind_input(name, buffer)}
+            elif name in self._core.signature.output_index:
+                outputs = {**outputs, name: self._bind_output(name, buffer)}
+            else:
+                bound = ", ".join(map(repr, [*inputs, *outputs]))
+                raise InvalidArgument(f"the model has no input or output {name!r}; bound: {bound}")
+            self._prepare(inputs, outputs)
+
+    def _bind_input(self, name: str, buffer: Buffer) -> _Bound:
+        with blaming(f"input {name!r}"):
+            return self._bind(self._input_index[name], self._core.signature.feedable[name], buffer)
+
+    def _bind_output(self, name: str, buffer: Buffer) -> _Bound:
+        index = self._core.signature.output_index[name]
+        with blaming(f"output {name!r}"):
+            if isinstance(buffer, np.ndarray) and not buffer.flags.writeable:
+                raise InvalidArgument("the array is read-only")
+            return self._bind(index, self._core.signature.outputs[index], buffer)
+
+    def _bind(self, port: int, declared: ValueInfo, buffer: Buffer) -> _Bound:
+        expected = declared.type
+        if isinstance(buffer, Value):
+            tensor = self._core.signature.accept(buffer, expected)
+            if not tensor.device.is_host:
+                return _Bound(port, tensor.address, tensor, (-tensor.address, 1 - tensor.address))
+            buffer = tensor.to_host()
+        elif not is_plain_tensor(expected):
+            raise InvalidArgument(f"only numeric tensors can be bound, not {expected}")
+        elif not isinstance(buffer, np.ndarray):
+            raise InvalidArgument(f"bind an array or a Value, not {type(buffer).__name__}")
+        elif not np.may_share_memory(to_array(buffer, expected), buffer) and buffer.size:
+            raise InvalidArgument("a bound array must be C-contiguous, in native byte order")
         else:
-            session._runner.run_call(self._address, deadline, None)
-        for source, target in self._passed_through:
-            _copy(source, target)
+            tensor = Tensor.over(buffer, expected.element)
+        if self._core.replays:
+            raise InvalidArgument("a captured graph works only on Values in device memory")
+        start = buffer.ctypes.data
+        return _Bound(port, tensor.address, tensor, (start, start + buffer.nbytes))
+
+    def _prepare(self, inputs: dict[str, _Bound], outputs: dict[str, _Bound]) -> None:
+        """A run that is under way keeps the old state, and with it the old buffers."""
+        for output, other in _overlaps(inputs, outputs):
+            is_input = other in inputs and inputs[other].span == outputs[output].span
+            if not (is_input and self._in_place):
+                hint = ": pass `in_place=True` if the model expects that" if is_input else ""
+                raise InvalidArgument(f"output {output!r} shares its memory with {other!r}{hint}")
+        # The runtime leaves an output unwritten when it is one of the inputs.
+        passed = [(inputs[name].tensor, outputs[name].tensor) for name in outputs.keys() & inputs]
+        if any(source.shape != target.shape for source, target in passed):
+            raise InvalidArgument("an output that is also an input needs that input's shape")
+        if self._core.replays:
+            self._claim_replay({name: bound.tensor for name, bound in (inputs | outputs).items()})
+        # Plain Run, not IoBinding: that copies host inputs to a device once, when they are bound.
+        self._state = self._core.bind([*inputs.values()], [*outputs.values()]), passed
+        self._inputs, self._outputs = inputs, outputs
+
+    def _claim_replay(self, buffers: dict[str, Tensor]) -> None:
+        if self._core.replayed_buffers not in (None, buffers):
+            raise InvalidArgument(
+                "a captured graph stays with the Values that were bound first: "
+                "change their contents with copy_from"
+            )
+        self._core.replayed_buffers = buffers
 
     def __reduce__(self) -> NoReturn:
         raise TypeError("a Binding does not pickle or copy: call session.bind() again")
 
 
-def _copy(source: Buffer, target: Buffer) -> None:
-    array = source.numpy() if isinstance(source, Value) else source
-    if isinstance(target, Value):
-        target.copy_from(array)
-    else:
-        target[...] = array
-
-
-def _refuse_overlap(inputs: Mapping[str, Buffer], outputs: Mapping[str, Buffer]) -> None:
-    pairs = [*product(outputs.items(), inputs.items()), *combinations(outputs.items(), 2)]
-    for (name, a), (other, b) in pairs:
-        arrays = isinstance(a, np.ndarray) and isinstance(b, np.ndarray)
-        if np.may_share_memory(a, b) if arrays else a is b:
-            raise InvalidArgument(f"output {name!r} shares its memory with {other!r}")
+def _overlaps(inputs: dict[str, _Bound], outputs: dict[str, _Bound]) -> Iterator[tuple[str, str]]:
+    """Outputs with what they overlap, by one sweep in the order of addresses."""
+    spans = [(bound.span, False, name) for name, bound in inputs.items()]
+    spans += [(bound.span, True, name) for name, bound in outputs.items()]
+    input_end = output_end = -(2**64)  # the furthest that either kind reaches so far
+    last_input = last_output = ""
+    for (start, end), is_output, name in sorted(spans):
+        if start == end:
+            continue
+        if start < output_end:
+            yield last_output, name
+        if is_output and start < input_end:
+            yield name, last_input
+        if is_output and end > output_end:
+            output_end, last_output = end, name
+        elif not is_output and end > input_end:
+            input_end, last_input = end, name

@@ -1,8 +1,9 @@
 """What a live OrtSession tells about its model."""
 
+from collections.abc import Iterator, Mapping
 from typing import Any
 
-from ..raw import api, ffi, lib, out, own
+from ..raw import OrtSession, OrtTensorTypeAndShapeInfo, OrtTypeInfo, api, ffi, lib, out, own
 from ..types import (
     MapType,
     OptionalType,
@@ -13,13 +14,13 @@ from ..types import (
     ValueInfo,
     ValueType,
 )
-from .elements import from_runtime
-from .strings import allocated, from_c, take
+from .pointers import allocated, default_allocator, from_c, listed, take
+from .values.elements import from_runtime
 
 _UNSET_VERSION = 2**63 - 1
 
 
-def _shape(tensor: Any) -> Shape:
+def _shape(tensor: OrtTensorTypeAndShapeInfo) -> Shape:
     if not api.TensorTypeAndShape_HasShape(tensor):  # unknown rank and a scalar both count 0
         return None
     rank = out(api.GetDimensionsCount, tensor)
@@ -31,7 +32,7 @@ def _shape(tensor: Any) -> Shape:
     )
 
 
-def _value_type(info: Any) -> ValueType:
+def _value_type(info: OrtTypeInfo) -> ValueType:
     match kind := out(api.GetOnnxTypeFromTypeInfo, info):
         case lib.ONNX_TYPE_TENSOR | lib.ONNX_TYPE_SPARSETENSOR:
             tensor = out(api.CastTypeInfoToTensorInfo, info)
@@ -50,7 +51,9 @@ def _value_type(info: Any) -> ValueType:
     return None
 
 
-def values(session: Any, role: str) -> tuple[ValueInfo, ...]:
+def values(
+    session: OrtSession, role: str, descriptions: Mapping[str, str]
+) -> tuple[ValueInfo, ...]:
     """`role` is Input, Output or OverridableInitializer."""
 
     def value(index: int) -> ValueInfo:
@@ -58,15 +61,15 @@ def values(session: Any, role: str) -> tuple[ValueInfo, ...]:
         info = own(out(getattr(api, f"SessionGet{role}TypeInfo"), session, index))
         denotation = ffi.new("char**")
         out(api.GetDenotationFromTypeInfo, info, denotation)
-        return ValueInfo(name, _value_type(info), denotation=from_c(denotation[0]))
+        return ValueInfo(name, _value_type(info), descriptions.get(name, ""), from_c(denotation[0]))
 
     return tuple(map(value, range(out(getattr(api, f"SessionGet{role}Count"), session))))
 
 
-def header(session: Any) -> dict[str, Any]:
+def header(session: OrtSession) -> dict[str, Any]:
     """The model's own fields, under ModelInfo's names."""
     meta = own(out(api.SessionGetModelMetadata, session))
-    allocator, keys = out(api.GetAllocatorWithDefaultOptions), ffi.new("char***")
+    allocator, keys = default_allocator(), ffi.new("char***")
     count = out(api.ModelMetadataGetCustomMetadataMapKeys, meta, allocator, keys)
     metadata = {}
     for key in keys[0][0:count] if count else []:
@@ -84,18 +87,10 @@ def header(session: Any) -> dict[str, Any]:
     }
 
 
-def _listed(function: Any, owner: Any) -> list[Any]:
-    items = ffi.new(function.ctype.args[1])
-    return [items[0][index] for index in range(out(function, owner, items))]
-
-
-def placement(session: Any) -> dict[str, list[tuple[str, str]]]:
-    """(name, operator) of each node, by the runtime's name for its provider."""
-    nodes: dict[str, list[tuple[str, str]]] = {}
-    for subgraph in _listed(api.Session_GetEpGraphAssignmentInfo, session):
+def placement(session: OrtSession) -> Iterator[tuple[str, str, str]]:
+    """The provider, name and operator of each node."""
+    for subgraph in listed(api.Session_GetEpGraphAssignmentInfo, session):
         provider = from_c(out(api.EpAssignedSubgraph_GetEpName, subgraph))
-        for node in _listed(api.EpAssignedSubgraph_GetNodes, subgraph):
+        for node in listed(api.EpAssignedSubgraph_GetNodes, subgraph):
             name = from_c(out(api.EpAssignedNode_GetName, node))
-            operator = from_c(out(api.EpAssignedNode_GetOperatorType, node))
-            nodes.setdefault(provider, []).append((name, operator))
-    return nodes
+            yield provider, name, from_c(out(api.EpAssignedNode_GetOperatorType, node))

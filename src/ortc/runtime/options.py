@@ -2,18 +2,20 @@
 
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, SupportsIndex
+from typing import TYPE_CHECKING, Any, SupportsIndex
 
 from .._library import open_library, package_files
 from ..errors import InvalidArgument, NoSuchFile
-from ..model.source import Source, is_ort_format, label
-from ..raw import api, lib, native_path, out, own
-from . import logs
-from .cores import default_threads
-from .providers import setting
-from .strings import to_c
+from ..model.source import Source, is_ort_format
+from ..raw import OrtSessionOptions, api, lib, native_path
+from .process import logs
+from .process.cores import default_threads
+from .providers.append import setting
+
+if TYPE_CHECKING:
+    from .operators import Operator
 
 MAX_THREADS = 1024
 EXTERNAL_FOLDER = "session.model_external_initializers_file_folder_path"
@@ -28,15 +30,21 @@ OPTIMIZATIONS = {
 
 @dataclass(frozen=True)
 class Options:
-    threads: int | None
-    optimization: str
-    dimensions: Mapping[str, int]
-    config: Mapping[str, object]
-    custom_ops: Sequence[str | os.PathLike[str]]
-    extensions: bool
-    log_level: int | None
-    on_log: logs.LogCallback | None
-    configure: Callable[[Any], object] | None
+    """Session's docstring explains each."""
+
+    threads: int | None = None
+    optimization: str = "all"
+    dimensions: Mapping[str, int] = field(default_factory=dict)
+    config: Mapping[str, object] = field(default_factory=dict)
+    custom_ops: Sequence[str | os.PathLike[str]] = ()
+    extensions: bool = False
+    log_level: int | None = None
+    on_log: logs.LogCallback | None = None
+    configure: Callable[[OrtSessionOptions], object] | None = None
+    initializers: Mapping[str, Any] = field(default_factory=dict)
+    expose: Sequence[str] = ()
+    operators: Sequence["Operator"] = ()
+    save_optimized: Path | None = None
 
     def __post_init__(self) -> None:
         numbers = {"threads": self.threads, "log_level": self.log_level, **self.dimensions}
@@ -54,24 +62,24 @@ class Options:
         if self.on_log is not None and not callable(self.on_log):
             raise TypeError(f"on_log is a function, not {type(self.on_log).__name__}")
 
-    def build(self, source: Source, listener: logs.Listener | None) -> Any:
-        options = own(out(api.CreateSessionOptions))
+    def apply(self, options: OrtSessionOptions, config: Mapping[str, object]) -> list[object]:
+        """`config` has defaults for the user's own. Returns what the session will borrow."""
         api.SetIntraOpNumThreads(options, self.threads or default_threads())
         api.SetSessionGraphOptimizationLevel(options, OPTIMIZATIONS[self.optimization])
         for name, size in self.dimensions.items():
-            api.AddFreeDimensionOverrideByName(options, to_c(name), size)
-        for key, value in {**_default_config(source), **self.config}.items():
-            api.AddSessionConfigEntry(options, to_c(key), to_c(setting(value)))
-        api.SetSessionLogId(options, to_c(label(source)))
+            api.AddFreeDimensionOverrideByName(options, name, size)
+        for key, value in {**config, **self.config}.items():
+            api.AddSessionConfigEntry(options, key, setting(value))
         api.SetSessionLogSeverityLevel(options, logs.severity_for(self.log_level))
-        if listener:
-            api.SetUserLoggingFunction(options, logs.FUNCTION, listener.key)
         for path in self._operator_libraries():
             open_library(path)  # names what is wrong with it, and keeps it loaded until exit
             api.RegisterCustomOpsLibrary_V2(options, native_path(path))
-        if self.configure:
-            self.configure(options)
-        return options
+        borrowed = []
+        if self.operators:
+            from .operators import register
+
+            borrowed += register(options, self.operators)
+        return [*borrowed, self.configure(options) if self.configure else None]
 
     def _operator_libraries(self) -> list[Path]:
         """Each once: registering a library twice breaks the session."""
@@ -82,7 +90,7 @@ class Options:
         return list(dict.fromkeys(path.resolve() for path in paths))
 
 
-def _default_config(source: Source) -> dict[str, object]:
+def default_config(source: Source) -> dict[str, object]:
     config: dict[str, object] = {
         "session.load_model_format": "ORT" if is_ort_format(source) else "ONNX",
         "session.record_ep_graph_assignment_info": 1,

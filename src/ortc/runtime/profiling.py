@@ -12,16 +12,18 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from .._files import atomic_write
+from .._files import atomic_write, naming
 from .._library import library
-from ..errors import Unimplemented
-from ..raw import api, native_path
-from .providers import short_name
+from ..errors import Fail, Unimplemented
+from ..raw import OrtRunOptions, api, native_path
 
 
 @dataclass(frozen=True)
 class ProfileEvent:
-    """Times are in seconds. `op_type` and `provider` are None unless the category is "Node"."""
+    """One timed step of a run.
+
+    Times are in seconds. `op_type` and `provider` are None unless the category is "Node".
+    """
 
     name: str
     category: str
@@ -49,11 +51,9 @@ class Profile:
                 f"profiling needs ONNX Runtime 1.25 or newer; {library().version} is loaded"
             )
         self.events: list[ProfileEvent] = []
-        self._on_event = on_event
-        self._origin = time.perf_counter()
 
     def by_operator(self) -> list[OperatorTime]:
-        """The slowest first."""
+        """The calls, seconds and share of the time of each operator, the slowest first."""
         durations = defaultdict(list)
         for event in self.events:
             if event.op_type:
@@ -87,40 +87,63 @@ class Profile:
         return "\n".join([f"{'operator':<24}{'calls':>7}{'ms':>12}{'share':>8}", *rows])
 
 
+class Recorder:
+    """Fills a profile. `provider_of` names a node's provider, from the runtime's name for it."""
+
+    def __init__(
+        self,
+        profile: Profile,
+        on_event: Callable[[ProfileEvent], object] | None,
+        provider_of: Callable[[str, str], str],
+    ) -> None:
+        self._profile, self._on_event, self._provider_of = profile, on_event, provider_of
+        self._origin = time.perf_counter()
+
+    def add(self, entries: Iterable[dict[str, Any]], started: float) -> None:
+        events = [self._event(entry, started - self._origin) for entry in entries]
+        self._profile.events += events
+        if self._on_event:
+            for event in events:
+                self._on_event(event)
+
+    def _event(self, entry: dict[str, Any], offset: float) -> ProfileEvent:
+        details = entry.get("args", {})
+        provider = self._provider_of(details.get("provider", ""), details.get("op_name", ""))
+        return ProfileEvent(
+            name=entry["name"].removesuffix("_kernel_time"),
+            category=entry["cat"],
+            start=offset + entry["ts"] / 1e6,
+            duration=entry["dur"] / 1e6,
+            op_type=details.get("op_name"),
+            provider=provider or None,
+            thread=entry["tid"],
+            details=details,
+        )
+
+
 @contextmanager
-def record(run_options: Any, profiles: Iterable[Profile]) -> Iterator[None]:
+def record(run_options: OrtRunOptions, recorders: Iterable[Recorder]) -> Iterator[None]:
     """Around one run."""
     # A folder for each run, because the runtime's file names collide within a millisecond.
     with tempfile.TemporaryDirectory(prefix="ortc-profile-") as folder:
         api.RunOptionsEnableProfiling(run_options, native_path(Path(folder, "run")))
         started = time.perf_counter()
         yield
-        entries = [entry for path in Path(folder).iterdir() for entry in _read(path)]
-    for profile in profiles:
-        events = [_event(entry, started - profile._origin) for entry in entries]
-        profile.events += events
-        if profile._on_event:
-            for event in events:
-                profile._on_event(event)
+        entries = _read(Path(folder))
+    for recorder in recorders:
+        recorder.add(entries, started)
 
 
-def _read(path: Path) -> Any:
-    text = path.read_text("utf-8", "replace")
+def _read(folder: Path) -> Any:
+    path = next(folder.iterdir(), folder / "run")
+    text = path.read_text("utf-8", "replace") if path.exists() else ""
     if library().api_version < 31:  # these write a node's name without escaping it
         names = re.compile(r'(?<="name" :)"(.*?)"(?=,"args" :)', re.DOTALL)
         text = names.sub(lambda match: json.dumps(match[1]), text)
-    return json.loads(text)
-
-
-def _event(entry: dict[str, Any], offset: float) -> ProfileEvent:
-    details = entry.get("args", {})
-    return ProfileEvent(
-        name=entry["name"].removesuffix("_kernel_time"),
-        category=entry["cat"],
-        start=offset + entry["ts"] / 1e6,
-        duration=entry["dur"] / 1e6,
-        op_type=details.get("op_name"),
-        provider=short_name(details.get("provider", "")) or None,
-        thread=entry["tid"],
-        details=details,
-    )
+    try:
+        return json.loads(text)
+    except json.JSONDecodeError as error:
+        # The runtime does not report a failed write. Trying one more tells the system's reason.
+        with naming(f"the run's profile in {folder.parent}"), path.open("ab") as file:
+            file.write(bytes(65536))
+        raise Fail(f"the runtime wrote no whole profile to {folder.parent}") from error

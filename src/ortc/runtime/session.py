@@ -4,45 +4,55 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
+from contextlib import contextmanager
 from dataclasses import replace
-from functools import cached_property, partial
-from math import inf
+from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self, TypeVar
+from typing import TYPE_CHECKING, Any, Self
 
-from .. import _run
-from ..errors import OrtError
-from ..model.source import Model, as_source, label
-from ..raw import api, ffi, lib, out, own
+from ..model.source import Model, as_source
+from ..raw import OrtSession, OrtSessionOptions
 from ..types import ValueInfo
-from . import background, describe, loading, logs
-from . import providers as table
 from .binding import Binding, Buffer
-from .environment import abandon_in_children, address
+from .core import Core
 from .options import Options
-from .signature import Signature
+from .pointers import keeping_alive
+from .probe import resolve
+from .process.logs import LogCallback
+from .providers.choose import Choice, parse
+from .run_options import Adapter, RunOptions, Stop, deadline_in
+from .signature import Keep
 
 if TYPE_CHECKING:
-    from ..model.info import ModelInfo
+    from .operators import Operator
     from .profiling import Profile, ProfileEvent
-
-T = TypeVar("T")
 
 
 class Session:
-    """A model, from a path or bytes, ready to run. Threads may share it.
+    """A model, from a path or bytes, that is ready to run. Threads may share it.
 
-    Each of `providers` is a name or (name, options). One that cannot load is an error;
-    only "auto" falls back. The CPU takes the nodes that the others leave.
-    `dimensions` fixes named dimensions, `config` holds the runtime's session entries,
-    and `configure` is called with the `OrtSessionOptions*`, for anything else in ortc.raw.
+    Each of `providers` is a name or (name, options), and the CPU takes the nodes that they leave.
+    One that cannot load raises EPFail; only "auto" falls back. The keywords are:
+
+    threads: how many threads one run may use; by default, one for each core.
+    optimization: "none", "basic", "extended" or "all".
+    dimensions: sizes for the model's named dimensions.
+    initializers: arrays that replace weights of the model. On the CPU they are not copied.
+    expose: names of inner tensors, which become further outputs.
+    operators: custom operators that were made by `ortc.operator`.
+    custom_ops: paths of libraries of custom operators.
+    extensions: whether to add the operators of onnxruntime-extensions.
+    save_optimized: an .onnx or .ort file to write the optimised model to.
+    config: the runtime's session entries.
+    log_level, on_log: this session's level of `logging`, and a function for its messages.
+    configure: a function that gets the `OrtSessionOptions*`, for anything else in `ortc.raw`.
+        What it returns lives as long as the session.
     """
 
     def __init__(
         self,
         model: Model,
-        providers: str | Sequence[table.Choice] = ("cpu",),
+        providers: str | Sequence[Choice] = ("cpu",),
         *,
         threads: int | None = None,
         optimization: str = "all",
@@ -51,15 +61,20 @@ class Session:
         custom_ops: Sequence[str | os.PathLike[str]] = (),
         extensions: bool = False,
         log_level: int | None = None,
-        on_log: logs.LogCallback | None = None,
-        configure: Callable[[Any], object] | None = None,
+        on_log: LogCallback | None = None,
+        configure: Callable[[OrtSessionOptions], object] | None = None,
+        initializers: Mapping[str, Any] | None = None,
+        expose: Iterable[str] = (),
+        operators: Iterable[Operator] = (),
+        save_optimized: str | os.PathLike[str] | None = None,
     ) -> None:
         if isinstance(custom_ops, str | os.PathLike):
             raise TypeError("custom_ops is a list of paths")
+        if isinstance(expose, str):
+            raise TypeError(f"expose is a list of names, such as [{expose!r}]")
         self._source = as_source(model)
-        self._label = label(self._source)
-        self._choices = table.parse(providers)
-        self._options = Options(
+        self._choices = parse(providers)
+        options = Options(
             threads=threads,
             optimization=optimization,
             dimensions=dict(dimensions or {}),
@@ -69,77 +84,42 @@ class Session:
             log_level=log_level,
             on_log=on_log,
             configure=configure,
+            initializers=dict(initializers or {}),
+            expose=tuple(expose),
+            operators=tuple(operators),
+            save_optimized=None if save_optimized is None else Path(save_optimized),
         )
-        chosen = table.choose(self._choices)
-        self._lock = table.lock_for(provider for provider, _ in chosen)
-        self._profiles: tuple[Profile, ...] = ()
-        self._serial = self._guarded = not isinstance(self._lock, nullcontext)
-        self._listener = logs.Listener(on_log) if on_log else None
-        self._closed = False
+        self._core = Core(self._source, resolve(self._choices), options)
 
-        with self._lock:
-            handle = own(loading.load(self._source, chosen, self._options, self._listener))
-        self._signature = Signature(handle, tuple(provider.name for provider, _ in chosen))
-        ports, input_count = self._signature.ports(), len(self._signature.feedable)
-        self._runner = _run.Runner(address(handle), self._signature, ports, input_count)
-        ffi.gc(handle, None)  # the runner owns it now
-        abandon_in_children(self)
-
-    @cached_property
-    def _descriptions(self) -> dict[str, str]:
-        """The runtime drops them, so they come from the file, when first asked for."""
-        from ..model.info import ModelInfo
-
-        with suppress(OrtError, OSError):  # an .ort file has none
-            info = ModelInfo.load(self._source)
-            return {value.name: value.description for value in info.outputs + info.inputs}
-        return {}
-
-    def _described(self, values: Iterable[ValueInfo]) -> tuple[ValueInfo, ...]:
-        return tuple(replace(v, description=self._descriptions.get(v.name, "")) for v in values)
-
-    @cached_property
+    @property
     def inputs(self) -> tuple[ValueInfo, ...]:
-        return self._described(self._signature.inputs)
+        """The name, type and description of each input."""
+        return self._core.signature.inputs
 
-    @cached_property
+    @property
     def outputs(self) -> tuple[ValueInfo, ...]:
-        return self._described(self._signature.outputs)
+        """The name, type and description of each output."""
+        return self._core.signature.outputs
 
     @property
     def overridable_initializers(self) -> tuple[ValueInfo, ...]:
-        """Inputs that have a default in the model."""
-        return self._signature.initializers
+        """Inputs that have a default in the model, and so need not be fed."""
+        return self._core.signature.initializers
 
     @property
     def providers(self) -> tuple[str, ...]:
-        """In the order in which they chose nodes, so the last is "cpu"."""
-        return tuple(self._signature.providers)
+        """The providers' names, in the order in which they chose nodes. The last is "cpu"."""
+        return self._core.providers
 
     @property
-    def handle(self) -> Any:
-        """The `OrtSession*`, for ortc.raw. It is valid until `close()`."""
-        with self._held() as handle:
-            return ffi.gc(handle, lambda _, owner=self: None)
-
-    @contextmanager
-    def _held(self) -> Iterator[Any]:
-        """The handle, safe from another thread's `close()`."""
-        with self._runner as session:
-            yield ffi.cast("OrtSession*", session)
-
-    def _model_info(self) -> ModelInfo:
-        """As much as the runtime tells, for a model that ModelInfo cannot read."""
-        from ..model.info import ModelInfo
-
-        with self._held() as handle:
-            return ModelInfo(**describe.header(handle), inputs=self.inputs, outputs=self.outputs)
+    def handle(self) -> OrtSession:
+        """The `OrtSession*`, for `ortc.raw`. Do not release it. It is valid until `close()`."""
+        with self._core.held() as handle:
+            return keeping_alive(handle, self)
 
     def placement(self) -> dict[str, list[tuple[str, str]]]:
         """The (name, operator) of the nodes that each provider got."""
-        with self._held() as handle:
-            nodes = describe.placement(handle)
-        return {table.short_name(name): assigned for name, assigned in nodes.items()}
+        return self._core.placement()
 
     def run(
         self,
@@ -147,16 +127,21 @@ class Session:
         outputs: Iterable[str] | None = None,
         *,
         timeout: float | None = None,
+        keep: Keep = False,
+        adapters: Sequence[Adapter] = (),
     ) -> dict[str, Any]:
         """Run on values by input name, and return `outputs`, or all, in the model's order.
 
-        Ctrl-C, and `timeout` seconds with a TimeoutError, stop the run at the next node.
+        The outputs named in `keep`, or with True all tensors of numbers, come as Values on the
+        device that computed them. `adapters` are LoRA weights for this run. Ctrl-C stops the run
+        at the next node, and so do `timeout` seconds, with a TimeoutError. Raises InvalidArgument
+        for feeds that do not fit the model.
         """
-        selection = None if outputs is None else self._signature.select(outputs)
-        deadline = inf if timeout is None else background.deadline_in(timeout)
-        if self._guarded:
-            return self._guard(self._runner.run, feeds, selection, deadline)
-        return self._runner.run(feeds, selection, deadline, None)
+        core = self._core
+        selection = None if outputs is None else core.signature.select(outputs)
+        if timeout is None and not keep and not adapters:
+            return core.run(feeds, selection)
+        return core.run(feeds, selection, RunOptions(deadline_in(timeout), keep, adapters))
 
     async def run_async(
         self,
@@ -164,71 +149,55 @@ class Session:
         outputs: Iterable[str] | None = None,
         *,
         timeout: float | None = None,
+        keep: Keep = False,
+        adapters: Sequence[Adapter] = (),
     ) -> dict[str, Any]:
-        """`run` on another thread. Cancelling it stops the run at the next node."""
-        options = own(out(api.CreateRunOptions))
-        run = partial(self._run_with, options, self._signature.as_dict(feeds), outputs, timeout)
-        return await background.in_thread(
-            run, on_cancel=partial(api.RunOptionsSetTerminate, options)
-        )
+        """`run` on another thread. Cancelling it stops the run at the next node.
 
-    def _run_with(
-        self,
-        options: Any,
-        feeds: Mapping[str, Any],
-        outputs: Iterable[str] | None,
-        timeout: float | None,
-    ) -> dict[str, Any]:
-        selection = None if outputs is None else self._signature.select(outputs)
-        deadline = background.deadline_in(timeout)
-        return self._guard(self._runner.run, feeds, selection, deadline, options=options)
+        `timeout` counts from this call, so it includes any wait for a free thread.
+        """
+        import asyncio
 
-    def _guard(self, run: Callable[..., T], *args: Any, options: Any = None) -> T:
-        """The slower way into the runner, with a provider's lock and an active profile."""
-        recording: AbstractContextManager[None] = nullcontext()
-        if profiles := self._profiles:
-            from .profiling import record
+        from .process.background import submit
 
-            options = options or own(out(api.CreateRunOptions))
-            recording = record(options, profiles)
-        with recording, self._lock:
-            return run(*args, address(options) if options else None)
+        core, stop = self._core, Stop()
+        options = RunOptions(deadline_in(timeout), keep, adapters, stop)
+        selection = None if outputs is None else core.signature.select(outputs)
+        job = submit(partial(core.run, core.signature.as_dict(feeds), selection, options))
+        try:
+            return await asyncio.wait_for(asyncio.wrap_future(job), timeout)
+        except TimeoutError as error:
+            error.args = error.args or ("the run was stopped at its timeout",)
+            raise
+        finally:
+            stop.set()
 
-    def bind(self, inputs: Mapping[str, Buffer], outputs: Mapping[str, Buffer]) -> Binding:
-        """Fix the arrays or Values that `Binding.run` reads and writes."""
-        with self._runner:
-            return Binding(self, inputs, outputs)
+    def bind(
+        self, inputs: Mapping[str, Buffer], outputs: Mapping[str, Buffer], *, in_place: bool = False
+    ) -> Binding:
+        """Fix the arrays or Values that `Binding.run` reads and writes.
+
+        With `in_place`, an output may have the very buffer of an input, as a key-value cache does.
+        Raises InvalidArgument for any other overlap, and for a buffer that does not fit.
+        """
+        return Binding(self._core, inputs, outputs, in_place)
 
     @contextmanager
     def profile(
         self, on_event: Callable[[ProfileEvent], object] | None = None
     ) -> Iterator[Profile]:
         """Time the nodes of each run in the block. `on_event` is called before the run returns."""
-        from .profiling import Profile
+        from .profiling import Profile, Recorder
 
         profile = Profile(on_event)
-        self._profiles += (profile,)
-        self._guarded = True
-        try:
+        with self._core.recording(Recorder(profile, on_event, self._core.provider_of)):
             yield profile
-        finally:
-            self._profiles = tuple(other for other in self._profiles if other is not profile)
-            self._guarded = self._serial or bool(self._profiles)
 
     def close(self) -> None:
         """Release the model and its memory. Runs in flight finish first; outputs stay valid."""
-        if self._closed:
-            return
-        self._closed = True
-        with self._lock:
-            self._runner.close()
+        self._core.close()
         if isinstance(self._source, bytes):
             self._source = b""
-        lib.ortc_trim_heap()
-
-    def __del__(self) -> None:
-        if getattr(self, "_serial", False) and hasattr(self, "_runner"):
-            self.close()  # under the provider's lock
 
     def __enter__(self) -> Self:
         return self
@@ -237,11 +206,17 @@ class Session:
         self.close()
 
     def __reduce__(self) -> tuple[Any, ...]:
-        with self._runner:
-            return partial(type(self), **vars(self._options)), (self._source, self._choices)
+        self._core.ensure_open()
+        options = replace(self._core.options, save_optimized=None)  # a copy writes no file
+        return partial(type(self), **vars(options)), (self._source, self._choices)
 
     def __repr__(self) -> str:
-        inputs = ", ".join(map(str, self._signature.inputs))
-        outputs = ", ".join(map(str, self._signature.outputs))
-        state = "closed" if self._closed else "on " + ", ".join(self.providers)
-        return f"<ortc.Session of {self._label}, {state}: ({inputs}) -> ({outputs})>"
+        core = self._core
+        inputs, outputs = (", ".join(map(str, side)) for side in (self.inputs, self.outputs))
+        state = "closed" if core.closed else "on " + ", ".join(core.providers)
+        return f"<ortc.Session of {core.label}, {state}: ({inputs}) -> ({outputs})>"
+
+
+def core_of(session: Session) -> Core:
+    """The inner interface of a Session, for ortc's own modules."""
+    return session._core

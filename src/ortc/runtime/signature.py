@@ -1,50 +1,76 @@
-"""A session's inputs and outputs. csrc/run.c calls on this for all but plain arrays."""
+"""A session's inputs and outputs. csrc/run/runner.c calls on this for all but plain arrays."""
 
 import struct
-from collections.abc import Iterable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, NoReturn, TypeGuard
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any, NoReturn
 
-from ..errors import InvalidArgument, blaming
-from ..model.storage import is_plain
-from ..raw import ffi
+from ..errors import InvalidArgument, RuntimeException, blaming
+from ..raw import OrtSession, api, ffi
 from ..types import OptionalType, TensorType, ValueInfo, ValueType
-from . import convert, describe, elements
-from .arrays import to_array
-from .environment import address
-from .strings import to_c
-from .value import Value, read_device_tensor
+from . import describe
+from .pointers import address
+from .values import convert, elements
+from .values.arrays import is_plain_tensor, to_array
+from .values.device import HOST, Device
+from .values.tensor import Tensor
+from .values.value import Value, tensor_of, value_of
 
 if TYPE_CHECKING:
-    from .._run import Port
+    from .._run import Place, Port, Runner
+
+Selection = tuple[int, ...] | None  # indices of outputs; None is all
+Keep = bool | Collection[str]
 
 
 def _listing(values: Iterable[ValueInfo]) -> str:
     return ", ".join(f"{value.name!r} ({value.type})" for value in values) or "none"
 
 
-def is_plain_tensor(kind: ValueType) -> TypeGuard[TensorType]:
-    return isinstance(kind, TensorType) and is_plain(kind.element)
-
-
 def _port(value: ValueInfo, plain: bool, required: bool) -> "Port":
-    tensor = value.type
+    tensor, c_name = value.type, value.name.encode(errors="surrogateescape")
     if not (plain and is_plain_tensor(tensor)):
-        return value.name, to_c(value.name), None, 0, None, required
+        return value.name, c_name, None, 0, None, required
     sizes = [size if isinstance(size, int) else -1 for size in tensor.shape or ()]
     packed = None if tensor.shape is None else struct.pack(f"{len(sizes)}q", *sizes)
-    element = elements.to_runtime(tensor.element)
-    return value.name, to_c(value.name), value.dtype, element, packed, required
+    return value.name, c_name, value.dtype, elements.to_runtime(tensor.element), packed, required
 
 
 class Signature:
-    def __init__(self, session: Any, providers: Sequence[str]) -> None:
-        self.providers = providers
-        self.inputs = describe.values(session, "Input")
-        self.outputs = describe.values(session, "Output")
-        self.initializers = describe.values(session, "OverridableInitializer")
+    """What a session takes and gives, and the checks and conversions that follow from it."""
+
+    def __init__(
+        self,
+        session: OrtSession,
+        providers: Sequence[str],
+        descriptions: Mapping[str, str],
+        loose_scalars: bool,
+    ) -> None:
+        """With `loose_scalars`, a scalar input takes any shape, as in the official package."""
+        self.inputs = describe.values(session, "Input", descriptions)
+        self.outputs = describe.values(session, "Output", descriptions)
+        self.initializers = describe.values(session, "OverridableInitializer", {})
         self.feedable = {value.name: value for value in self.inputs + self.initializers}
+        for value in self.inputs if loose_scalars else ():
+            if isinstance(value.type, TensorType) and value.shape == ():
+                self.feedable[value.name] = replace(
+                    value, type=TensorType(value.type.element, None)
+                )
         self.required = {v.name for v in self.inputs if not isinstance(v.type, OptionalType)}
-        self._output_index = {value.name: index for index, value in enumerate(self.outputs)}
+        self.output_index = {value.name: index for index, value in enumerate(self.outputs)}
+        self._keepable = {v.name: v.type.element for v in self.outputs if is_plain_tensor(v.type)}
+
+        # For the outputs that are computed outside host memory: the device, and its OrtMemoryInfo.
+        self._places: dict[str, tuple[Device, int]] = {}
+        if set(providers) - {"cpu", "fastconv"}:
+            memories = ffi.new("OrtMemoryInfo*[]", len(self.outputs))
+            api.SessionGetMemoryInfoForOutputs(session, memories, len(memories))
+            for value, memory in zip(self.outputs, memories, strict=True):
+                if memory and value.name not in self.feedable and Device.of(memory) != HOST:
+                    self._places[value.name] = Device.of(memory), address(memory)
+        self._devices = {*providers, *(device.provider.name for device, _ in self._places.values())}
+        if "tensorrt" in providers:
+            self._devices.add("cuda")
 
     def ports(self) -> tuple["Port", ...]:
         # An output that is also an input shares its memory, so it goes to decode(), which copies.
@@ -56,9 +82,9 @@ class Signature:
     def select(self, outputs: Iterable[str]) -> tuple[int, ...]:
         """Each output's index, once: a repeated output would share its buffer."""
         if isinstance(outputs, str):
-            raise TypeError(f"outputs is a list of names, such as [{outputs!r}]")
+            raise TypeError(f"expected a list of output names, such as [{outputs!r}]")
         try:
-            indices = tuple(sorted({self._output_index[name] for name in outputs}))
+            indices = tuple(sorted({self.output_index[name] for name in outputs}))
         except KeyError as error:
             raise InvalidArgument(
                 f"unknown output {error}; the model's outputs are {_listing(self.outputs)}"
@@ -66,6 +92,30 @@ class Signature:
         if not indices:
             raise InvalidArgument("no output was asked for")
         return indices
+
+    def places(
+        self, selection: Selection, keep: Keep, into: Mapping[str, Value]
+    ) -> tuple[Selection, "tuple[Place, ...]"]:
+        """The selection with these outputs added, and where Runner.run is to leave each of it."""
+        named = [] if isinstance(keep, bool) or not keep else self.select(keep)
+        places: dict[str, Place] = {}
+        for name in self._keepable if keep is True else (self.outputs[i].name for i in named):
+            if name not in self._keepable:
+                kind = self.outputs[self.output_index[name]].type
+                raise InvalidArgument(f"output {name!r} is {kind}, which a Value cannot hold")
+            places[name] = self._place(name)[1]
+        for output in (self.outputs[i] for i in (self.select(into) if into else ())):
+            with blaming(f"output {output.name!r}"):
+                if output.name in self.feedable:
+                    raise InvalidArgument("it is also an input, which the runtime does not copy")
+                places[output.name] = self.accept(into[output.name], output.type)
+        if selection is None:
+            return None, tuple(places.get(output.name) for output in self.outputs)
+        selection = tuple(sorted({*selection, *named, *map(self.output_index.__getitem__, into)}))
+        return selection, tuple(places.get(self.outputs[i].name) for i in selection)
+
+    def _place(self, output: str) -> tuple[Device, int]:
+        return self._places.get(output, (HOST, 0))
 
     def check_names(self, feeds: Mapping[str, Any]) -> None:
         for name in feeds:
@@ -76,6 +126,16 @@ class Signature:
         if missing := [v for v in self.inputs if v.name in self.required and v.name not in feeds]:
             raise InvalidArgument(f"missing input {_listing(missing)}; got {list(feeds)}")
 
+    def accept(self, value: Value, expected: ValueType) -> Tensor:
+        """The Value's tensor, if this session can use it as `expected`."""
+        tensor = tensor_of(value)
+        tensor.check_fits(expected)
+        if value.device not in self._devices:  # the runtime would read garbage and report OK
+            raise InvalidArgument(
+                f"this Value is on {value.device}, which the session does not have: feed .numpy()"
+            )
+        return tensor
+
     # The rest is called from C.
 
     def as_dict(self, feeds: object) -> dict[str, Any]:
@@ -83,8 +143,8 @@ class Signature:
             raise TypeError(f"feeds is a dict of values by input name, not {type(feeds).__name__}")
         return dict(feeds)
 
-    def convert(self, name: str, value: Any) -> Any:
-        """An array that fits, None to leave the input out, or (address, its owner)."""
+    def convert(self, name: str, value: Any) -> object:
+        """An array that fits, None to leave the input out, or (address, its owner, ...)."""
         declared = expected = self.feedable[name].type
         if isinstance(expected, OptionalType):
             if value is None:
@@ -92,18 +152,31 @@ class Signature:
             expected = expected.item
         with blaming(f"input {name!r}"):
             if isinstance(value, Value):
-                handle = value._handle_for(expected, self.providers)
-            elif is_plain_tensor(declared):
+                return self.accept(value, expected)
+            if is_plain_tensor(declared):
                 return to_array(value, declared)
-            else:
-                handle = convert.encode(value, expected)
+            handle = convert.encode(value, expected)
         return address(handle), handle
 
-    def decode(self, name: str, value: int) -> Any:
-        handle = ffi.cast("OrtValue*", value)
+    def decode(self, name: str, at: int) -> Any:
+        handle = ffi.cast("OrtValue*", at)
         with blaming(f"output {name!r}"):
-            on_device = read_device_tensor(handle) if name in self.feedable else None
-            return convert.decode(handle) if on_device is None else on_device
+            # Only a fed Value that passes through can come back on a device.
+            tensor = Tensor.borrowing(handle) if name in self.feedable else None
+            return tensor.to_host().copy() if tensor else convert.decode(handle)
+
+    def keep(
+        self, name: str, at: int, shape: tuple[int, ...], owner: object, by: "Runner"
+    ) -> Value:
+        if name in self.feedable:
+            passed = Tensor.borrowing(ffi.cast("OrtValue*", at))
+            assert passed
+            return Value(passed.to_host(), passed.device.provider.name, passed.device.id)
+        device, _ = self._place(name)
+        if not device.is_host:
+            # Device memory must be freed before its session is, and a tuple drops its last first.
+            owner = by.hold(), owner
+        return value_of(Tensor.owned_by(owner, at, self._keepable[name], shape, device))
 
     def refuse_names(self, feeds: Mapping[str, Any]) -> NoReturn:
         self.check_names(feeds)
@@ -111,3 +184,9 @@ class Signature:
 
     def refuse_closed(self, _: None) -> NoReturn:
         raise InvalidArgument("the session is closed")
+
+    def refuse_forked(self, _: None) -> NoReturn:
+        raise RuntimeException(
+            "this process was forked while another thread ran the session, so the session's locks "
+            "may be stuck: make a new Session here, or start processes with `spawn`"
+        )

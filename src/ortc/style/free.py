@@ -6,7 +6,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from ..model.proto import pb
-from ..runtime.session import Session
+from ..runtime.session import Session, core_of
 from .graph import Graph, Node, attribute, crop_border, make_node
 
 Shapes = Mapping[str, tuple[int, ...]]
@@ -31,7 +31,7 @@ def infer_shapes(
         model.graph.output.add(name=name)
     data, quiet = model.SerializeToString(), logging.CRITICAL
     with Session(data, threads=1, optimization="none", config=config, log_level=quiet) as session:
-        shapes = {value.name: value.shape or () for value in session._signature.outputs}
+        shapes = {value.name: value.shape or () for value in core_of(session).signature.outputs}
     sizes = {name: tuple(s for s in shape if isinstance(s, int)) for name, shape in shapes.items()}
     return {name: shape for name, shape in sizes.items() if len(shape) == 4}
 

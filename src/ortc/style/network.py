@@ -14,9 +14,10 @@ from ..image.pixels import Range, choose_format
 from ..model.info import ModelInfo
 from ..model.source import Source, is_ort_format, label
 from ..raw import api
-from ..runtime import providers as table
 from ..runtime.options import EXTERNAL_FOLDER
-from ..runtime.session import Session
+from ..runtime.probe import resolve
+from ..runtime.providers.choose import Choice
+from ..runtime.session import Session, core_of
 from .checks import refuse_unless_picture_to_picture
 from .free import free_size, infer_shapes
 from .graph import Graph
@@ -31,7 +32,7 @@ _TRIAL_STEPS = 1, 2, 3, 4, 6, 8, 12, 16, 32, 64, 128, 256
 @dataclass(frozen=True)
 class NetworkSpec:
     source: Source
-    providers: Sequence[table.Choice] | str
+    providers: Sequence[Choice] | str
     channels: str | None
     value_range: Range | None
     rewrite: bool
@@ -62,7 +63,7 @@ class Network:
     def __init__(self, spec: NetworkSpec) -> None:
         source = spec.source
         session = _load(source, spec) if is_ort_format(source) else None
-        info = session._model_info() if session else ModelInfo.load(source)
+        info = core_of(session).model_info() if session else ModelInfo.load(source)
         refuse_unless_picture_to_picture(info, label(source))
         self.format = choose_format(info, info.inputs[0], spec.channels, spec.value_range)
         self.export_size = self._export_size(info)
@@ -87,7 +88,7 @@ class Network:
             return None
         source = spec.source
         config = {EXTERNAL_FOLDER: source.parent} if isinstance(source, Path) else {}
-        on_cpu = table.choose(table.parse(spec.providers))[0][0].name == "cpu"
+        on_cpu = resolve(spec.providers)[0].provider.name == "cpu"
         try:
             graph = Graph(source.read_bytes() if isinstance(source, Path) else source)
             shapes = infer_shapes(graph, self.format.shape(*self.export_size or (256, 256)), config)

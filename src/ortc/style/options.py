@@ -13,7 +13,7 @@ from PIL import Image
 from ..errors import InvalidArgument
 from ..image.pixels import CHANNELS, Range
 from ..model.source import Source
-from ..runtime.providers import Choice
+from ..runtime.providers.choose import Choice
 
 Feed: TypeAlias = float | str | os.PathLike[str] | Image.Image | np.ndarray
 Size: TypeAlias = int | Literal["auto"] | None

@@ -19,7 +19,7 @@ from ..image.pixels import CHANNELS, Range
 from ..image.read import MAX_PIXELS, Picture
 from ..model.info import ModelInfo
 from ..model.source import Model, as_source, is_ort_format
-from ..runtime.providers import Choice
+from ..runtime.providers.choose import Choice
 from .checks import likelier_range
 from .demo import demo_model
 from .job import Job, stage

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from ..errors import InvalidArgument, NoSuchFile
-from ..runtime.session import Session
+from ..runtime.session import Session, core_of
 from .files import match_names, read_checked, read_value
 from .subject import Subject
 from .tolerances import FILES as TOLERANCE_FILES
@@ -122,7 +122,7 @@ def data_sets(case: Path) -> list[Path]:
 
 def read_inputs(data_set: Path, subject: Subject, session: Session) -> dict[str, Any]:
     """The data set's feeds. Raises an error that names a file which is missing or does not fit."""
-    signature = session._signature
+    signature = core_of(session).signature
     files = match_names(numbered(data_set, "input_", ".pb"), list(signature.feedable.values()))
     for position, value in enumerate(signature.inputs):
         if value.name in signature.required and value.name not in files:
@@ -132,7 +132,7 @@ def read_inputs(data_set: Path, subject: Subject, session: Session) -> dict[str,
 
 def read_outputs(data_set: Path, subject: Subject, session: Session) -> dict[str, tuple[Path, Any]]:
     """The file and the value of each output that the data set expects."""
-    declared = session._signature.outputs
+    declared = core_of(session).signature.outputs
     files = match_names(numbered(data_set, "output_", ".pb"), declared)
     return {
         value.name: (files[value.name], read_value(files[value.name], value, subject))

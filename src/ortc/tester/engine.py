@@ -15,8 +15,10 @@ import numpy as np
 
 from ..errors import EPFail, InvalidArgument, OrtError, Unimplemented, plain_message
 from ..model.source import Model, label
-from ..runtime import providers as table
-from ..runtime.environment import environment
+from ..runtime.probe import resolve
+from ..runtime.process.environment import environment
+from ..runtime.providers.choose import Choice, parse
+from ..runtime.providers.table import Provider
 from ..runtime.session import Session
 from . import cases
 from .compare import Tolerance, compare, describe_void
@@ -43,7 +45,7 @@ class _Sample(NamedTuple):
 
 @dataclass(frozen=True, kw_only=True)
 class _Plan:
-    provider: table.Choice
+    provider: Choice
     threads: int | None
     runs: int | None
     tolerances: Mapping[str, float]
@@ -62,11 +64,11 @@ class _Plan:
         _ = self.chosen  # a misspelt name is no result
 
     @cached_property
-    def chosen(self) -> table.Provider:
-        return table.choose(table.parse([self.provider]))[0][0]
+    def chosen(self) -> Provider:
+        return resolve([self.provider])[0].provider
 
     def new_result(self, name: str) -> Result:
-        ((provider, options),) = table.parse([self.provider])
+        ((provider, options),) = parse([self.provider])
         return Result(
             name=name,
             provider=provider,
@@ -78,7 +80,7 @@ class _Plan:
 
 def run_case(
     folder: str | os.PathLike[str],
-    provider: table.Choice = "cpu",
+    provider: Choice = "cpu",
     *,
     runs: int = 10,
     threads: int | None = None,
@@ -120,7 +122,7 @@ def run_case(
 
 def bench(
     model: Model,
-    providers: Sequence[table.Choice] = ("cpu",),
+    providers: Sequence[Choice] = ("cpu",),
     inputs: Inputs | None = None,
     *,
     runs: int | None = None,

@@ -11,7 +11,7 @@ import numpy as np
 
 from ..errors import InvalidArgument, OrtError, blaming
 from ..model.sizes import Guess, choose_shapes, refuse_unknown_names, shape_of
-from ..runtime.arrays import check_shape
+from ..runtime.values.arrays import check_shape
 from ..types import OptionalType, SequenceType, TensorType, ValueInfo, ValueType
 from .files import match_names, read_checked
 from .generate import Generator, Range

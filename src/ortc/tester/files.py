@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from ..errors import InvalidArgument, blaming
-from ..runtime import convert
+from ..runtime.values import convert
 from ..types import OptionalType, ValueInfo
 from . import protos
 from .subject import Subject, is_byte_string

@@ -10,6 +10,7 @@ from typing import Any
 
 from .._files import atomic_write, partial_name
 from ..errors import InvalidArgument
+from ..runtime.session import core_of
 from . import protos
 from .cases import DATA_SET, numbered
 from .compare import Tolerance, compare, describe_void
@@ -41,7 +42,7 @@ def make_data(
     number = max(numbered(folder, DATA_SET) if folder.exists() else [], default=-1) + 1
 
     with subject.load() as session:
-        signature = session._signature
+        signature = core_of(session).signature
         feeds = make_feeds(subject, inputs, signature.initializers, number)
         results = session.run(feeds)
     declared = {value.name: value for value in signature.outputs}

@@ -12,7 +12,7 @@ import numpy as np
 
 from .. import __version__
 from .._library import library
-from ..runtime.cores import usable_cores
+from ..runtime.process.cores import usable_cores
 from .result import Result, Status
 
 

@@ -12,8 +12,8 @@ from ..model.proto import pb
 from ..model.skeleton import read_skeleton
 from ..model.source import Model, as_source, is_ort_format, open_source
 from ..runtime.options import EXTENSION_DOMAINS, needs_extensions
-from ..runtime.providers import Choice
-from ..runtime.session import Session
+from ..runtime.providers.choose import Choice
+from ..runtime.session import Session, core_of
 from ..types import ElementType, TensorType, ValueInfo
 
 _LOOKUPS = {("Gather", 1), ("GatherBlockQuantized", 1)}
@@ -51,7 +51,7 @@ class Subject:
         if not self.is_ort:
             return ModelInfo.load(self.source)
         with self.load() as session:
-            return session._model_info()
+            return core_of(session).model_info()
 
     @cached_property
     def graph(self) -> Graph:

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from ..errors import InvalidArgument, blaming
-from ..runtime.providers import Provider
+from ..runtime.providers.table import Provider
 from .compare import Tolerance
 
 GPU_RTOL = 1.7e-2

@@ -1,7 +1,7 @@
 """Element types as the runtime numbers them: three differ from ONNX's numbers."""
 
-from .._library import library
-from ..types import ElementType
+from ..._library import library
+from ...types import ElementType
 
 _TO_RUNTIME = {ElementType.UINT2: 24, ElementType.INT2: 25, ElementType.FLOAT8_E8M0FNU: 26}
 _FROM_RUNTIME = {number: element for element, number in _TO_RUNTIME.items()}

@@ -4,12 +4,12 @@ import pkgutil
 from functools import cache
 from importlib import import_module
 from pathlib import Path
-from typing import Any
 
-from .._library import open_library
-from ..raw import api, ffi, native_path, out
-from .environment import environment
-from .strings import to_c
+from ..._library import open_library
+from ...errors import EPFail
+from ...raw import OrtEpDevice, api, native_path
+from ..pointers import listed
+from ..process.environment import environment
 
 
 @cache
@@ -27,15 +27,16 @@ def package_library(name: str) -> Path:
     return Path(import_module(installed()[name]).get_library_path())
 
 
-def _devices() -> list[Any]:
-    devices = ffi.new("OrtEpDevice***")
-    return [devices[0][i] for i in range(out(api.GetEpDevices, environment(), devices))]
-
-
 @cache
-def register(library: Path) -> list[Any]:
-    """The devices that a library offers. It stays: unregistering crashes live sessions."""
+def _register(library: Path) -> list[OrtEpDevice]:
+    """The library stays: unregistering it crashes live sessions."""
     open_library(library)  # the loader's error names a missing dependency; the runtime's doesn't
-    before = _devices()
-    api.RegisterExecutionProviderLibrary(environment(), to_c(library.stem), native_path(library))
-    return [device for device in _devices() if device not in before]
+    before = listed(api.GetEpDevices, environment())
+    api.RegisterExecutionProviderLibrary(environment(), library.stem, native_path(library))
+    return [device for device in listed(api.GetEpDevices, environment()) if device not in before]
+
+
+def devices(library: Path) -> list[OrtEpDevice]:
+    if not (found := _register(library)):
+        raise EPFail("it finds no device; check the GPU's driver (on Linux, also libvulkan1)")
+    return found

@@ -5,8 +5,8 @@ from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
-from .._library import library, open_library, package_files
-from ..errors import OrtError
+from ..._library import library, open_library, package_files
+from ...errors import OrtError
 
 # Each comes after those that it needs.
 _LIBRARIES = ["cudart", "nvJitLink", "nvrtc", "cublasLt", "cublas", "curand", "cufft", "cudnn"]

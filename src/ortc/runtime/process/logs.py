@@ -5,11 +5,12 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
+from itertools import count
 from typing import Any
 from weakref import WeakValueDictionary
 
-from .. import _run
-from ..raw import ffi
+from ... import _run
+from ...raw import ffi
 
 logger = logging.getLogger("ortc")
 
@@ -19,7 +20,9 @@ LEVELS = [logging.DEBUG, logging.INFO, logging.WARNING, logging.ERROR, logging.C
 
 @dataclass(frozen=True)
 class LogMessage:
-    severity: int  # a level of `logging`
+    """One of the runtime's messages. `severity` is a level of `logging`."""
+
+    severity: int
     category: str
     logger_id: str
     location: str
@@ -33,14 +36,18 @@ class Listener:
     """A session's callback. The runtime holds only its key, so a late message finds no one."""
 
     def __init__(self, callback: LogCallback) -> None:
-        self.callback = callback
-        self.key = ffi.cast("void*", id(self))
-        _listeners[id(self)] = self
+        self.callback, number = callback, next(_numbers)
+        self.key = ffi.cast("void*", number)
+        _listeners[number] = self
 
 
+_numbers = count(1)
 _listeners: WeakValueDictionary[int, Listener] = WeakValueDictionary()
 _process_callback: LogCallback | None = None
 _collected: ContextVar[list[str]] = ContextVar("collected")
+_expected: ContextVar[tuple[str, ...]] = ContextVar("expected", default=())
+# A timeout, Ctrl-C or an operator's exception reaches the caller, and is nothing to report.
+_NOISE = "due to terminate flag", "Python exception #"
 
 
 def set_log_callback(callback: LogCallback | None) -> None:
@@ -67,9 +74,22 @@ def collecting_errors() -> Iterator[list[str]]:
         _collected.reset(token)
 
 
-def _dispatch(key: int, severity: int, *fields: bytes | None) -> None:
-    entry = LogMessage(LEVELS[severity], *((f or b"").decode(errors="replace") for f in fields))
-    if "due to terminate flag" in entry.message:  # a timeout or Ctrl-C is no error to report
+@contextmanager
+def ignoring(openings: tuple[str, ...]) -> Iterator[None]:
+    """Drop this thread's messages that begin in one of these ways."""
+    token = _expected.set(openings)
+    try:
+        yield
+    finally:
+        _expected.reset(token)
+
+
+def _dispatch(key: int, severity: int, *fields: bytes) -> None:
+    """csrc/run/log.c calls this, once no lock of the runtime is held."""
+    entry = LogMessage(LEVELS[severity], *(field.decode(errors="replace") for field in fields))
+    if any(words in entry.message for words in _NOISE):
+        return
+    if entry.message.startswith(_expected.get()):
         return
     if entry.severity >= logging.ERROR:
         _collected.get([]).append(entry.message)

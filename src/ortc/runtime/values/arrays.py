@@ -1,12 +1,17 @@
 """What users feed, as an array of exactly the declared type. Nothing is lost on the way."""
 
-from typing import Any
+from typing import Any, TypeGuard
 
 import numpy as np
 
-from ..errors import InvalidArgument
-from ..model.storage import dtype_of
-from ..types import ElementType, TensorType, format_shape
+from ...errors import InvalidArgument
+from ...model.storage import dtype_of, is_plain
+from ...types import ElementType, TensorType, ValueType, format_shape
+
+
+def is_plain_tensor(kind: ValueType) -> TypeGuard[TensorType]:
+    """Whether it is a tensor of numbers that NumPy stores as the runtime does."""
+    return isinstance(kind, TensorType) and is_plain(kind.element)
 
 
 def check_shape(shape: tuple[int, ...], expected: TensorType) -> None:
@@ -22,14 +27,14 @@ def check_shape(shape: tuple[int, ...], expected: TensorType) -> None:
 
 
 def to_array(value: Any, expected: TensorType) -> np.ndarray:
-    """A contiguous array in native byte order. Strings become an object array of bytes."""
+    """A contiguous array in native byte order. Strings are objects, still unchecked."""
     if value is None:
         raise InvalidArgument(f"expected {expected}, got None")
     if type(value).__name__ == "MaskedArray" and value.mask.any():
         raise InvalidArgument("a tensor has no mask: fill the gaps with .filled(...)")
     dtype = dtype_of(expected.element)
     if expected.element is ElementType.STRING:
-        array = _strings(value)
+        array = np.asarray(value, dtype=object)
     elif isinstance(value, list | tuple | range | int | float | complex) and not isinstance(
         value, np.generic
     ):
@@ -51,26 +56,15 @@ def as_array(value: Any) -> np.ndarray:
         if isinstance(value, np.ndarray | np.generic):
             return np.asarray(value)
         if hasattr(value, "__dlpack__"):
-            return np.from_dlpack(value)
+            try:
+                return np.from_dlpack(value)
+            except BufferError:  # it is on a device, or of a type that only `__array__` can give
+                if not hasattr(value, "__array__"):
+                    raise
         return np.asarray(value if hasattr(value, "__array__") else memoryview(value))
     except (TypeError, BufferError, RuntimeError) as error:
         kind = type(value).__name__
         raise InvalidArgument(f"cannot read this {kind} as a tensor: {error}") from error
-
-
-def _strings(value: Any) -> np.ndarray:
-    items = np.asarray(value, dtype=object)
-    encoded = np.empty(items.size, object)
-    for index, item in enumerate(items.flat):
-        if not isinstance(item, str | bytes):
-            raise InvalidArgument(f"expected strings, got {type(item).__name__}")
-        try:
-            encoded[index] = (
-                item.encode(errors="surrogateescape") if isinstance(item, str) else item
-            )
-        except UnicodeEncodeError as error:
-            raise InvalidArgument(f"{item!r} is not valid Unicode") from error
-    return encoded.reshape(items.shape)
 
 
 def _literal(value: Any, dtype: np.dtype) -> np.ndarray:

@@ -1,0 +1,54 @@
+"""compile_model: do a provider's slow preparation once, ahead of time."""
+
+import os
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from ..errors import InvalidArgument
+from ..model.source import Model, as_source, is_ort_format
+from ..raw import api, native_path, out, own
+from . import loading, saving
+from .options import Options
+from .probe import resolve
+from .process.environment import environment
+from .process.turns import turn
+from .providers.choose import Choice
+
+_SMALLEST_EXTERNAL_WEIGHT = 1024  # bytes
+
+
+def compile_model(
+    model: Model,
+    target: str | os.PathLike[str],
+    providers: str | Sequence[Choice] = ("cpu",),
+    *,
+    config: Mapping[str, object] | None = None,
+) -> None:
+    """Write `model` to `target` with its nodes compiled for `providers`, so that it loads faster.
+
+    Providers such as OpenVINO, QNN and TensorRT compile nodes; others leave them as they are.
+    Load the result with the same providers. `config` holds the runtime's session entries.
+    Raises EPFail if a provider cannot load, and leaves `target` as it was on any error.
+    """
+    source, target, chosen = as_source(model), Path(target), resolve(providers)
+    if is_ort_format(source):
+        raise InvalidArgument("only an .onnx model can be compiled, not an .ort one")
+    compiler = api.GetCompileApi()
+    with (
+        turn(any(choice.provider.serial for choice in chosen)),
+        saving.staged(source, target) as path,
+        loading.preparing(source, chosen, Options(config=config or {})) as prepared,
+    ):
+        create = compiler.CreateModelCompilationOptionsFromSessionOptions
+        job = own(out(create, environment(), prepared.options))
+        if isinstance(data := prepared.source, Path):
+            compiler.ModelCompilationOptions_SetInputModelPath(job, native_path(data))
+        else:
+            compiler.ModelCompilationOptions_SetInputModelFromBuffer(job, data, len(data))
+        compiler.ModelCompilationOptions_SetOutputModelPath(job, native_path(path))
+        compiler.ModelCompilationOptions_SetEpContextEmbedMode(job, True)
+        if weights := saving.weights_file(source, target):
+            compiler.ModelCompilationOptions_SetOutputModelExternalInitializersFile(
+                job, native_path(weights), _SMALLEST_EXTERNAL_WEIGHT
+            )
+        compiler.CompileModel(environment(), job)

@@ -1,0 +1,169 @@
+"""Core: the inside of a session, which Session, Binding and the tools share."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, ExitStack, contextmanager
+from time import monotonic
+from typing import TYPE_CHECKING, Any
+
+from .. import _run
+from .._ffi import lib
+from ..errors import InvalidArgument
+from ..model.source import Source, label
+from ..raw import OrtSession, disown, ffi
+from . import describe, loading
+from .options import Options
+from .pointers import address
+from .process import logs
+from .process.turns import DroppedInTurn, drop_waiting, turn
+from .providers.choose import Chosen
+from .providers.table import short_name
+from .run_options import RunOptions
+from .signature import Selection, Signature
+from .values import convert
+
+if TYPE_CHECKING:
+    from .._run import BoundCall, BoundPort
+    from ..model.info import ModelInfo
+    from .profiling import Recorder
+
+
+class Core:
+    """The C session, its signature, and the one way to run it."""
+
+    _last_hold: DroppedInTurn | None = None
+
+    def __init__(
+        self,
+        source: Source,
+        chosen: Sequence[Chosen],
+        options: Options,
+        loose_scalars: bool = False,
+    ) -> None:
+        convert.connect()
+        self.label, self.options, self.closed = label(source), options, False
+        self.replays = any(choice.replays for choice in chosen)
+        self.replayed_buffers: object = None  # set by the first Binding
+        self._serial = any(choice.provider.serial for choice in chosen)
+        self._listener = logs.Listener(options.on_log) if options.on_log else None
+        self._recorders: list[Recorder] = []
+        self._is_direct = not (self._serial or self.replays)
+
+        with self.turn():
+            loaded = loading.load(source, chosen, options, self._listener)
+        self.providers = loaded.providers
+        self.signature = Signature(
+            loaded.handle, self.providers, loaded.descriptions, loose_scalars
+        )
+        self._runner = _run.Runner(
+            address(disown(loaded.handle)),
+            self.signature,
+            self.signature.ports(),
+            len(self.signature.feedable),
+            loaded.borrowed,
+            loaded.denormals_as_zero,
+        )
+        if self._serial:
+            self._last_hold = DroppedInTurn(self._runner.hold())
+
+    def run(
+        self,
+        feeds: "Mapping[str, Any] | BoundCall",
+        selection: Selection = None,
+        options: RunOptions | None = None,
+    ) -> dict[str, Any]:
+        """The outputs by name. A call from `bind` has none, as it writes them in place."""
+        if options is None and self._is_direct:
+            return self._runner.run(feeds, selection)
+        options, kept = options or RunOptions(), None
+        if options.keep or options.into:
+            selection, kept = self.signature.places(selection, options.keep, options.into)
+        if self._is_direct and not options.needs_handle:
+            return self._runner.run(feeds, selection, options.deadline - monotonic(), 0, kept)
+        if self.replays and isinstance(feeds, Mapping):
+            raise InvalidArgument(
+                "this session replays a captured graph, which ignores feeds: "
+                "use session.bind with Values on the device"
+            )
+        handle = options.build()
+        with ExitStack() as stack:
+            stack.callback(drop_waiting)
+            if options.stop:
+                stack.enter_context(options.stop.watching(handle))
+            if self._recorders:
+                from .profiling import record
+
+                stack.enter_context(record(handle, self._recorders.copy()))
+            with self.turn():
+                timeout = options.deadline - monotonic()
+                return self._runner.run(feeds, selection, timeout, address(handle), kept)
+
+    def bind(self, inputs: "Sequence[BoundPort]", outputs: "Sequence[BoundPort]") -> "BoundCall":
+        self.ensure_open()
+        return self._runner.bind(tuple(inputs), tuple(outputs))
+
+    def turn(self) -> AbstractContextManager[object]:
+        """Around a call that reaches the providers."""
+        return turn(self._serial)
+
+    def ensure_open(self) -> None:
+        self._runner.address()
+
+    def hold(self) -> object:
+        """While the result lives, the C session is not released, even after `close`."""
+        return DroppedInTurn(self._runner.hold()) if self._serial else self._runner.hold()
+
+    @contextmanager
+    def held(self) -> Iterator[OrtSession]:
+        """The handle, safe from another thread's `close`."""
+        hold = self.hold()
+        try:
+            yield ffi.cast("OrtSession*", self._runner.address())
+        finally:
+            del hold
+
+    @contextmanager
+    def recording(self, recorder: "Recorder") -> Iterator[None]:
+        """Profile each run in the block."""
+        self._recorders.append(recorder)
+        self._is_direct = False
+        try:
+            yield
+        finally:
+            self._recorders.remove(recorder)
+            self._is_direct = not (self._serial or self.replays or self._recorders)
+
+    def placement(self) -> dict[str, list[tuple[str, str]]]:
+        nodes: dict[str, list[tuple[str, str]]] = {}
+        with self.held() as handle:
+            for provider, name, operator in describe.placement(handle):
+                nodes.setdefault(self.provider_of(provider, operator), []).append((name, operator))
+        return nodes
+
+    def provider_of(self, runtime_name: str, operator: str) -> str:
+        """To the runtime, fastconv's nodes are custom operators on the CPU."""
+        if "fastconv" in self.providers:
+            from .fastconv import OPERATORS
+
+            if operator in OPERATORS:
+                return "fastconv"
+        return short_name(runtime_name)
+
+    def model_info(self) -> "ModelInfo":
+        """As much as the runtime tells, for a model that ModelInfo cannot read."""
+        from ..model.info import ModelInfo
+
+        with self.held() as handle:
+            header = describe.header(handle)
+        return ModelInfo(**header, inputs=self.signature.inputs, outputs=self.signature.outputs)
+
+    def close(self) -> None:
+        if not self.closed:
+            self.closed = True
+            self._runner.close()
+            self._last_hold = None
+            lib.ortc_trim_heap()
+            _run.deliver_logs()
+
+    def __del__(self) -> None:
+        if self._last_hold:  # or the runner could go last, and release the session out of turn
+            self._runner.close()

@@ -1,0 +1,1 @@
+"""What belongs to the whole process: the environment, logs, threads, fork and exit."""

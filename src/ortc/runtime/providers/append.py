@@ -1,0 +1,105 @@
+"""Adding a provider to a session's options."""
+
+from collections.abc import Callable, Mapping
+from functools import partial
+from typing import TypeAlias
+
+from ..._ffi import lib
+from ..._library import library
+from ...errors import EPFail, InvalidArgument, OrtError
+from ...raw import OrtSessionOptions, api, check, ffi, out, own
+from ..process import logs
+from ..process.environment import environment
+from . import nvidia, plugins
+from .diagnose import failure
+from .table import NNAPI_FLAGS, Provider
+
+Spelt: TypeAlias = dict[str, str]
+
+
+def setting(value: object) -> str:
+    """An option's value as the runtime spells it."""
+    return str(int(value) if isinstance(value, bool) else value)
+
+
+def _pairs(settings: Spelt) -> tuple[list[str], list[str], int]:
+    return list(settings), list(settings.values()), len(settings)
+
+
+def _flag(settings: Spelt, key: str, default: str = "0") -> bool:
+    if (value := settings.get(key, default)) not in ("0", "1"):
+        raise InvalidArgument(f"{key} is 0 or 1, not {value!r}")
+    return value == "1"
+
+
+def _append_cpu(_: Provider, options: OrtSessionOptions, settings: Spelt) -> None:
+    if not _flag(settings, "use_arena", "1"):
+        api.DisableCpuMemArena(options)
+
+
+def _append_fastconv(_: Provider, options: OrtSessionOptions, settings: Spelt) -> None:
+    from .. import fastconv  # with the graph editor, which a plain session does without
+
+    fastconv.register(options)
+
+
+def _append_by_name(provider: Provider, options: OrtSessionOptions, settings: Spelt) -> None:
+    api.SessionOptionsAppendExecutionProvider(options, provider.runtime_name, *_pairs(settings))
+
+
+def _append_nvidia(kind: str, _: Provider, options: OrtSessionOptions, settings: Spelt) -> None:
+    # Create and Update name the cause of a failure; Append alone would not.
+    native = out(getattr(api, f"Create{kind}ProviderOptions"))
+    nvidia.preload()
+    getattr(api, f"Update{kind}ProviderOptions")(native, *_pairs(settings))
+    native = own(native)  # only now: releasing it needs the provider's library
+    getattr(api, f"SessionOptionsAppendExecutionProvider_{kind}_V2")(options, native)
+
+
+def _append_dml(provider: Provider, options: OrtSessionOptions, settings: Spelt) -> None:
+    api.DisableMemPattern(options)
+    _append_by_name(provider, options, settings)
+
+
+def _append_nnapi(_: Provider, options: OrtSessionOptions, settings: Spelt) -> None:
+    name = "OrtSessionOptionsAppendExecutionProvider_Nnapi"
+    function = lib.ortc_symbol(library().handle, name.encode())
+    if not function:
+        raise EPFail("NNAPI is not supported in this build")
+    flags = sum(1 << bit for bit, flag in enumerate(NNAPI_FLAGS) if _flag(settings, flag))
+    check(ffi.cast("OrtStatus* (*)(OrtSessionOptions*, uint32_t)", function)(options, flags), name)
+
+
+def _append_plugin(provider: Provider, options: OrtSessionOptions, settings: Spelt) -> None:
+    assert provider.plugin
+    device = plugins.devices(provider.plugin)[:1]
+    api.SessionOptionsAppendExecutionProvider_V2(
+        options, environment(), device, 1, *_pairs(settings)
+    )
+
+
+_SPECIAL: dict[str, Callable[[Provider, OrtSessionOptions, Spelt], None]] = {
+    "cpu": _append_cpu,
+    "fastconv": _append_fastconv,
+    "cuda": partial(_append_nvidia, "CUDA"),
+    "tensorrt": partial(_append_nvidia, "TensorRT"),
+    "dml": _append_dml,
+    "nnapi": _append_nnapi,
+}
+
+
+def append(provider: Provider, options: OrtSessionOptions, settings: Mapping[str, object]) -> None:
+    if provider.options is not None:
+        known = provider.options.split()
+        for key in settings.keys() - known:
+            listing = ", ".join(sorted(known)) or "none"
+            raise InvalidArgument(f"{provider.name} has no option {key!r}; it has {listing}")
+    function = _append_plugin if provider.plugin else _SPECIAL.get(provider.name, _append_by_name)
+    environment()  # providers log while they load
+    with logs.collecting_errors() as logged:
+        try:
+            function(provider, options, {key: setting(value) for key, value in settings.items()})
+        except OrtError as error:
+            if logged and "Failed to load provider" in str(error):  # OpenVINO only logs its reason
+                error.args = (logged[0],)
+            raise failure(provider, error) from error

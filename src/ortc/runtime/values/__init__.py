@@ -1,0 +1,1 @@
+"""Tensors and other values, between Python, the runtime and its devices."""

@@ -1,0 +1,91 @@
+"""SciPy's sparse arrays to and from the runtime's sparse tensors."""
+
+import math
+from importlib import import_module
+from typing import Any
+
+import numpy as np
+
+from ...errors import InvalidArgument, Unimplemented
+from ...model.storage import dtype_of
+from ...raw import OrtValue, Pointer, api, ffi, lib, out, own
+from ...types import SparseTensorType, TensorType
+from ..pointers import default_allocator
+from ..process.environment import cpu_memory
+from . import elements
+from .arrays import check_shape, to_array
+
+
+def _indices(array: np.ndarray) -> tuple[Pointer[int], int]:
+    return ffi.from_buffer("int64_t[]", np.ascontiguousarray(array, np.int64)), array.size
+
+
+def encode(value: Any, expected: SparseTensorType) -> OrtValue:
+    """CSR stays CSR, and any other format becomes COO."""
+    if not hasattr(value, "tocoo"):
+        raise InvalidArgument(f"expected a sparse array of SciPy's, got {type(value).__name__}")
+    shape = tuple(map(int, value.shape))
+    check_shape(shape, TensorType(expected.element, expected.shape))
+    try:
+        # Rebuilding it checks each index against the shape, which the runtime does not.
+        matrix = value.tocoo(copy=True)
+        matrix = type(matrix)((matrix.data, matrix.coords), shape=shape)
+    except ValueError as error:
+        raise InvalidArgument(f"this sparse array is damaged: {error}") from error
+    matrix.sum_duplicates()
+    is_csr = value.format == "csr" and len(shape) == 2
+    matrix = matrix.tocsr() if is_csr else matrix
+    data = to_array(matrix.data, TensorType(expected.element, None))
+
+    arguments = default_allocator(), shape, len(shape), elements.to_runtime(expected.element)
+    tensor = own(out(api.CreateSparseTensorAsOrtValue, *arguments))
+    values = tensor, cpu_memory(), data.shape, 1, ffi.from_buffer(data)
+    if is_csr:
+        row_starts = matrix.indptr if data.size else matrix.indices  # none if it is all zeros
+        api.FillSparseTensorCsr(*values, *_indices(matrix.indices), *_indices(row_starts))
+    elif len(shape) == 2:
+        api.FillSparseTensorCoo(*values, *_indices(np.stack(matrix.coords, axis=1)))
+    else:
+        api.FillSparseTensorCoo(*values, *_indices(np.ravel_multi_index(matrix.coords, shape)))
+    return tensor
+
+
+def _copy(pointer: Pointer[Any], count: int, dtype: np.dtype) -> np.ndarray:
+    if not count:
+        return np.empty(0, dtype)
+    return np.frombuffer(ffi.buffer(pointer, count * dtype.itemsize), dtype).copy()
+
+
+def _read_indices(tensor: OrtValue, which: int) -> np.ndarray:
+    count = ffi.new("size_t*")
+    pointer = out(api.GetSparseTensorIndices, tensor, which, count)
+    return _copy(pointer, count[0], np.dtype(np.int64))
+
+
+def decode(tensor: OrtValue) -> Any:
+    try:
+        scipy = import_module("scipy.sparse")
+    except ImportError:
+        raise Unimplemented("a sparse output needs SciPy: pip install scipy") from None
+    dense = own(out(api.GetTensorTypeAndShape, tensor))
+    sizes = ffi.new("int64_t[]", out(api.GetDimensionsCount, dense))
+    api.GetDimensions(dense, sizes, len(sizes))
+    shape, stored = tuple(sizes), own(out(api.GetSparseTensorValuesTypeAndShape, tensor))
+    element = elements.from_runtime(out(api.GetTensorElementType, stored))
+    if element.bits < 8 or not math.prod(shape):
+        raise Unimplemented(f"SciPy has no sparse array of {element} and the shape {list(shape)}")
+    count = out(api.GetTensorShapeElementCount, stored)
+    data = _copy(out(api.GetSparseTensorValues, tensor), count, dtype_of(element))
+    match out(api.GetSparseTensorFormat, tensor):
+        case lib.ORT_SPARSE_CSRC if not count:
+            return scipy.csr_array(shape, dtype=data.dtype)
+        case lib.ORT_SPARSE_CSRC:
+            columns = _read_indices(tensor, lib.ORT_SPARSE_CSR_INNER_INDICES)
+            row_starts = _read_indices(tensor, lib.ORT_SPARSE_CSR_OUTER_INDICES)
+            return scipy.csr_array((data, columns, row_starts), shape)
+        case lib.ORT_SPARSE_COO:
+            indices = _read_indices(tensor, lib.ORT_SPARSE_COO_INDICES)
+            is_flat = indices.size == count
+            coords = np.unravel_index(indices, shape) if is_flat else indices.reshape(count, -1).T
+            return scipy.coo_array((data, tuple(coords)), shape)
+    raise Unimplemented("ortc cannot return a block-sparse tensor; use ortc.raw")
