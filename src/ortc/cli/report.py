@@ -8,12 +8,10 @@ from dataclasses import replace
 
 from ..tester import Result, Timing
 from ..tester.records import count_statuses, run_times
-from ..types import format_shape
-from .figures import bar
+from .figures import bar, format_shapes
 from .terminal import as_flags, format_bytes, print_table, printable
 
 _BINS, _BAR = 8, 30
-_MOST_SHAPES = 4
 
 
 def print_results(results: Sequence[Result]) -> None:
@@ -93,10 +91,7 @@ def _print_cases(results: Sequence[Result]) -> None:
 
 def _print_one_case(results: Sequence[Result]) -> None:
     fed = next((result.shapes for result in results if result.shapes), {})
-    shapes = [f"{name} {format_shape(tuple(shape))}" for name, shape in fed.items()]
-    if len(shapes) > _MOST_SHAPES:
-        shapes[_MOST_SHAPES - 1 :] = [f"and {len(shapes) - _MOST_SHAPES + 1} more"]
-    print(printable(", ".join([results[0].name, *shapes])), end="\n\n")
+    print(printable(", ".join(filter(None, [results[0].name, format_shapes(fed)]))), end="\n\n")
     _print_rows(results, first_column=1)
     for result in results:
         if result.timing:

@@ -92,6 +92,12 @@ def value_info(proto: pb.ValueInfoProto) -> ValueInfo:
     )
 
 
+def inputs(graph: pb.GraphProto) -> tuple[ValueInfo, ...]:
+    """Without the weights that older models list among them."""
+    weights = {tensor.name for tensor in initializers(graph)}
+    return tuple(value_info(value) for value in graph.input if value.name not in weights)
+
+
 def _holds_float16(kind: ValueType) -> bool:
     match kind:
         case TensorType(element) | SparseTensorType(element):

@@ -110,7 +110,6 @@ class ModelInfo:
 def describe(proto: pb.ModelProto) -> ModelInfo:
     """The ModelInfo of a model that has been read already."""
     graph, bodies = proto.graph, list(contents.bodies(proto))
-    weights = {tensor.name for tensor in contents.initializers(graph)}
     tensors = [tensor for body in bodies for tensor in contents.tensors(body)]
     sizes = [(element_count(t), ElementType(t.data_type).bits) for t in tensors]
     operators = Counter(operator_of(node) for body in bodies for node in body.node)
@@ -121,7 +120,7 @@ def describe(proto: pb.ModelProto) -> ModelInfo:
         description=text(proto.doc_string),
         version=proto.model_version,
         metadata=FrozenMap((text(pair.key), text(pair.value)) for pair in proto.metadata_props),
-        inputs=tuple(contents.value_info(v) for v in graph.input if v.name not in weights),
+        inputs=contents.inputs(graph),
         outputs=tuple(map(contents.value_info, graph.output)),
         producer_version=text(proto.producer_version),
         ir_version=proto.ir_version,

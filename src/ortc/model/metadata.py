@@ -14,6 +14,11 @@ from .source import as_source, is_ort_format
 
 _METADATA = pb.ModelProto.METADATA_PROPS_FIELD_NUMBER
 _CHUNK = 2**20
+# ONNX has no key for the range of a model's result, so the last one is ortc's own.
+_IMAGE_KEYS = {
+    **IMAGE_METADATA,
+    "Image.OutputPixelRange": IMAGE_METADATA["Image.NominalPixelRange"],
+}
 
 
 def edit_metadata(
@@ -26,7 +31,7 @@ def edit_metadata(
     """Set `values` and remove the keys in `unset`. Returns the metadata that results.
 
     The model is replaced in one step, unless `output` names another file. `Image.*` keys match in
-    any case. Raises InvalidArgument, and writes nothing, for a value that ONNX does not define for
+    any case. Raises InvalidArgument, and writes nothing, for a value that is not defined for
     such a key, or for a key to unset that the model does not have.
     """
     source, target = Path(model), Path(model if output is None else output)
@@ -52,7 +57,7 @@ def edit_metadata(
 
 def _spelled(key: str) -> str:
     """ONNX's spelling of an Image.* key. Any other key stays as it is."""
-    return next((known for known in IMAGE_METADATA if known.lower() == key.lower()), key)
+    return next((known for known in _IMAGE_KEYS if known.lower() == key.lower()), key)
 
 
 def _checked(key: str, value: str) -> str:
@@ -64,7 +69,7 @@ def _checked(key: str, value: str) -> str:
         (key + value).encode()
     except UnicodeEncodeError:
         raise InvalidArgument(f"{key!r} or its value is not valid UTF-8") from None
-    if not (allowed := IMAGE_METADATA.get(_spelled(key))):
+    if not (allowed := _IMAGE_KEYS.get(_spelled(key))):
         return value
     for known in allowed:
         if known.lower() == value.lower():

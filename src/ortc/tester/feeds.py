@@ -9,10 +9,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..errors import InvalidArgument, OrtError, blaming
-from ..model.sizes import Guess, choose_shapes, refuse_unknown_names, shape_of
-from ..runtime.values.arrays import check_shape
-from ..types import OptionalType, SequenceType, TensorType, ValueInfo, ValueType
+from ..errors import OrtError
+from ..model.sizes import Guess, apply_sizes, choose_shapes, learn_sizes, refuse_unknown_names
+from ..types import TensorType, ValueInfo, ValueType
 from .files import match_names, read_checked
 from .generate import Generator, Range
 from .subject import Subject
@@ -59,12 +58,8 @@ def make_feeds(
     subject: Subject, inputs: Inputs, overridable: Sequence[ValueInfo] = (), default_seed: int = 0
 ) -> dict[str, Any]:
     """A value for each input. Each guess is logged. Raises InvalidArgument for bad `inputs`."""
-    declared = {value.name: value for value in subject.info.inputs}
-    refuse_unknown_names(declared.values(), inputs.dimensions, [*inputs.shapes, *inputs.ranges])
-    sizes = dict(inputs.dimensions)
-    for name, shape in inputs.shapes.items():
-        _learn_sizes(declared[name], shape, sizes)
-        declared[name] = _with_shape(declared[name], tuple(shape))
+    refuse_unknown_names(subject.info.inputs, (), inputs.ranges)
+    declared, sizes = apply_sizes(subject.info.inputs, inputs.dimensions, inputs.shapes)
 
     given = {}
     feedable = {**declared, **{value.name: value for value in overridable}}
@@ -72,7 +67,7 @@ def make_feeds(
         value = replace(feedable[name], type=_sized(feedable[name].type, sizes))
         given[name] = read_checked(item, value, subject, inputs.channels, inputs.ranges.get(name))
         if isinstance(value.type, TensorType):
-            _learn_sizes(value, given[name].shape, sizes)
+            learn_sizes(value, given[name].shape, sizes)
 
     rest = [value for name, value in declared.items() if name not in given]
     sized = [value for value in rest if not subject.decodes(value)]
@@ -101,10 +96,10 @@ def _distinct_shapes(
     sides = [shape[2] for shape in outputs if shape and isinstance(shape[2], int)]
     seen = []
     for guess in [Guess(), *(Guess(side=side) for side in sides[:1]), *_LATER_GUESSES]:
-        shapes, notes = choose_shapes(values, sizes, guess)
+        shapes, guesses = choose_shapes(values, sizes, guess)
         if shapes not in seen:
             seen.append(shapes)
-            yield shapes, notes
+            yield shapes, list(map(str, guesses))
 
 
 def _first_that_runs(subject: Subject, attempts: Iterator[_Attempt]) -> _Attempt | None:
@@ -123,23 +118,3 @@ def _sized(kind: ValueType, sizes: Mapping[str, int]) -> ValueType:
     return replace(
         kind, shape=tuple(sizes.get(s, s) if isinstance(s, str) else s for s in kind.shape)
     )
-
-
-def _with_shape(value: ValueInfo, shape: tuple[int, ...]) -> ValueInfo:
-    def reshaped(kind: ValueType) -> ValueType:
-        if isinstance(kind, SequenceType | OptionalType):
-            return replace(kind, item=reshaped(kind.item))
-        if not isinstance(kind, TensorType):
-            raise InvalidArgument(f"a {kind} has no shape")
-        check_shape(shape, kind)
-        return replace(kind, shape=shape)
-
-    with blaming(repr(value.name)):
-        return replace(value, type=reshaped(value.type))
-
-
-def _learn_sizes(value: ValueInfo, shape: Sequence[int], sizes: dict[str, int]) -> None:
-    """One input's shape sets its named dimensions in the other inputs too."""
-    for dimension, size in zip(shape_of(value.type) or (), shape, strict=False):
-        if isinstance(dimension, str):
-            sizes.setdefault(dimension, size)

@@ -1,0 +1,115 @@
+"""The multiply-adds of one run of a model, in all and node by node."""
+
+import math
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+from . import contents
+from .nodes import Node, names_read, operator_of, subgraphs
+from .proto import pb, text
+from .shapes.walk import Inference, infer
+from .sizes import Guess, apply_sizes, choose_shapes
+from .skeleton import read_skeleton
+from .source import Model, as_source
+
+# A weight is still a weight after these, and counts for the node that then uses it.
+_PASS_WEIGHTS = {"Identity", "Cast", "DequantizeLinear", "Transpose", "Reshape", "Unsqueeze"}
+
+
+@dataclass(frozen=True, kw_only=True)
+class NodeWork:
+    """One node of the main graph. A shape or a count that cannot be worked out is None."""
+
+    name: str
+    operator: str
+    inputs: Mapping[str, tuple[int, ...] | None]
+    outputs: Mapping[str, tuple[int, ...] | None]
+    parameters: int  # the values in the weights that it uses
+    multiply_adds: int | None
+    share: float | None  # of the multiply-adds that could be counted
+
+
+class Work:
+    """The work of one run, as `count_work` gives it.
+
+    `shapes` holds the inputs' shapes, and `guesses` the sizes among them that were assumed.
+    """
+
+    def __init__(
+        self,
+        proto: pb.ModelProto,
+        dimensions: Mapping[str, int],
+        shapes: Mapping[str, Sequence[int]],
+    ) -> None:
+        self._proto = proto
+        inputs, sizes = apply_sizes(contents.inputs(proto.graph), dimensions, shapes)
+        self.shapes, self.guesses = choose_shapes(inputs.values(), sizes, Guess())
+
+    @cached_property
+    def _inference(self) -> Inference:
+        return infer(self._proto, self.shapes)
+
+    @property
+    def multiply_adds(self) -> int | None:
+        """Of convolutions, matrix products, attention and recurrent layers, or None if unknown."""
+        return None if self.uncounted else self.counted
+
+    @cached_property
+    def counted(self) -> int:
+        """The multiply-adds of the nodes that could be counted."""
+        return sum(work or 0 for _, work in self._inference.nodes)
+
+    @cached_property
+    def uncounted(self) -> tuple[str, ...]:
+        """The operator of each node that could not."""
+        return tuple(operator_of(node) for node, work in self._inference.nodes if work is None)
+
+    @cached_property
+    def nodes(self) -> tuple[NodeWork, ...]:
+        """The main graph's nodes, each after those that it reads from."""
+        weights = {t.name: math.prod(t.dims) for t in contents.initializers(self._proto.graph)}
+        return tuple(
+            NodeWork(
+                name=text(node.name),
+                operator=operator_of(node),
+                inputs=self._shapes_of(node.input),
+                outputs=self._shapes_of(node.output),
+                parameters=_parameters(node, weights),
+                multiply_adds=work,
+                share=None if work is None else work / (self.counted or 1),
+            )
+            for node, work in self._inference.nodes
+        )
+
+    def _shapes_of(self, names: Iterable[str]) -> dict[str, tuple[int, ...] | None]:
+        known = self._inference.tensors
+        return {text(n): tuple(known[n].shape) if n in known else None for n in names if n}
+
+
+def count_work(
+    model: Model,
+    *,
+    dimensions: Mapping[str, int] | None = None,
+    shapes: Mapping[str, Sequence[int]] | None = None,
+) -> Work:
+    """Work out each node's shapes and multiply-adds, without running the model.
+
+    `dimensions` sets named dimensions, and `shapes` the shapes of inputs. Other free dimensions
+    become 1, or 256 for a picture's sides. Raises InvalidArgument for a name or a shape that the
+    model does not have, and whatever `ModelInfo.load` raises.
+    """
+    return Work(read_skeleton(as_source(model)), dimensions or {}, shapes or {})
+
+
+def _parameters(node: Node, weights: dict[str, int]) -> int:
+    """The node's own count. Weights that it only makes or hands on are added to `weights`."""
+    held = [*contents.constants(node.attribute)]
+    held += [tensor for body in subgraphs(node) for tensor in contents.tensors(body)]
+    count = sum(math.prod(tensor.dims) for tensor in held)
+    count += sum(weights.get(name, 0) for name in names_read(node))
+    hands_on = node.op_type in _PASS_WEIGHTS and any(name in weights for name in node.input[:1])
+    if hands_on or node.op_type == "Constant":
+        weights.update(dict.fromkeys(node.output, count))
+        return 0
+    return count
