@@ -3,7 +3,7 @@
 import argparse
 
 from .. import __version__
-from . import arguments, bench, info, make_data, meta, providers, test
+from . import arguments, bench, compare, info, make_data, meta, providers, test
 from .terminal import execute
 
 COMMANDS = {
@@ -13,10 +13,12 @@ COMMANDS = {
     "make-data": make_data,
     "test": test,
     "bench": bench,
+    "compare": compare,
 }
 EXAMPLES = """examples:
   ortc info model.onnx
   ortc bench model.onnx -p cpu -p cuda
+  ortc compare model.onnx model_int8.onnx --layers
 
 To restyle pictures, see ortc-style --help."""
 

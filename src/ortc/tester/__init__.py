@@ -1,12 +1,16 @@
-"""Make test data for a model, and check and time it on a provider."""
+"""Inspect a model, make test data for it, and check, compare and time its runs."""
 
 from ..model.metadata import edit_metadata
+from ..model.work import NodeWork, Work, count_work
 from .baseline import Baseline
 from .cases import find_cases
 from .compare import Mismatch
+from .comparison import Comparison, compare_models
+from .difference import Difference
 from .engine import bench, run_case
 from .feeds import Inputs
 from .junit import write_junit
+from .layers import Origin
 from .make import make_data
 from .records import to_document
 from .result import Change, Result
@@ -15,11 +19,18 @@ from .timing import Timing
 __all__ = [
     "Baseline",
     "Change",
+    "Comparison",
+    "Difference",
     "Inputs",
     "Mismatch",
+    "NodeWork",
+    "Origin",
     "Result",
     "Timing",
+    "Work",
     "bench",
+    "compare_models",
+    "count_work",
     "edit_metadata",
     "find_cases",
     "make_data",

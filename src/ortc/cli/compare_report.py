@@ -1,0 +1,93 @@
+"""The result of `ortc compare`, for people and as JSON."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict
+from typing import Any
+
+from ..tester import Comparison, Difference, Origin
+from .figures import bar, format_shapes, format_size
+from .terminal import as_flags, print_table, printable
+
+_DECADES = 8  # a bar grows by one block for each tenfold of the relative error, up to 1
+
+
+def comparison_document(comparison: Comparison) -> dict[str, Any]:
+    """Everything, for JSON."""
+
+    def entry(difference: Difference) -> dict[str, Any]:
+        return {**asdict(difference), "differs": difference.differs}
+
+    first = comparison.first_difference
+    return {
+        "status": "passed" if comparison.passed else "failed",
+        **asdict(comparison),
+        "outputs": list(map(entry, comparison.outputs)),
+        "layers": list(map(entry, comparison.layers)),
+        "first_difference": first and entry(first),
+    }
+
+
+def print_comparison(comparison: Comparison) -> None:
+    """The findings come last, where a long list of layers leaves them in view."""
+    sides = [("A", comparison.a), ("B", comparison.b), ("inputs", format_shapes(comparison.shapes))]
+    print_table([row for row in sides if row[1]])
+    if comparison.layers:
+        _print_differences("tensor", comparison.layers)
+    _print_differences("output", comparison.outputs)
+    print()
+    for line in _findings(comparison):
+        print(printable(as_flags(line)))
+
+
+def _print_differences(title: str, differences: Sequence[Difference]) -> None:
+    header = [title, "operator", "shape", "max error", "relative", "cosine", "", ""]
+    print()
+    print_table(list(map(_row, differences)), header, range(3, 6))
+
+
+def _row(difference: Difference) -> list[str]:
+    error, cosine = difference.relative_error, difference.cosine
+    sides = [side for side, count in zip("AB", difference.not_finite, strict=True) if count]
+    verdict = "differs" if difference.differs else ""
+    return [
+        difference.name,
+        difference.operator,
+        format_size(difference.shape),
+        "" if difference.max_error is None else f"{difference.max_error:.2g}",
+        "" if error is None else f"{error:.2g}",
+        "" if cosine is None else f"{cosine:.6f}",
+        bar(max(1 + math.log10(error) / _DECADES, 0.01), _DECADES) if error else "",
+        f"NaN or inf in {', '.join(sides)}" if sides else verdict,
+    ]
+
+
+def _node(place: Difference | Origin) -> str:
+    node = f"{place.operator} {place.node!r}" if place.node else f"the {place.operator or 'node'}"
+    return (
+        f"{node}, which makes {place.name!r}" if place.node else f"{node} that makes {place.name!r}"
+    )
+
+
+def _findings(comparison: Comparison) -> Iterator[str]:
+    yield from map(str, comparison.mismatches)
+    if first := comparison.first_difference:
+        yield f"The first node that differs is {_node(first)}."
+    if origin := comparison.first_not_finite:
+        yield f"The first node that makes NaN or infinity, in {origin.side}, is {_node(origin)}."
+    if names := comparison.vanishes_with:
+        which = (
+            repr(names[0]) if len(names) == 1 else f"the tensors from {names[0]!r} to {names[-1]!r}"
+        )
+        yield (
+            f"The difference vanishes on exposing {which}. That undoes a fusion or another "
+            "optimization there, which is the likely cause."
+        )
+    differing = sum(output.differs for output in comparison.outputs)
+    if not differing:
+        yield "passed: the outputs match"
+    else:
+        hint = "" if comparison.layers else "; --layers shows where that begins"
+        count = len(comparison.outputs)
+        which = f"{differing} of {count} outputs differ" if count > 1 else "the output differs"
+        yield f"failed: {which}{hint}"
