@@ -9,7 +9,8 @@ from ..tester import Comparison, Difference, Origin
 from .figures import bar, format_shapes, format_size
 from .terminal import as_flags, print_table, printable
 
-_DECADES = 8  # a bar grows by one block for each tenfold of the relative error, up to 1
+_BAR = 10
+_SMALLEST_FULL_BAR = 1e-3  # so that mere rounding does not look alarming
 
 
 def comparison_document(comparison: Comparison) -> dict[str, Any]:
@@ -42,11 +43,19 @@ def print_comparison(comparison: Comparison) -> None:
 
 def _print_differences(title: str, differences: Sequence[Difference]) -> None:
     header = [title, "operator", "shape", "max error", "relative", "cosine", "", ""]
+    # The bars grow with the logarithm of the relative error, over the range that this table has.
+    errors = [e for d in differences if (e := d.relative_error) and math.isfinite(e)]
+    high = max([*errors, _SMALLEST_FULL_BAR])
+    low = min([*errors, high / 5]) / 2
+
+    def error_bar(error: float | None) -> str:
+        return bar(math.log(error / low) / math.log(high / low), _BAR) if error else ""
+
     print()
-    print_table(list(map(_row, differences)), header, range(3, 6))
+    print_table([_row(d, error_bar(d.relative_error)) for d in differences], header, range(3, 6))
 
 
-def _row(difference: Difference) -> list[str]:
+def _row(difference: Difference, error_bar: str) -> list[str]:
     error, cosine = difference.relative_error, difference.cosine
     sides = [side for side, count in zip("AB", difference.not_finite, strict=True) if count]
     verdict = "differs" if difference.differs else ""
@@ -57,7 +66,7 @@ def _row(difference: Difference) -> list[str]:
         "" if difference.max_error is None else f"{difference.max_error:.2g}",
         "" if error is None else f"{error:.2g}",
         "" if cosine is None else f"{cosine:.6f}",
-        bar(max(1 + math.log10(error) / _DECADES, 0.01), _DECADES) if error else "",
+        error_bar,
         f"NaN or inf in {', '.join(sides)}" if sides else verdict,
     ]
 
@@ -84,8 +93,13 @@ def _findings(comparison: Comparison) -> Iterator[str]:
             "optimization there, which is the likely cause."
         )
     differing = sum(output.differs for output in comparison.outputs)
-    if not differing:
-        yield "passed: the outputs match"
+    if comparison.passed:
+        yield "passed: the outputs match" + (", though inner tensors differ" if first else "")
+    elif not differing:
+        yield (
+            "failed: the outputs match, but only one side makes NaN or infinity on the way. "
+            "The CPU can hide an overflow of float16 that a GPU would not."
+        )
     else:
         hint = "" if comparison.layers else "; --layers shows where that begins"
         count = len(comparison.outputs)

@@ -7,7 +7,8 @@ import numpy as np
 
 from ..errors import InvalidArgument, Unimplemented
 from ..model.source import Model
-from ..runtime import providers as table
+from ..runtime.probe import resolve
+from ..runtime.providers.choose import Choice
 from .compare import Mismatch, Tolerance, describe_void
 from .difference import Difference, measure_difference
 from .feeds import Inputs
@@ -38,8 +39,12 @@ class Comparison:
 
     @property
     def passed(self) -> bool:
-        """Whether every output is within the tolerance."""
-        return not self.mismatches
+        """Whether the outputs match, and no layer has NaN or infinity on one side alone.
+
+        The CPU can hide an overflow of float16, since it keeps float32 between such nodes.
+        """
+        origin = self.first_not_finite
+        return not self.mismatches and (origin is None or origin.side == "both")
 
     @property
     def first_difference(self) -> Difference | None:
@@ -52,7 +57,7 @@ def compare_models(
     b: Model | None = None,
     inputs: Inputs | None = None,
     *,
-    providers: str | Sequence[table.Choice] = (),
+    providers: str | Sequence[Choice] = (),
     optimizations: str | Sequence[str] = (),
     layers: bool = False,
     threads: int | None = None,
@@ -74,9 +79,7 @@ def compare_models(
         [optimizations] if isinstance(optimizations, str) else optimizations,
         threads,
     )
-    tolerance = choose_tolerance(
-        (table.choose(table.parse([s.provider]))[0][0] for s in sides), given
-    )
+    tolerance = choose_tolerance((resolve([s.provider])[0].provider for s in sides), given)
     if layers and any(side.subject.is_ort for side in sides):
         raise Unimplemented("an .ort file cannot expose its inner tensors: leave out `layers`")
     show = progress or (lambda label, done, total: None)
@@ -125,7 +128,7 @@ def _compare_outputs(
         warnings += [f"in {side.letter}, {void}" for void in voids]
     operators = {*a.subject.info.operators, *b.subject.info.operators}
     random = sorted(n for n in operators if n.startswith(("Random", "Bernoulli", "Multinomial")))
-    if random and not comparison.passed:
+    if random and comparison.mismatches:
         warnings.append(f"{random[0]} draws random numbers, so even two runs of A can differ")
     return comparison
 
@@ -136,7 +139,7 @@ def _add_layers(comparison: Comparison, tracer: Tracer) -> None:
     outputs = {output.name for output in comparison.outputs}
     if set(tracer.shared) <= outputs:
         comparison.warnings.append("there is no inner tensor that has the same name on both sides")
-    if comparison.passed:
+    if not comparison.mismatches:
         if any(differs for _, differs in verdicts):
             comparison.warnings.append(
                 "the outputs differ only while inner tensors are exposed, which changes what the "

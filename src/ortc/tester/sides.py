@@ -10,7 +10,7 @@ import numpy as np
 
 from ..errors import InvalidArgument, blaming
 from ..model.source import Model, label
-from ..runtime import providers as table
+from ..runtime.providers.choose import Choice, parse
 from ..types import TensorType, ValueInfo
 from .compare import is_float
 from .feeds import Inputs, make_feeds
@@ -25,13 +25,13 @@ class Side:
     letter: str
     name: str
     subject: Subject
-    provider: table.Choice
+    provider: Choice
     optimization: str
     threads: int | None
     feeds: Mapping[str, Any] = field(default_factory=dict)
 
     def __str__(self) -> str:
-        ((provider, options),) = table.parse([self.provider])
+        ((provider, options),) = parse([self.provider])
         settings = [f"{key}={value}" for key, value in options.items()]
         level = f"optimization {self.optimization}"
         return ", ".join([f"{self.name} on {provider}", *settings, level])
@@ -48,7 +48,7 @@ class Side:
 
 def choose_sides(
     models: Sequence[Model],
-    providers: Sequence[table.Choice],
+    providers: Sequence[Choice],
     optimizations: Sequence[str],
     threads: int | None,
 ) -> tuple[Side, Side]:
@@ -59,7 +59,7 @@ def choose_sides(
                 f"a comparison has two sides, and `{keyword}` gives {len(values)}"
             )
     if max(map(len, [models, providers, optimizations])) == 1:
-        if providers and table.parse(providers) != table.parse(["cpu"]):
+        if providers and parse(providers) != parse(["cpu"]):
             providers = ["cpu", *providers]
         elif list(optimizations) == ["none"]:
             optimizations = ["none", "all"]

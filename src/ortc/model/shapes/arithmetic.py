@@ -92,10 +92,10 @@ def _skip_normalization(step: Step) -> list[Tensor]:
 
 _KEEP_SHAPE = """
     Abs Acos Acosh Affine Asin Asinh Atan Atanh BatchNormalization Bernoulli BitwiseNot CastLike
-    Celu Clip Cos Cosh CumSum DequantizeLinear Dropout Elu Erf Exp EyeLike Gelu GroupNormalization
+    Celu Clip Cos Cosh CumSum DequantizeLinear Elu Erf Exp Expm1 EyeLike Gelu GroupNormalization
     HardSigmoid HardSwish Hardmax ImageScaler InstanceNormalization IsInf IsNaN LRN
-    LayerNormalization LeakyRelu Log LogSoftmax LpNormalization MeanVarianceNormalization Mish
-    PRelu QuantizeLinear RMSNormalization RandomNormalLike RandomUniformLike Reciprocal Relu
+    LayerNormalization LeakyRelu Log Log1p LogSoftmax LpNormalization MeanVarianceNormalization
+    Mish PRelu QuantizeLinear RMSNormalization RandomNormalLike RandomUniformLike Reciprocal Relu
     ReverseSequence RotaryEmbedding Round Scatter ScatterElements ScatterND Selu Shrink Sigmoid Sign
     SimplifiedLayerNormalization Sin Sinh Softmax Softplus Softsign Swish Tan Tanh ThresholdedRelu
     Trilu ms.BiasGelu ms.DequantizeLinear ms.FastGelu ms.Gelu ms.GroupNorm ms.QLinearLeakyRelu
@@ -121,6 +121,7 @@ RULES: dict[str, Rule] = {
         lambda step: Tensor(broadcast([step[0].shape, step[3].shape])),
     ),
     "Cast": _cast,
+    "Dropout": lambda step: [Tensor(step[0].shape)] * 2,
     "DynamicQuantizeLinear": lambda step: [Tensor(step[0].shape), Tensor([]), Tensor([])],
     "TopK": _top_k,
 }

@@ -151,5 +151,3 @@ COUNTING_RULES: dict[str, CountingRule] = {
     **for_each("Attention ms.GroupQueryAttention ms.MultiHeadAttention", _attention),
     **for_each("ms.Attention", _projected_attention),
 }
-# ONNX's own operators that sum products and have no rule. Its others count as no work.
-UNCOUNTED = {"DeformConv", "DFT", "STFT", "CausalConvWithState", "LinearAttention"}

@@ -1,15 +1,16 @@
 """Applying the rules to a graph, node by node."""
 
+import re
 from collections import ChainMap, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, MutableMapping, Sequence
 from typing import NamedTuple
 
-from ..contents import value_type
+from ...types import TensorType
+from ..contents import inputs, value_info
 from ..nodes import Node, names_read, operator_of, subgraphs
 from ..proto import pb
-from ..sizes import shape_of
 from . import arithmetic, movement, products
-from .products import COUNTING_RULES, UNCOUNTED
+from .products import COUNTING_RULES
 from .step import Step, Tensor, stored
 
 _RULES = {**arithmetic.RULES, **movement.RULES, **products.RULES}
@@ -27,14 +28,16 @@ class Inference(NamedTuple):
 def infer(model: pb.ModelProto, input_shapes: Mapping[str, Sequence[int]]) -> Inference:
     """Where no rule applies, a fixed shape that the model declares is taken at its word."""
     opset = max((o.version for o in model.opset_import if o.domain in ("", "ai.onnx")), default=1)
-    tensors = {name: Tensor(shape) for name, shape in input_shapes.items()}
+    fed = (value.name for value in inputs(model.graph) if isinstance(value.type, TensorType))
+    tensors = {name: Tensor(input_shapes[name]) for name in fed if name in input_shapes}
     return Inference(tensors, _walk(model.graph, tensors, opset))
 
 
 def may_sum_products(operator: str) -> bool:
     """Whether the operator has multiply-adds, as far as is known. One from elsewhere may."""
     is_foreign = "." in operator and operator not in _RULES
-    return operator in COUNTING_RULES or operator in UNCOUNTED or is_foreign
+    is_of_the_family = re.search("Conv|MatMul|Attention|DFT|STFT", operator)
+    return operator in COUNTING_RULES or is_foreign or bool(is_of_the_family)
 
 
 def _walk(
@@ -51,7 +54,7 @@ def _walk(
             if position < len(outputs):
                 tensors[name] = outputs[position]
             elif name in declared:
-                shape = shape_of(value_type(declared[name].type))
+                shape = value_info(declared[name]).shape
                 sizes = [size for size in shape or () if isinstance(size, int)]
                 if shape is not None and len(sizes) == len(shape):
                     tensors[name] = Tensor(sizes)
