@@ -11,17 +11,21 @@ from harness import CANDY, Row, time_calls
 import ortc
 
 
-def relus(count: int) -> bytes:
-    inputs, outputs = (", ".join(f"float[5] {side}{i}" for i in range(count)) for side in "xy")
-    nodes = " ".join(f"y{i} = Relu(x{i})" for i in range(count))
-    text = f'<ir_version: 10, opset_import: ["": 21]> g ({inputs}) => ({outputs}) {{ {nodes} }}'
+def parse(graph: str) -> bytes:
+    text = f'<ir_version: 10, opset_import: ["": 21]> g {graph}'
     return onnx.parser.parse_model(text).SerializeToString()
+
+
+def relus(count: int, size: int = 5) -> bytes:
+    inputs, outputs = (", ".join(f"float[{size}] {side}{i}" for i in range(count)) for side in "xy")
+    nodes = " ".join(f"y{i} = Relu(x{i})" for i in range(count))
+    return parse(f"({inputs}) => ({outputs}) {{ {nodes} }}")
 
 
 def run(
     work: str,
     model: bytes | Path | str,
-    feeds: dict[str, np.ndarray],
+    feeds: dict[str, object],
     target: float,
     calls: int,
     rest: float = 0,
@@ -54,6 +58,20 @@ def small() -> Iterator[Row]:
     yield bound(x)
 
 
+def values() -> Iterator[Row]:
+    """What it costs to hand over many or large values."""
+    for name, size, calls in ("4 kB", 1000, 200), ("190 kB", 47_500, 20), ("2 MB", 500_000, 2):
+        feeds = {f"x{i}": np.ones(size, np.float32) for i in range(60)}
+        row = run(f"60 outputs of {name}", relus(60, size), feeds, 1, calls, rest=0.05)
+        yield row._replace(noise=0.03)
+    words = np.array([f"word {i}" for i in range(500_000)], object)
+    identity = "({0} x) => ({0} y) {{ y = Identity(x) }}".format
+    yield run("500,000 strings", parse(identity("string[N]")), {"x": words}, 1.5, calls=1)
+    tensors = [np.full(4, i, np.float32) for i in range(20_000)]
+    model = parse(identity("seq(float[4])"))
+    yield run("a sequence of 20,000 tensors", model, {"x": tensors}, 1.5, calls=1)
+
+
 def large() -> Iterator[Row]:
     from huggingface_hub import hf_hub_download
 
@@ -66,4 +84,4 @@ def large() -> Iterator[Row]:
     yield run("Candy", CANDY, {"inputImage": picture}, 1, calls=1, rest=0.1)._replace(noise=0.03)
 
 
-GROUPS = [small, large]
+GROUPS = [small, values, large]

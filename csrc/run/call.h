@@ -7,7 +7,8 @@ typedef struct {
   const char **input_names, **output_names;
   OrtValue **inputs, **outputs; /* the runtime allocates the outputs that are NULL */
   PyObject** owners;            /* of each input's memory */
-  const OrtMemoryInfo** places; /* where each output is wanted; NULL if all are on the host */
+  const OrtMemoryInfo** places; /* where each output is wanted */
+  bool to_devices;              /* whether any of those is not the host */
 } Call;
 
 /* Empty, with room for so many inputs and outputs. It is one block, for PyMem_Free. */

@@ -2,25 +2,29 @@
 
 #include <signal.h>
 
-static PyObject *get_handler, *get_handler_args, *default_handler;
+#include "sync.h"
+
+static PyObject *get_handler, *default_handler, *sigint;
 static OrtRunOptions* volatile watched;
 static volatile sig_atomic_t interrupted;
 
+/* `_signal` is what `signal` wraps in enums, which would take longer than a small run. */
 int import_signal_module(void) {
-  PyObject* module = PyImport_ImportModule("_signal"); /* `signal` adds slow enums to it */
+  PyObject* module = PyImport_ImportModule("_signal");
   if (module) get_handler = PyObject_GetAttrString(module, "getsignal");
   if (get_handler) default_handler = PyObject_GetAttrString(module, "default_int_handler");
-  if (default_handler) get_handler_args = Py_BuildValue("(i)", SIGINT);
+  if (default_handler) sigint = PyLong_FromLong(SIGINT);
   Py_XDECREF(module);
-  return get_handler_args ? 0 : -1;
+  return sigint ? 0 : -1;
 }
 
 CtrlC effect_of_ctrl_c(void) {
   if (!on_main_thread()) return CTRL_C_NOT_OURS;
-  PyObject* handler = PyObject_Call(get_handler, get_handler_args, NULL);
-  const CtrlC effect = handler == default_handler    ? CTRL_C_RAISES
-                       : PyCallable_Check(handler) ? CTRL_C_HANDLED
-                                                     : CTRL_C_NOT_OURS;
+  PyObject* handler = PyObject_CallFunctionObjArgs(get_handler, sigint, NULL);
+  CtrlC effect = CTRL_C_RAISES;
+  if (handler != default_handler) {
+    effect = PyCallable_Check(handler) ? CTRL_C_HANDLED : CTRL_C_NOT_OURS;
+  }
   Py_XDECREF(handler);
   return effect;
 }
@@ -79,9 +83,19 @@ static void install(void) {
 }
 #endif
 
+/* Again and again, because signal.signal() takes our handler away. Asking the system adds a
+ * quarter to the smallest run, so runs that start within 32 us of each other share one answer. */
+static void stay_installed(void) {
+  static double last_time;
+  const double now = monotonic_seconds();
+  if (now - last_time < 32e-6) return;
+  last_time = now;
+  install();
+}
+
 OrtRunOptions* stop_on_interrupt(OrtRunOptions* options) {
   OrtRunOptions* before = watched;
-  if (options) install(); /* each time, because signal.signal() takes our handler away */
+  if (options) stay_installed();
   watched = options;
   return before;
 }

@@ -24,6 +24,11 @@ bool on_main_thread(void);
 int raise_on_failure(OrtStatus* status, const char* function);
 #define CALL(function, ...) raise_on_failure(ort->function(__VA_ARGS__), #function)
 
+static inline int no_memory(void) {
+  PyErr_NoMemory();
+  return -1;
+}
+
 /* Releases the status of a call that cannot fail, or whose failure changes nothing. */
 static inline void discard(OrtStatus* status) {
   if (status) ort->ReleaseStatus(status);

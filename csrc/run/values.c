@@ -93,7 +93,7 @@ static int decode_strings(OrtValue* tensor, size_t count, PyObject** items) {
   size_t size;
   if (CALL(GetStringTensorDataLength, tensor, &size) < 0) return -1;
   size_t* starts = PyMem_Malloc((count + 1) * sizeof *starts + size);
-  if (!starts) return PyErr_NoMemory(), -1;
+  if (!starts) return no_memory();
   char* text = (char*)(starts + count + 1);
   starts[count] = size;
   int result = CALL(GetStringTensorContent, tensor, text, size, starts, count);

@@ -9,9 +9,6 @@ import numpy as np
 Port = tuple[str, bytes, np.dtype[Any] | None, int, bytes | None, bool]
 # The index of an input or output, the address of its OrtValue, and what keeps that alive.
 BoundPort = tuple[int, int, *tuple[object, ...]]
-# For an output: None converts it, 0 keeps it on the host, and another number keeps it in the
-# OrtMemoryInfo at that address. A tuple begins with the address of an OrtValue to write into.
-Place = int | tuple[int, *tuple[object, ...]] | None
 BoundCall = NewType("BoundCall", object)
 
 class Runner:
@@ -33,12 +30,13 @@ class Runner:
         selection: tuple[int, ...] | None,
         timeout: float = ...,
         options: int = ...,
-        kept: tuple[Place, ...] | None = ...,
+        kept: tuple[int | None, ...] | None = ...,
         /,
     ) -> dict[str, Any]:
         """It takes the last three together or not at all. `options` is 0 for none.
 
-        A bound call gives an empty dict.
+        `kept` has None for an output that is converted, 0 for one that is left on the host, and
+        else the address of the OrtMemoryInfo to leave it in. A bound call gives None.
         """
     def bind(
         self, inputs: tuple[BoundPort, ...], outputs: tuple[BoundPort, ...], /

@@ -1,7 +1,7 @@
 """Binding: the same run again and again, in the caller's buffers."""
 
 import threading
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from typing import NamedTuple, NoReturn
 
 import numpy as np
@@ -54,9 +54,14 @@ class Binding:
     def run(self, *, timeout: float | None = None) -> None:
         """Run once. Ctrl-C and `timeout` stop it as they stop `Session.run`."""
         call, passed_through = self._state
-        self._core.run(call, None, None if timeout is None else RunOptions(deadline_in(timeout)))
-        for source, target in passed_through:
-            target.fill(source.to_host())
+        core = self._core
+        if timeout is None:
+            (core.shortcut or core.run)(call, None)
+        else:
+            core.run(call, None, RunOptions(deadline_in(timeout)))
+        if passed_through:
+            for source, target in passed_through:
+                target.fill(source.to_host())
 
     def set(self, name: str, buffer: Buffer) -> None:
         """Use another array or Value for one input or output, from the next run on.
@@ -107,11 +112,7 @@ class Binding:
 
     def _prepare(self, inputs: dict[str, _Bound], outputs: dict[str, _Bound]) -> None:
         """A run that is under way keeps the old state, and with it the old buffers."""
-        for output, other in _overlaps(inputs, outputs):
-            is_input = other in inputs and inputs[other].span == outputs[output].span
-            if not (is_input and self._in_place):
-                hint = ": pass `in_place=True` if the model expects that" if is_input else ""
-                raise InvalidArgument(f"output {output!r} shares its memory with {other!r}{hint}")
+        _refuse_overlap(inputs, outputs, self._in_place)
         # The runtime leaves an output unwritten when it is one of the inputs.
         passed = [(inputs[name].tensor, outputs[name].tensor) for name in outputs.keys() & inputs]
         if any(source.shape != target.shape for source, target in passed):
@@ -134,20 +135,25 @@ class Binding:
         raise TypeError("a Binding does not pickle or copy: call session.bind() again")
 
 
-def _overlaps(inputs: dict[str, _Bound], outputs: dict[str, _Bound]) -> Iterator[tuple[str, str]]:
-    """Outputs with what they overlap, by one sweep in the order of addresses."""
-    spans = [(bound.span, False, name) for name, bound in inputs.items()]
-    spans += [(bound.span, True, name) for name, bound in outputs.items()]
-    input_end = output_end = -(2**64)  # the furthest that either kind reaches so far
-    last_input = last_output = ""
-    for (start, end), is_output, name in sorted(spans):
-        if start == end:
-            continue
-        if start < output_end:
-            yield last_output, name
-        if is_output and start < input_end:
-            yield name, last_input
-        if is_output and end > output_end:
-            output_end, last_output = end, name
-        elif not is_output and end > input_end:
-            input_end, last_input = end, name
+def _refuse_overlap(inputs: dict[str, _Bound], outputs: dict[str, _Bound], in_place: bool) -> None:
+    """By one sweep in the order of addresses, rather than pair by pair."""
+
+    def refuse(output: str, other: str, hint: str = "") -> NoReturn:
+        raise InvalidArgument(f"output {output!r} shares its memory with {other!r}{hint}")
+
+    written = {bound.span: name for name, bound in outputs.items()}
+    read = {bound.span: name for name, bound in inputs.items()}
+    for name, bound in outputs.items():
+        if written[bound.span] != name and bound.span[0] < bound.span[1]:
+            refuse(name, written[bound.span])
+    furthest = last_written = (-(2**64), -(2**64))
+    for span in sorted(span for span in {*written, *read} if span[0] < span[1]):
+        if span[0] < last_written[1]:
+            refuse(written[last_written], read.get(span) or written[span])
+        if span in written:
+            if span[0] < furthest[1]:
+                refuse(written[span], read[furthest])
+            if span in read and not in_place:
+                refuse(written[span], read[span], ": pass in_place=True if the model expects that")
+            last_written = span
+        furthest = max(furthest, span, key=lambda each: each[1])

@@ -26,6 +26,8 @@ if TYPE_CHECKING:
     from ..model.info import ModelInfo
     from .profiling import Recorder
 
+_NO_OPTIONS = RunOptions()
+
 
 class Core:
     """The C session, its signature, and the one way to run it."""
@@ -46,7 +48,6 @@ class Core:
         self._serial = any(choice.provider.serial for choice in chosen)
         self._listener = logs.Listener(options.on_log) if options.on_log else None
         self._recorders: list[Recorder] = []
-        self._is_direct = not (self._serial or self.replays)
 
         with self.turn():
             loaded = loading.load(source, chosen, options, self._listener)
@@ -64,20 +65,24 @@ class Core:
         )
         if self._serial:
             self._last_hold = DroppedInTurn(self._runner.hold())
+        self._update_shortcut()
+
+    def _update_shortcut(self) -> None:
+        """Without options, `shortcut` is `run` less one Python call. None if a run needs more."""
+        needs_more = self._serial or self.replays or self._recorders
+        self.shortcut = None if needs_more else self._runner.run
 
     def run(
         self,
         feeds: "Mapping[str, Any] | BoundCall",
         selection: Selection = None,
-        options: RunOptions | None = None,
+        options: RunOptions = _NO_OPTIONS,
     ) -> dict[str, Any]:
-        """The outputs by name. A call from `bind` has none, as it writes them in place."""
-        if options is None and self._is_direct:
-            return self._runner.run(feeds, selection)
-        options, kept = options or RunOptions(), None
-        if options.keep or options.into:
-            selection, kept = self.signature.places(selection, options.keep, options.into)
-        if self._is_direct and not options.needs_handle:
+        """The outputs by name. A call from `bind` writes them in place, and gives nothing."""
+        kept = None
+        if options.keep:
+            selection, kept = self.signature.places(selection, options.keep)
+        if self.shortcut and not options.needs_handle:
             return self._runner.run(feeds, selection, options.deadline - monotonic(), 0, kept)
         if self.replays and isinstance(feeds, Mapping):
             raise InvalidArgument(
@@ -125,12 +130,12 @@ class Core:
     def recording(self, recorder: "Recorder") -> Iterator[None]:
         """Profile each run in the block."""
         self._recorders.append(recorder)
-        self._is_direct = False
+        self._update_shortcut()
         try:
             yield
         finally:
             self._recorders.remove(recorder)
-            self._is_direct = not (self._serial or self.replays or self._recorders)
+            self._update_shortcut()
 
     def placement(self) -> dict[str, list[tuple[str, str]]]:
         nodes: dict[str, list[tuple[str, str]]] = {}

@@ -162,7 +162,8 @@ def _recall(loans: list[_Loan], last_chance: bool = False) -> bool:
         gc.collect()
     for lent, base in loans:
         if (array := lent()) is not None and array.base is base():
-            array.__setstate__((1, array.shape, array.dtype, np.False_, array.tobytes()))
+            _, _, state = array.copy().__reduce__()
+            array.__setstate__(state)  # type: ignore[arg-type]
     all_back = all(base() is None for _, base in loans)
     if last_chance and not all_back:
         _run.leak_running()

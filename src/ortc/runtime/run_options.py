@@ -3,7 +3,7 @@
 import math
 import os
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -12,7 +12,6 @@ from ..errors import InvalidArgument, InvalidProtobuf, NoSuchFile, OrtError
 from ..raw import OrtLoraAdapter, OrtRunOptions, api, ffi, out, own
 from .process.environment import environment
 from .signature import Keep
-from .values.value import Value
 
 
 class Adapter:
@@ -85,7 +84,6 @@ class RunOptions(NamedTuple):
     adapters: Sequence[Adapter] = ()
     stop: Stop | None = None
     configure: Callable[[OrtRunOptions], object] | None = None
-    into: Mapping[str, Value] = {}  # outputs that are written in place, and not returned
 
     @property
     def needs_handle(self) -> bool:

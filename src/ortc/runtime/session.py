@@ -140,7 +140,7 @@ class Session:
         core = self._core
         selection = None if outputs is None else core.signature.select(outputs)
         if timeout is None and not keep and not adapters:
-            return core.run(feeds, selection)
+            return (core.shortcut or core.run)(feeds, selection)
         return core.run(feeds, selection, RunOptions(deadline_in(timeout), keep, adapters))
 
     async def run_async(

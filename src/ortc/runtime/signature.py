@@ -1,4 +1,4 @@
-"""A session's inputs and outputs. csrc/run/runner.c calls on this for all but plain arrays."""
+"""A session's inputs and outputs. csrc/run/ports.c calls on this for all but plain arrays."""
 
 import struct
 from collections.abc import Collection, Iterable, Mapping, Sequence
@@ -17,7 +17,7 @@ from .values.tensor import Tensor
 from .values.value import Value, tensor_of, value_of
 
 if TYPE_CHECKING:
-    from .._run import Place, Port, Runner
+    from .._run import Port, Runner
 
 Selection = tuple[int, ...] | None  # indices of outputs; None is all
 Keep = bool | Collection[str]
@@ -93,26 +93,18 @@ class Signature:
             raise InvalidArgument("no output was asked for")
         return indices
 
-    def places(
-        self, selection: Selection, keep: Keep, into: Mapping[str, Value]
-    ) -> tuple[Selection, "tuple[Place, ...]"]:
-        """The selection with these outputs added, and where Runner.run is to leave each of it."""
-        named = [] if isinstance(keep, bool) or not keep else self.select(keep)
-        places: dict[str, Place] = {}
-        for name in self._keepable if keep is True else (self.outputs[i].name for i in named):
-            if name not in self._keepable:
+    def places(self, selection: Selection, keep: Keep) -> tuple[Selection, tuple[int | None, ...]]:
+        """The selection with the kept outputs added, and where Runner.run is to leave each."""
+        kept: Collection[str] = self._keepable
+        if not isinstance(keep, bool):
+            indices = self.select(keep)
+            kept = {self.outputs[index].name for index in indices}
+            for name in kept - self._keepable.keys():
                 kind = self.outputs[self.output_index[name]].type
                 raise InvalidArgument(f"output {name!r} is {kind}, which a Value cannot hold")
-            places[name] = self._place(name)[1]
-        for output in (self.outputs[i] for i in (self.select(into) if into else ())):
-            with blaming(f"output {output.name!r}"):
-                if output.name in self.feedable:
-                    raise InvalidArgument("it is also an input, which the runtime does not copy")
-                places[output.name] = self.accept(into[output.name], output.type)
-        if selection is None:
-            return None, tuple(places.get(output.name) for output in self.outputs)
-        selection = tuple(sorted({*selection, *named, *map(self.output_index.__getitem__, into)}))
-        return selection, tuple(places.get(self.outputs[i].name) for i in selection)
+            selection = selection and tuple(sorted({*selection, *indices}))
+        chosen = self.outputs if selection is None else [self.outputs[i] for i in selection]
+        return selection, tuple(self._place(v.name)[1] if v.name in kept else None for v in chosen)
 
     def _place(self, output: str) -> tuple[Device, int]:
         return self._places.get(output, (HOST, 0))

@@ -33,7 +33,7 @@ def encode(value: Any, expected: SparseTensorType) -> OrtValue:
     except ValueError as error:
         raise InvalidArgument(f"this sparse array is damaged: {error}") from error
     matrix.sum_duplicates()
-    is_csr = value.format == "csr" and len(shape) == 2
+    is_csr = value.format == "csr" and len(shape) == 2 and matrix.nnz  # the runtime has no empty CSR
     matrix = matrix.tocsr() if is_csr else matrix
     data = to_array(matrix.data, TensorType(expected.element, None))
 
@@ -41,8 +41,7 @@ def encode(value: Any, expected: SparseTensorType) -> OrtValue:
     tensor = own(out(api.CreateSparseTensorAsOrtValue, *arguments))
     values = tensor, cpu_memory(), data.shape, 1, ffi.from_buffer(data)
     if is_csr:
-        row_starts = matrix.indptr if data.size else matrix.indices  # none if it is all zeros
-        api.FillSparseTensorCsr(*values, *_indices(matrix.indices), *_indices(row_starts))
+        api.FillSparseTensorCsr(*values, *_indices(matrix.indices), *_indices(matrix.indptr))
     elif len(shape) == 2:
         api.FillSparseTensorCoo(*values, *_indices(np.stack(matrix.coords, axis=1)))
     else:

@@ -17,7 +17,7 @@ from .device import HOST, Device
 
 
 class Tensor(NamedTuple):
-    """csrc/run/runner.c reads the first field; the second keeps it valid."""
+    """csrc/run/ports.c reads the first field; the second keeps it valid."""
 
     address: int
     owner: object
