@@ -30,10 +30,23 @@ bool dwarfs(Arena* arena, size_t bytes) {
   return arena->size / DWARFING_FACTOR > bytes;
 }
 
-void close_arena(Arena* arena) {
-  OrtAllocator* allocator = arena->allocator;
-  if (!allocator) return;
-  if (allocator->version >= 25 && allocator->Shrink) discard(allocator->Shrink(allocator));
-  ort->ReleaseAllocator(allocator);
+/* Only a run can shrink an arena, but one without inputs that is stopped from the start will do. */
+static void shrink(OrtSession* session, const char* output_name) {
+  OrtRunOptions* options = NULL;
+  OrtValue* output = NULL;
+  discard(ort->CreateRunOptions(&options));
+  if (!options) return;
+  discard(ort->AddRunConfigEntry(options, "memory.enable_memory_arena_shrinkage", "cpu:0"));
+  discard(ort->RunOptionsSetRunLogSeverityLevel(options, ORT_LOGGING_LEVEL_FATAL));
+  discard(ort->RunOptionsSetTerminate(options));
+  discard(ort->Run(session, options, NULL, NULL, 0, &output_name, 1, &output));
+  ort->ReleaseValue(output);
+  ort->ReleaseRunOptions(options);
+}
+
+void close_arena(Arena* arena, OrtSession* session) {
+  if (!arena->allocator) return;
+  if (arena->shared_output) shrink(session, arena->shared_output);
+  ort->ReleaseAllocator(arena->allocator);
   arena->allocator = NULL;
 }

@@ -184,8 +184,8 @@ bool release_session(OrtSession* session, Arena* arena) {
   if (must_end_thread()) return false;
   releases_under_way++;
   Py_BEGIN_ALLOW_THREADS
+  close_arena(arena, session);
   ort->ReleaseSession(session);
-  close_arena(arena);
   Py_END_ALLOW_THREADS
   releases_under_way--;
   return true;

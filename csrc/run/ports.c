@@ -1,5 +1,7 @@
 #include "ports.h"
 
+#include <string.h>
+
 static int parse_port(PyObject* description, Port* port) {
   PyObject* dtype;
   if (!PyArg_ParseTuple(description, "UyOiz#p", &port->name, &port->c_name, &dtype, &port->element,
@@ -27,6 +29,9 @@ int parse_ports(Ports* ports, PyObject* signature, PyObject* descriptions, size_
 }
 
 void free_ports(Ports* ports) {
+  for (size_t i = 0; ports->inputs && i < ports->input_count; i++) {
+    ort->ReleaseValue(ports->inputs[i].spare);
+  }
   Py_DECREF(ports->signature);
   Py_DECREF(ports->descriptions);
   PyMem_Free(ports->inputs);
@@ -48,7 +53,22 @@ static bool fits(const Port* port, PyObject* value) {
   return true;
 }
 
-static int feed(const Ports* ports, const Port* port, PyObject* value, Call* call) {
+/* A loop mostly feeds the same address again, as NumPy reuses memory. That saves making a tensor. */
+static int wrap(Port* port, PyArrayObject* array, OrtValue** tensor) {
+  void* data = NULL;
+  Layout layout;
+  if (port->spare) discard(ort->GetTensorMutableData(port->spare, &data));
+  if (data != PyArray_DATA(array) || !tensor_layout(port->spare, &layout) ||
+      (int)layout.rank != PyArray_NDIM(array) ||
+      (layout.rank && memcmp(layout.dims, PyArray_DIMS(array), layout.rank * sizeof(int64_t)))) {
+    return wrap_array((PyObject*)array, port->element, tensor);
+  }
+  *tensor = port->spare;
+  port->spare = NULL;
+  return 0;
+}
+
+static int feed(const Ports* ports, Port* port, PyObject* value, Call* call) {
   PyObject* owner = fits(port, value)
                         ? Py_NewRef(value)
                         : PyObject_CallMethod(ports->signature, "convert", "OO", port->name, value);
@@ -60,14 +80,14 @@ static int feed(const Ports* ports, const Port* port, PyObject* value, Call* cal
   const size_t i = call->input_count++;
   call->input_names[i] = port->c_name;
   call->owners[i] = owner;
-  if (PyArray_CheckExact(owner)) return wrap_array(owner, port->element, &call->inputs[i]);
+  if (PyArray_CheckExact(owner)) return wrap(port, (PyArrayObject*)owner, &call->inputs[i]);
   call->inputs[i] = PyLong_AsVoidPtr(PyTuple_GetItem(owner, 0)); /* (address, what keeps it) */
   return 0;
 }
 
 static int feed_all(const Ports* ports, PyObject* feeds, Call* call) {
   Py_ssize_t unused = PyDict_Size(feeds);
-  for (const Port* port = ports->inputs; port < ports->inputs + ports->input_count; port++) {
+  for (Port* port = ports->inputs; port < ports->inputs + ports->input_count; port++) {
     PyObject* value = unused ? PyDict_GetItemWithError(feeds, port->name) : NULL;
     if (value) {
       unused--;
@@ -110,17 +130,22 @@ Call* call_from_feeds(const Ports* ports, PyObject* mapping, Wanted wanted) {
                         ? Py_NewRef(mapping)
                         : PyObject_CallMethod(ports->signature, "as_dict", "(O)", mapping);
   if (!feeds || feed_all(ports, feeds, call) < 0) {
-    free_call(call);
+    free_call(ports, call);
     call = NULL;
   }
   Py_XDECREF(feeds);
   return call;
 }
 
-void free_call(Call* call) {
+void free_call(const Ports* ports, Call* call) {
   for (size_t i = 0; i < call->output_count; i++) ort->ReleaseValue(call->outputs[i]);
+  Port* port = ports->inputs;
   for (size_t i = 0; i < call->input_count; i++) {
-    if (PyArray_CheckExact(call->owners[i])) ort->ReleaseValue(call->inputs[i]);
+    while (port->c_name != call->input_names[i]) port++; /* they were fed in this order */
+    if (PyArray_CheckExact(call->owners[i])) {
+      ort->ReleaseValue(port->spare);
+      port->spare = call->inputs[i];
+    }
     Py_DECREF(call->owners[i]);
   }
   PyMem_Free(call);
@@ -166,12 +191,14 @@ PyObject* collect_outputs(const Ports* ports, Call* call, Wanted wanted, Arena* 
     }
     PyObject* result;
     if (is_kept(wanted, i)) {
+      arena->shared_output = port->c_name;
       result = keep(ports, port, value, runner);
     } else if (bytes < 0) {
       result = PyObject_CallMethod(ports->signature, "decode", "On", port->name, (Py_ssize_t)*value);
     } else if (bytes <= ALWAYS_COPIED || copy_large) {
       result = copy_tensor(*value, &layout, port->dtype);
     } else {
+      arena->shared_output = port->c_name;
       result = share_tensor(value, &layout, port->dtype);
     }
     if (!result || PyDict_SetItem(results, port->name, result) < 0) Py_CLEAR(results);

@@ -16,6 +16,7 @@ typedef struct {
   const int64_t* dims; /* -1 where free; NULL when the rank is unknown */
   Py_ssize_t rank;
   int required;
+  OrtValue* spare; /* the last run's tensor; its memory may be gone, so it is only compared */
 } Port;
 
 typedef struct {
@@ -40,4 +41,4 @@ Call* call_from_feeds(const Ports* ports, PyObject* feeds, Wanted wanted);
 PyObject* collect_outputs(const Ports* ports, Call* call, Wanted wanted, Arena* arena,
                           PyObject* runner);
 /* Frees a call from call_from_feeds, with the values that it still has. */
-void free_call(Call* call);
+void free_call(const Ports* ports, Call* call);

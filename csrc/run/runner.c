@@ -81,7 +81,7 @@ static PyObject* run(Runner* self, PyObject* const* args, Py_ssize_t count) {
     if (run_call(self, call, NULL, options, timeout) == 0) {
       result = collect_outputs(&self->ports, call, wanted, &self->arena, (PyObject*)self);
     }
-    free_call(call);
+    free_call(&self->ports, call);
   }
   leave(self);
   return result;

@@ -5,7 +5,8 @@ api.SetSessionGraphOptimizationLevel(options, lib.ORT_ENABLE_BASIC)
 """
 
 from collections.abc import Callable
-from functools import cache
+from functools import cache, partial
+from operator import is_
 from typing import TYPE_CHECKING, Any, Generic, TypeVar, TypeVarTuple
 
 from ._ffi import ffi
@@ -113,7 +114,7 @@ def _checked(name: str, parameters: str, c_function: Any) -> Any:
     wrapper.__name__, wrapper.__qualname__ = name, f"api.{name}"  # where pickle finds it
     wrapper.__doc__ = ctype.cname.replace("(*)", f" {name}", 1)
     wrapper.__text_signature__ = f"({parameters}, /)" if parameters else "()"  # for help()
-    wrapper.ctype = ctype
+    wrapper.ctype, wrapper.c_function = ctype, c_function
     return wrapper
 
 
@@ -197,7 +198,7 @@ def _releaser(ctype: Any) -> Any:
     name = "Release" + _pointee(ctype).removeprefix("Ort").removesuffix("V2")
     for struct in ["OrtApi", *_SUB_TABLES]:
         if name in _slots(struct):
-            return getattr(_table(struct), name)
+            return getattr(_table(struct), name).c_function
     raise TypeError(f"the C API has no function that releases {ctype.cname}")
 
 
@@ -206,9 +207,10 @@ def own(pointer: _Handle, *parents: object) -> _Handle:
 
     Raises TypeError for a kind of handle that the C API has no function to release.
     """
+    # Neither destructor is written in Python, where it could swallow a KeyboardInterrupt.
     release = _releaser(ffi.typeof(pointer))
     if parents:  # held by an inner layer, which `disown` leaves in place
-        pointer = ffi.gc(pointer, lambda _, _parents=parents: None)
+        pointer = ffi.gc(pointer, partial(is_, parents))
     owned: _Handle = ffi.gc(pointer, release)
     return owned
 

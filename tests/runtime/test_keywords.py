@@ -65,7 +65,9 @@ def test_expose_adds_outputs():
 
 
 def test_an_edited_model_finds_its_external_data(tmp_path):
-    results = ortc.Session(with_external_data(tmp_path), expose=["w"]).run({"x": np.ones(1024, "f")})
+    results = ortc.Session(with_external_data(tmp_path), expose=["w"]).run(
+        {"x": np.ones(1024, "f")}
+    )
     assert (results["w"][5], results["y"][5]) == (5, 6)
 
 
@@ -141,7 +143,9 @@ def test_adapters_apply_to_one_run(tmp_path):
     )
     weights = {"a": np.ones((2, 1), "f"), "b": np.float32([[10, 20]])}
     form, path = onnxruntime.AdapterFormat(), tmp_path / "style.onnx_adapter"
-    form.set_parameters({n: onnxruntime.OrtValue.ortvalue_from_numpy(w) for n, w in weights.items()})
+    form.set_parameters(
+        {n: onnxruntime.OrtValue.ortvalue_from_numpy(w) for n, w in weights.items()}
+    )
     form.export_adapter(str(path))
 
     session = ortc.Session(built.SerializeToString(), log_level=50)

@@ -1,5 +1,8 @@
 import logging
+import threading
+from concurrent.futures import ThreadPoolExecutor
 
+import numpy as np
 import pytest
 
 import ortc
@@ -70,3 +73,25 @@ def test_messages_of_the_runtimes_own_threads_arrive_on_the_callers():
         print({thread for _, thread in seen} == {threading.get_ident()})
     """
     assert python(code).stdout == "True\n"
+
+
+def test_messages_arrive_before_their_call_returns_and_on_its_thread():
+    seen = []
+
+    def note(message):
+        seen.append((message.message, threading.get_ident()))
+
+    def arena_grows(size):
+        with ortc.Session(RELU, log_level=logging.INFO, threads=1) as session:
+            session.run({"x": np.ones(size, "f")})
+        mine = [text for text, thread in seen.copy() if thread == threading.get_ident()]
+        return any(f"num_bytes: {4 * size}" in text for text in mine)
+
+    ortc.set_log_callback(note)
+    logging.getLogger("ortc").setLevel(logging.INFO)
+    try:
+        with ThreadPoolExecutor(3) as pool:
+            assert all(pool.map(arena_grows, range(100_000, 100_012)))
+    finally:
+        ortc.set_log_callback(None)
+        logging.getLogger("ortc").setLevel(logging.NOTSET)

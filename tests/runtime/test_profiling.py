@@ -10,6 +10,7 @@ from ortc._library import library
 
 from support import runtime_from
 from support.models import RELU, SUM_AND_DIFFERENCE, proto
+from support.process import prints
 
 X = np.float32([1, 2])
 FEEDS = {"a": X, "b": X}
@@ -71,3 +72,16 @@ class TestProfile:
         with session.profile() as profile:
             session.run({"x": X})
         assert [event.name for event in profile.events if event.op_type] == [name]
+
+    @pytest.mark.posix
+    def test_a_full_disk_is_named(self):
+        assert prints("""
+            import errno, resource
+            session = ortc.Session(COUNTER)
+            resource.setrlimit(resource.RLIMIT_FSIZE, (100, resource.RLIM_INFINITY))
+            try:
+                with session.profile():
+                    session.run({"steps": 9})
+            except OSError as error:
+                print(error.errno == errno.EFBIG, "profile" in error.filename)
+        """) == ["True", "True"]

@@ -1,6 +1,6 @@
 import asyncio
+import base64
 import gc
-import os
 import pickle
 import re
 import threading
@@ -170,6 +170,7 @@ def test_a_cut_off_ort_file(tmp_path):
         ortc.Session(whole[:300])
 
 
+@pytest.mark.posix
 def test_external_data_behind_links_as_in_the_hugging_face_cache(tmp_path):
     blobs, snapshot = tmp_path / "blobs", tmp_path / "snapshots/main"
     blobs.mkdir()
@@ -249,6 +250,54 @@ def test_run_async_is_awaited_and_cancelled():
     assert [result["y"] for result in asyncio.run(main())] == list(range(20))
 
 
+def test_run_asyncs_timeout_includes_the_wait_for_a_thread():
+    session = ortc.Session(COUNTER, threads=1)
+
+    async def main():
+        busy = [asyncio.ensure_future(session.run_async(FOR_EVER)) for _ in range(32)]
+        await asyncio.sleep(0)
+        with pytest.raises(TimeoutError, match="timeout"):
+            await session.run_async({"steps": 1}, timeout=0.02)
+        for task in busy:
+            task.cancel()
+
+    asyncio.run(main())
+
+
+def test_an_array_at_the_same_address_may_have_another_shape():
+    session, x = ortc.Session(model("(float[] x) => (float[] y) { y = Neg(x) }")), np.ones(6, "f")
+    for view in x, x[:4], x.reshape(2, 3), x.reshape(3, 2), x[:1].reshape(()), x[:0], x:
+        x += 1
+        assert np.array_equal(session.run({"x": view})["y"], -view)
+
+
+def test_descriptions_are_those_of_the_model_that_was_loaded(tmp_path):
+    built = proto("(float x) => (float y) { y = Relu(x) }")
+    built.graph.output[0].doc_string = "the first"
+    path = save(tmp_path / "m.onnx", built)
+    sessions = ortc.Session(path), ortc.Session(path.read_bytes())
+    save(path, RELU)
+    for session in sessions:
+        session.close()
+        assert session.outputs[0].description == "the first"
+
+
+def test_a_pickle_of_the_first_release_opens():
+    """Made by commit 9fce574, from RELU with most of the keywords set."""
+    session = pickle.loads(
+        base64.b64decode("""
+    gASVawEAAAAAAACMCWZ1bmN0b29sc5SMB3BhcnRpYWyUk5SMFG9ydGMucnVudGltZS5zZXNzaW9ulIwHU2Vzc2lvbpST
+    lIWUUpQoaAUpfZQojAd0aHJlYWRzlEsBjAxvcHRpbWl6YXRpb26UjAViYXNpY5SMCmRpbWVuc2lvbnOUfZSMAU6USwJz
+    jAZjb25maWeUfZSMGnNlc3Npb24uZGlzYWJsZV9wcmVwYWNraW5nlEsBc4wKY3VzdG9tX29wc5RdlIwKZXh0ZW5zaW9u
+    c5SJjAlsb2dfbGV2ZWyUSyiMBm9uX2xvZ5SMCGJ1aWx0aW5zlIwEcmVwcpSTlIwJY29uZmlndXJllE51TnSUYkNBCAo6
+    NwoOCgF4EgF5IgRSZWx1OgASAWdaEAoBeBILCgkIARIFCgMSAU5iEAoBeRILCgkIARIFCgMSAU5CBAoAEBWUXZSMA2Nw
+    dZR9lIwJdXNlX2FyZW5hlIwBMJRzhpRhhpRSlC4=
+    """)
+    )
+    assert session.inputs[0].shape == (2,)
+    assert session.run({"x": X})["y"].tolist() == [0, 2]
+
+
 def test_threads_share_a_session():
     session = ortc.Session(RELU)
     with ThreadPoolExecutor(8) as pool:
@@ -280,7 +329,7 @@ def test_a_cgroup_quota_limits_the_threads(tmp_path, cgroup, files, cores):
     for name, text in files.items():
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text(text + "\n")
-    assert usable_cores(tmp_path) == (cores or len(os.sched_getaffinity(0)))
+    assert usable_cores(tmp_path) == (cores or usable_cores(tmp_path / "no limits"))
 
 
 def test_extensions_load_by_keyword_or_path():

@@ -1,5 +1,6 @@
 """Core: the inside of a session, which Session, Binding and the tools share."""
 
+import weakref
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from time import monotonic
@@ -32,8 +33,6 @@ _NO_OPTIONS = RunOptions()
 class Core:
     """The C session, its signature, and the one way to run it."""
 
-    _last_hold: DroppedInTurn | None = None
-
     def __init__(
         self,
         source: Source,
@@ -63,8 +62,9 @@ class Core:
             loaded.borrowed,
             loaded.denormals_as_zero,
         )
-        if self._serial:
-            self._last_hold = DroppedInTurn(self._runner.hold())
+        self._last_hold = self.hold() if self._serial else None
+        if self._serial:  # or the runner could go last, and release the session out of turn
+            weakref.finalize(self, self._runner.close).atexit = False
         self._update_shortcut()
 
     def _update_shortcut(self) -> None:
@@ -168,7 +168,3 @@ class Core:
             self._last_hold = None
             lib.ortc_trim_heap()
             _run.deliver_logs()
-
-    def __del__(self) -> None:
-        if self._last_hold:  # or the runner could go last, and release the session out of turn
-            self._runner.close()

@@ -1,6 +1,8 @@
 """Reading what the C API points to."""
 
 from collections.abc import Callable
+from functools import partial
+from operator import is_
 from typing import Any, TypeVar, TypeVarTuple
 
 from ..raw import OrtAllocator, Pointer, api, ffi, out
@@ -16,7 +18,7 @@ def address(pointer: object) -> int:
 
 def keeping_alive(pointer: Item, owner: object) -> Item:
     """The same pointer, which keeps `owner` alive as long as it lives."""
-    tied: Item = ffi.gc(pointer, lambda _, owner=owner: None)
+    tied: Item = ffi.gc(pointer, partial(is_, owner))  # a destructor that only holds it
     return tied
 
 
