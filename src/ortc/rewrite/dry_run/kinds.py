@@ -1,0 +1,47 @@
+"""The operators that a dry run knows, grouped by what they do to a tensor's axes."""
+
+
+def _names(text: str) -> frozenset[str]:
+    return frozenset(text.split())
+
+
+# Each result comes from the element at the same place in the first input. Any further inputs are
+# settings, or hold one number for each channel.
+POINTWISE = _names("""
+    Abs Acos Affine Asin Atan BatchNormalization Cast CastLike Ceil Celu Clip Cos Cosh
+    DequantizeLinear Dropout Elu Erf Exp Floor Gelu HardSigmoid HardSwish Identity ImageScaler
+    IsInf IsNaN LeakyRelu Log LRN Mish Neg Not ParametricSoftplus QuantizeLinear Reciprocal Relu
+    Round Scale ScaledTanh Selu Shrink Sigmoid Sign Sin Sinh Softplus Softsign Sqrt Swish Tan Tanh
+    ThresholdedRelu
+    com.microsoft.BiasGelu com.microsoft.DequantizeLinear com.microsoft.FastGelu com.microsoft.Gelu
+    com.microsoft.QLinearLeakyRelu com.microsoft.QLinearSigmoid com.microsoft.QuantizeLinear
+    com.microsoft.QuickGelu
+""")
+# The same, from the elements at that place in all inputs.
+BROADCASTING = _names("""
+    Add And Div Equal Greater GreaterOrEqual Less LessOrEqual Max Mean Min Mod Mul Or Pow PRelu Sub
+    Sum Where Xor com.microsoft.QLinearAdd com.microsoft.QLinearMul
+""")
+# These keep the shape, and use statistics of the whole picture, or chance.
+WHOLE_PICTURE = _names("""
+    DynamicQuantizeLinear GroupNormalization InstanceNormalization MeanVarianceNormalization
+    RandomNormalLike RandomUniformLike
+""")
+# These keep the shape, and mix the elements along an axis.
+AXIS_NORMS = _names("LayerNormalization RMSNormalization")
+AXIS_SUMS = _names("CumSum LogSoftmax LpNormalization Softmax")
+
+CONVOLUTIONS = _names("Conv ConvInteger QLinearConv com.microsoft.FusedConv")
+POOLS = _names("AveragePool LpPool MaxPool")
+GLOBAL_POOLS = _names("GlobalAveragePool GlobalMaxPool")
+# A sum grows with the number of its terms, and a mean or an extreme does not.
+REDUCING_SUMS = _names(
+    "ReduceL1 ReduceL2 ReduceLogSum ReduceLogSumExp ReduceProd ReduceSum ReduceSumSquare"
+)
+REDUCTIONS = REDUCING_SUMS | _names("ArgMax ArgMin ReduceMax ReduceMean ReduceMin")
+PRODUCTS = _names("MatMul MatMulInteger")
+
+CUTS = _names("Crop Pad Slice")
+RESIZES = _names("Resize Upsample")
+SHUFFLES = _names("DepthToSpace SpaceToDepth")
+RESHAPES = _names("Flatten Reshape Squeeze Unsqueeze")

@@ -1,0 +1,126 @@
+"""Taking the export size out of a network, where its operators show that to be safe.
+
+An exporter that traces a network at one size leaves that size in its constants. Some of them have
+a form that holds at any size, and are rewritten. Any other binds the network to its size.
+"""
+
+import math
+from collections.abc import Iterator
+
+import numpy as np
+
+from ..model.graph import Graph
+from ..model.nodes import Node, make_node
+from .dry_run import kinds
+from .dry_run.step import Step
+from .dry_run.trace import Trace
+
+# Add this to a side that a network takes, and it takes the sum, whatever its strides and blocks.
+MUCH_LONGER = 256 * 3 * 5 * 7
+_TO_THE_END = 2**63 - 1
+
+
+def free_constants(graph: Graph, export: Trace) -> None:
+    """Rewrite the sizes that can be. At the export size, the graph computes what it did."""
+    rules = {"ConvTranspose": _padding_for_shape, "Resize": _scales_for_sizes, "Slice": _open_ends}
+    for step in export.steps:
+        if step.operator in rules and (freed := rules[step.operator](graph, step)):
+            graph.replace([step.node], [freed])
+
+
+def _with_inputs(node: Node, *inputs: str) -> Node:
+    copy = Node()
+    copy.CopyFrom(node)
+    copy.input[:] = inputs
+    return copy
+
+
+def _padding_for_shape(graph: Graph, step: Step) -> Node | None:
+    if not step.setting("output_shape"):
+        return None
+    windows = step.transposed_windows()
+    return make_node(
+        "ConvTranspose",
+        step.node.input,
+        step.node.output,
+        group=step.setting("group", 1),
+        strides=[window.stride for window in windows],
+        dilations=step.setting("dilations") or [1] * len(windows),
+        pads=[w.pad_before for w in windows] + [max(0, w.pad_after) for w in windows],
+        output_padding=[max(0, -window.pad_after) for window in windows],
+    )
+
+
+def _scales_for_sizes(graph: Graph, step: Step) -> Node | None:
+    if len(step.inputs) < 4 or not step.node.input[3] or _reads_a_shape(graph, step.node.input[3]):
+        return None
+    scales, _ = step.resizing()
+    # Only whole numbers and powers of two are exact in float32.
+    if not all(scale.is_integer() or math.log2(scale).is_integer() for scale in scales):
+        return None
+    listed = [scales[axis] for axis in step.setting("axes") or range(len(scales))]
+    return _with_inputs(step.node, *step.node.input[:2], graph.add_constant(np.array(listed, "f4")))
+
+
+def _reads_a_shape(graph: Graph, name: str) -> bool:
+    """Whether the height and width in a list of sizes come from a tensor's shape."""
+    node = graph.producer(name)
+    if node and node.op_type == "Concat":  # exporters read the batch and channels, and fix the rest
+        name = node.input[-1]
+    return graph.stored(name) is None
+
+
+def _open_ends(graph: Graph, step: Step) -> Node | None:
+    """A Slice that keeps everything, or takes equal borders off, ends relative to the end."""
+    if len(step.inputs) < 3 or any(graph.stored(name) is None for name in step.node.input[1:3]):
+        return None
+    ends, cuts = step.numbers("ends", 2), step.cuts()
+    for index, axis in enumerate(step.numbers("axes", 3) or range(len(ends))):
+        cut, side = cuts[axis], step.shape[axis]
+        if ends[index] > 0 and cut.step == 1 and side - cut.stop == cut.start < side / 4:
+            ends[index] = -cut.start or _TO_THE_END
+    if ends == step.numbers("ends", 2) or step.value(2).dtype != np.int64:
+        return None
+    source, starts, _, *rest = step.node.input
+    return _with_inputs(step.node, source, starts, graph.add_constant(np.array(ends, "i8")), *rest)
+
+
+def binding_operator(export: Trace, larger: Trace) -> str | None:
+    """The first operator that holds the export size, from dry runs at that and a larger size."""
+    for step, grown in zip(export.steps, larger.steps, strict=True):
+        if step.inputs and _binds(step, grown):
+            return step.operator
+    return None
+
+
+def _binds(step: Step, grown: Step) -> bool:
+    growing = set(_growing_axes(step.shape, grown.shape))
+    operator = step.operator
+    if not growing:
+        return False
+    if operator in kinds.REDUCING_SUMS | kinds.AXIS_SUMS | kinds.PRODUCTS | {"Gemm"}:
+        # The sum would have more terms, and what it is divided by is likely to be a constant.
+        # Softmax divides by its own sum, but leaves smaller shares of it.
+        return bool(growing.intersection(step.mixed_axes()))
+    if operator in kinds.CONVOLUTIONS | kinds.POOLS:
+        return pools_the_whole_picture(step)
+    if operator in kinds.CUTS | kinds.RESIZES | {"Split"}:
+        outputs = zip(step.outputs, grown.outputs, strict=True)
+        return any(not growing <= set(_growing_axes(*shapes)) for shapes in outputs)
+    if operator == "Gather":
+        return step.axis(0) in growing and step.inputs[1] == grown.inputs[1]
+    return False
+
+
+def _growing_axes(shape: tuple[int, ...], grown: tuple[int, ...]) -> Iterator[int]:
+    return (axis for axis, (old, new) in enumerate(zip(shape, grown, strict=False)) if new > old)
+
+
+def pools_the_whole_picture(step: Step) -> bool:
+    """Whether a window was cut to fit the picture, as exporters write adaptive pooling."""
+    for window, side, cells in zip(step.windows(), step.shape[2:], step.outputs[0][2:], strict=True):
+        covers_all = window.size == side > 1 and cells == 1
+        is_coarse_grid = step.operator in kinds.POOLS and window.stride > 3 and cells <= 8
+        if covers_all or is_coarse_grid:
+            return True
+    return False
