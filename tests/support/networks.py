@@ -3,6 +3,10 @@
 import numpy as np
 from PIL import Image
 
+import ortc
+from ortc.style.engine import Engine
+from ortc.style.options import StyleOptions
+
 from .models import identity, model
 
 SAME = identity("float[1, 3, H, W]")
@@ -49,3 +53,45 @@ def pytorch_like(upsampling):
         **constant[upsampling],
         **weights(w1=(8, 3, 3, 3), scale=8, shift=8, w2=(3, 8, 9, 9)),
     )
+
+
+def chain(*steps, shape="1, 3, H, W", result="float[]", opset=17, metadata=None, **constants):
+    """A model of steps, in each of which @ is the step before, and x the picture."""
+    names = ["x", *(f"v{index}" for index in range(1, len(steps))), "y"]
+    body = " ".join(
+        f"{name} = {step.replace('@', before)}"
+        for before, name, step in zip(names, names[1:], steps, strict=False)
+    )
+    used = {
+        name: np.float32(value) if isinstance(value, float) else value
+        for name, value in constants.items()
+    }
+    return model(f"(float[{shape}] x) => ({result} y) {{ {body} }}", opset, metadata, **used)
+
+
+def blur(size, channels=3):
+    """The weights of a box filter."""
+    return np.eye(channels, dtype="f")[:, :, None, None] * np.full((size, size), size**-2, "f")
+
+
+def plain_run(source, picture, span_in=(0, 255), span_out=None, **feeds):
+    """What a script gets from one run of an NCHW model on the whole picture, in levels."""
+    (low, high), (out_low, out_high) = span_in, span_out or span_in
+    x = (picture.transpose(2, 0, 1)[None] / 255 * (high - low) + low).astype("f")
+    with ortc.Session(source, threads=1, log_level=50) as session:
+        (y,) = session.run({session.inputs[0].name: x, **feeds}).values()
+    return ((y[0].transpose(1, 2, 0) - out_low) / (out_high - out_low) * 255).clip(0, 255)
+
+
+def restyle(source, picture, progress=None, **options):
+    engine = Engine(StyleOptions(source, **options))
+    try:
+        return engine.restyle(picture, progress)
+    finally:
+        engine.close()
+
+
+def photo(height, width):
+    """Smooth, with some grain."""
+    smooth = Image.fromarray(noise(4, 5, seed=1)).resize((width, height), Image.Resampling.BICUBIC)
+    return (np.asarray(smooth) * 0.7 + noise(height, width) * 0.2 + 10).astype(np.uint8)

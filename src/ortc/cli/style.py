@@ -22,7 +22,9 @@ EXAMPLES = """examples:
   ortc-style candy.onnx photos/ styled/ --strength 0.7 --skip-existing"""
 
 
-def _size(text: str) -> int | None:
+def _size(text: str) -> int | str | None:
+    if text == "auto":
+        return text
     return None if text == "full" else int(number(int, 1)(text))
 
 
@@ -56,7 +58,7 @@ def parser() -> argparse.ArgumentParser:
     add(
         "--size",
         type=_size,
-        default=2048,
+        default="auto",
         metavar="N|full",
         help="longest side to work at (default 2048)",
     )
@@ -128,7 +130,7 @@ def _style_one(args: argparse.Namespace, helper: Executor) -> int:
     finally:
         styler = loading.result()  # its error says more, such as that the arguments are swapped
     picture = styler._style_frames(picture)
-    helper.submit(styler._network.session.close)  # freeing its memory takes half as long as writing
+    helper.submit(styler._engine.close)  # freeing its memory takes half as long as writing
     job.write(picture)
     return 0
 

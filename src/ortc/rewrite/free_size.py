@@ -5,14 +5,16 @@ a form that holds at any size, and are rewritten. Any other binds the network to
 """
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from copy import deepcopy
 
 import numpy as np
 
 from ..model.graph import Graph
 from ..model.nodes import Node, make_node
 from .dry_run import kinds
-from .dry_run.step import Step
+from .dry_run.step import Dims, Step
 from .dry_run.trace import Trace
 
 # Add this to a side that a network takes, and it takes the sum, whatever its strides and blocks.
@@ -26,6 +28,33 @@ def free_constants(graph: Graph, export: Trace) -> None:
     for step in export.steps:
         if step.operator in rules and (freed := rules[step.operator](graph, step)):
             graph.replace([step.node], [freed])
+
+
+def free_inputs(graph: Graph, size_axes: Mapping[str, tuple[int, int]]) -> None:
+    """Let these axes of these inputs have any length, and drop the shapes noted at one size."""
+    del graph.proto.value_info[:]
+    for output in graph.proto.output:
+        output.type.tensor_type.ClearField("shape")
+    for value in graph.proto.input:
+        if (dims := value.type.tensor_type.shape.dim) and value.name in size_axes:
+            for axis, name in zip(size_axes[value.name], ["height", "width"], strict=True):
+                dims[axis].dim_param = name
+
+
+@contextmanager
+def fix_inputs(graph: Graph, shapes: Mapping[str, Dims]) -> Iterator[None]:
+    """Within the block, the graph's inputs declare just these shapes."""
+    declared = deepcopy(list(graph.proto.input))
+    for value in graph.proto.input:
+        dims = value.type.tensor_type.shape.dim
+        del dims[:]
+        for side in shapes[value.name]:
+            dims.add(dim_value=side)
+    try:
+        yield
+    finally:
+        del graph.proto.input[:]
+        graph.proto.input.extend(declared)
 
 
 def _with_inputs(node: Node, *inputs: str) -> Node:
@@ -87,10 +116,9 @@ def _open_ends(graph: Graph, step: Step) -> Node | None:
 
 def binding_operator(export: Trace, larger: Trace) -> str | None:
     """The first operator that holds the export size, from dry runs at that and a larger size."""
-    for step, grown in zip(export.steps, larger.steps, strict=True):
-        if step.inputs and _binds(step, grown):
-            return step.operator
-    return None
+    grown = {step.node.output[0]: step for step in larger.steps}
+    binding = (step for step in export.steps if _binds(step, grown[step.node.output[0]]))
+    return next((step.operator for step in binding), None)
 
 
 def _binds(step: Step, grown: Step) -> bool:
@@ -107,20 +135,34 @@ def _binds(step: Step, grown: Step) -> bool:
     if operator in kinds.CUTS | kinds.RESIZES | {"Split"}:
         outputs = zip(step.outputs, grown.outputs, strict=True)
         return any(not growing <= set(_growing_axes(*shapes)) for shapes in outputs)
+    if operator == "Reshape":
+        return _keeps_a_side(step, grown, growing)
     if operator == "Gather":
         return step.axis(0) in growing and step.inputs[1] == grown.inputs[1]
     return False
 
 
-def _growing_axes(shape: tuple[int, ...], grown: tuple[int, ...]) -> Iterator[int]:
+def _keeps_a_side(step: Step, grown: Step, growing: set[int]) -> bool:
+    """Whether a Reshape names a side of the picture, and leaves its growth to another axis."""
+    before, after = (
+        math.prod(old for old, new in zip(*shapes, strict=True) if old == new)
+        for shapes in [(step.shape, grown.shape), (step.outputs[0], grown.outputs[0])]
+    )
+    gained = after // math.gcd(before, after)
+    return any(step.shape[axis] > 1 and gained % step.shape[axis] == 0 for axis in growing)
+
+
+def _growing_axes(shape: Dims, grown: Dims) -> Iterator[int]:
     return (axis for axis, (old, new) in enumerate(zip(shape, grown, strict=False)) if new > old)
 
 
 def pools_the_whole_picture(step: Step) -> bool:
     """Whether a window was cut to fit the picture, as exporters write adaptive pooling."""
-    for window, side, cells in zip(step.windows(), step.shape[2:], step.outputs[0][2:], strict=True):
+    for window, side, cells in zip(
+        step.windows(), step.shape[2:], step.outputs[0][2:], strict=True
+    ):
         covers_all = window.size == side > 1 and cells == 1
-        is_coarse_grid = step.operator in kinds.POOLS and window.stride > 3 and cells <= 8
+        is_coarse_grid = step.operator in kinds.POOLS and window.stride > 3 and cells < 8
         if covers_all or is_coarse_grid:
             return True
     return False

@@ -1,12 +1,12 @@
 """The `demo` model: a painterly filter made of ONNX operators. It is not a trained network."""
 
-from collections.abc import Sequence
 from functools import cache
 
 import numpy as np
 
+from ..model.graph import Graph
+from ..model.nodes import make_node
 from ..types import ElementType
-from .graph import Graph, make_node
 
 _RADIUS = 6
 _BRISTLES = 151  # the side of the tiled noise that leaves brush marks
@@ -15,14 +15,6 @@ _LUMA = np.array([0.299, 0.587, 0.114])
 
 class _Painter(Graph):
     """Colour is held as [3, 1, H, W], so that one filter serves each channel."""
-
-    def op(self, operator: str, *inputs: object, **attributes: int | str | Sequence[int]) -> str:
-        names = [x if isinstance(x, str) else self._constant(np.asarray(x)) for x in inputs]
-        self.proto.node.append(make_node(operator, names, self.new_name(), **attributes))
-        return self.proto.node[-1].output[0]
-
-    def _constant(self, array: np.ndarray) -> str:
-        return self.add_constant(array.astype(np.int64 if array.dtype.kind == "i" else np.float32))
 
     def average(self, planes: str, kernels: np.ndarray) -> str:
         padded = self.op("Pad", planes, [0, 0, _RADIUS, _RADIUS] * 2, mode="edge")
@@ -42,7 +34,9 @@ class _Painter(Graph):
     def bristles(self, like: str) -> str:
         cells = np.arange(_BRISTLES**2, dtype=np.float64).reshape(1, 1, _BRISTLES, _BRISTLES)
         noise = cells**3 % 1009 / 1009 - 0.5
-        tiled = self._constant(noise + np.roll(noise, 1, 2) + np.roll(noise, 1, 3))
+        tiled = self.add_constant(
+            (noise + np.roll(noise, 1, 2) + np.roll(noise, 1, 3)).astype("f4")
+        )
         for axis in 2, 3:
             indices = self.op("Range", 0, self.op("Gather", self.op("Shape", like), axis), 1)
             tiled = self.op("Gather", tiled, self.op("Mod", indices, _BRISTLES), axis=axis)
@@ -76,15 +70,10 @@ def _paint(g: _Painter, picture: str) -> str:
 
 @cache
 def demo_model() -> bytes:
-    painter = _Painter(b"")
-    model, graph = painter.model, painter.proto
-    model.ir_version, model.producer_name, graph.name = 8, "ortc", "demo"
-    model.opset_import.add(version=17)
-    graph.node.append(make_node("Identity", [_paint(painter, "picture")], "painting"))
-    for value in graph.input.add(name="picture"), graph.output.add(name="painting"):
+    painter, shape = _Painter.new("demo"), (1, 3, "height", "width")
+    picture = painter.add_input("picture", ElementType.FLOAT32, shape)
+    painter.add_node(make_node("Identity", [_paint(painter, picture)], "painting"))
+    painter.add_output("painting", ElementType.FLOAT32, shape)
+    for value in *painter.proto.input, *painter.proto.output:
         value.doc_string = "RGB, 0-255"
-        value.type.tensor_type.elem_type = ElementType.FLOAT32
-        dims = value.type.tensor_type.shape.dim
-        dims.add(dim_value=1), dims.add(dim_value=3)
-        dims.add(dim_param="height"), dims.add(dim_param="width")
     return painter.serialize()

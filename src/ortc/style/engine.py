@@ -1,16 +1,18 @@
 """Engine: from the pixels of a picture of any size, through a network, to pixels like them."""
 
 import logging
-import math
-from collections.abc import Callable
+from functools import lru_cache, partial
 
 import numpy as np
-from PIL import Image, ImageChops
 
 from ..errors import InvalidArgument
-from .checks import likelier_range
-from .network import Network, NetworkSpec, whole_factor
+from .blend import cut_out, mixed, with_alpha, without_hidden_colors
+from .network import Network
 from .options import StyleOptions
+from .planes import resized, top_level
+from .ports import Size
+from .sizing import Plan, make_plan
+from .tiles import Progress, run_tiles
 
 log = logging.getLogger("ortc.style")
 
@@ -21,101 +23,113 @@ class Engine:
     """A loaded model with its options. Threads may share one."""
 
     def __init__(self, options: StyleOptions) -> None:
-        self._options = o = options
-        self._size = 2048 if isinstance(o.size, str) else o.size
-        self._said: set[str] = set()
-        self._network = Network(
-            NetworkSpec(o.source, o.providers, o.channels, o.value_range, o.rewrite)
+        self._options = options
+        self._network = network = Network(options)
+        if options.cutout and network.result_channels > 2:
+            raise InvalidArgument(
+                "`cutout` needs a model that gives a mask, and this gives colours"
+            )
+        plan = partial(
+            make_plan, geometry=network.geometry, options=options, is_mask=network.is_mask
         )
+        self._plan = lru_cache(maxsize=16)(plan)
+        self._notes: dict[str, object] = {}
 
     def result_size(self, width: int, height: int) -> tuple[int, int]:
         """The width and height that `restyle` gives. Raises InvalidArgument if that is too much."""
-        network = self._network
-        sizes = None if (height, width) == network.export_size else network.sizes
-        factor = sizes.factor if sizes else 1
-        if width * height * factor**2 > MAX_RESULT_PIXELS:
+        if not (width and height):
+            raise InvalidArgument("the picture has no pixels")
+        sizes = self._plan((height, width)).sizes
+        factor = 1 if self._options.cutout or not sizes else sizes.whole_factor or 1
+        width, height = width * factor, height * factor
+        if width * height > MAX_RESULT_PIXELS:
             raise InvalidArgument(
-                f"the result would be over {MAX_RESULT_PIXELS // 10**6} megapixels"
+                f"the result would be {width}x{height}, which is over the limit of "
+                f"{MAX_RESULT_PIXELS // 10**6:,} megapixels: make the picture smaller first"
             )
-        return width * factor, height * factor
+        return width, height
 
-    def restyle(
-        self, pixels: np.ndarray, progress: Callable[[int, int], None] | None = None
-    ) -> np.ndarray:
-        """H x W x 3 or 4, in uint8 or uint16, to the same. `progress` gets (done, total)."""
-        if pixels.dtype == np.uint16:
-            return self.restyle((pixels >> 8).astype(np.uint8)).astype(np.uint16) * 257
-        original = Image.fromarray(pixels)
-        styled, factor = self._through_network(original)
-        size = original.width * factor, original.height * factor
-        styled = _resized(styled, size)
-        alpha_from = styled if styled.mode == "RGBA" else original
-        if self._options.keep_colors or self._options.strength < 1:
-            colors, styled = _resized(original.convert("RGB"), size), styled.convert("RGB")
-            if self._options.keep_colors:
-                styled = _with_brightness_of(colors, styled)
-            styled = Image.blend(colors, styled, self._options.strength)
-        if alpha_from.mode == "RGBA":
-            styled.putalpha(_resized(alpha_from.getchannel("A"), size))
-        return np.array(styled).reshape(size[1], size[0], -1)
+    def restyle(self, pixels: np.ndarray, progress: Progress | None = None) -> np.ndarray:
+        """From H x W x 3 or 4, in uint8 or uint16, to a new array of that type.
+
+        The result has 4 channels if it has transparency, 1 if it is a mask or the model's grey, and
+        else 3. `progress` is called with the tiles that are done and their number.
+        """
+        options, network = self._options, self._network
+        width, height = self.result_size(pixels.shape[1], pixels.shape[0])
+        plan = self._plan(pixels.shape[:2])
+        if plan.note:
+            self._say_once(plan.note)
+        photo = self._visible(pixels, plan)
+        styled = self._through_network(photo, plan, progress or _ignore)
+        if options.cutout:
+            return cut_out(pixels, styled)
+        styled = resized(styled, (height, width))
+        alpha = next((rgba[:, :, 3:] for rgba in (styled, pixels) if rgba.shape[2] == 4), None)
+        upscales_brightness = (
+            network.inputs.format.channels == network.result_channels == 1
+            and height > len(pixels)
+            and not _is_grey(pixels)
+        )
+        keep_colors = options.keep_colors or upscales_brightness
+        if keep_colors or options.strength < 1:
+            styled = mixed(photo[:, :, :3], styled, options.strength, keep_colors)
+        if alpha is not None:
+            styled = with_alpha(styled, alpha)
+        return np.require(styled, requirements=["C", "W"])
 
     def close(self) -> None:
         """Free the model's memory."""
-        self._network.session.close()
+        self._network.close()
 
     def _say_once(self, note: str) -> None:
-        if note not in self._said:
-            self._said.add(note)
+        mine = object()
+        if self._notes.setdefault(note, mine) is mine:  # one step, so two threads cannot both win
             log.warning("%s", note)
 
-    def _through_network(self, original: Image.Image) -> tuple[Image.Image, int]:
-        """The network's result at whatever size it worked, and the network's factor."""
-        network = self._network
-        size = self._working_size(original.size)
-        sizes = None if size[::-1] == network.export_size else network.sizes
-        if not sizes and network.export_size:
-            size = network.export_size[::-1]
-        if size != original.size and not sizes and network.export_size:
-            self._say_once(f"this model is fixed at {size[0]}x{size[1]}: resizing in and back out")
-        elif size != original.size:
-            self._say_once(
-                f"working at {self._size} px on the long side and scaling back; "
-                "--size N or --size full changes that"
-            )
+    def _visible(self, pixels: np.ndarray, plan: Plan) -> np.ndarray:
+        """The photo without the colours under its transparency, if they could spread."""
+        if pixels.shape[2] == 3 or self._network.inputs.format.channels == 4:
+            return pixels
+        reach = self._network.geometry.reach
+        if reach and reach.is_pointwise and plan.size == pixels.shape[:2]:
+            return pixels
+        return without_hidden_colors(pixels)
 
-        width, height = size
-        mode = network.format.mode
-        picture = _resized(original if original.mode == mode else original.convert(mode), size)
-        pixels = np.asarray(picture).reshape(height, width, -1)
-        if sizes:
-            padding = (0, sizes.fit(height) - height), (0, sizes.fit(width) - width), (0, 0)
-            pixels = np.pad(pixels, padding, "symmetric")
-        result = network.run(pixels)
-        factor = whole_factor(pixels.shape[:2], result)
-        if factor:
-            result = result[: height * factor, : width * factor]
+    def _through_network(self, photo: np.ndarray, plan: Plan, progress: Progress) -> np.ndarray:
+        network = self._network
+        stack = network.inputs.stacked(resized(photo, plan.size))
+        if plan.cuttings:
+            styled = run_tiles(network.run, stack, *plan.cuttings, progress)
         else:
             self._say_once("the model changes the picture's size: resizing its result back")
-        if advice := likelier_range(pixels, result, network.format.range):
-            self._say_once(f"the result is nearly all black or saturated: try {advice}")
-        return _to_image(result), factor or 1
+            progress(0, 1)
+            styled = self._run_resizing(stack, plan)
+            progress(1, 1)
+        if not network.is_mask and _extreme_share(styled) > 0.95 and _extreme_share(stack) < 0.5:
+            self._say_once(
+                "the result is nearly all black or saturated: "
+                "the model may want another `value_range` or `output_range`"
+            )
+        return styled
 
-    def _working_size(self, size: tuple[int, int]) -> tuple[int, int]:
-        scale = min(1, (self._size or math.inf) / max(size))
-        return max(1, round(size[0] * scale)), max(1, round(size[1] * scale))
+    def _run_resizing(self, stack: np.ndarray, plan: Plan) -> np.ndarray:
+        """For a result that is no whole multiple of the picture, such as a half-size mask."""
+        if not plan.sizes:
+            return self._network.run(stack)
+        fitted: Size = plan.sizes.fit(plan.size[0], 0), plan.sizes.fit(plan.size[1], 1)
+        return self._network.run(resized(stack, fitted))
 
 
-def _to_image(pixels: np.ndarray) -> Image.Image:
-    return Image.fromarray(pixels[:, :, 0] if pixels.shape[2:] == (1,) else pixels)
+def _ignore(done: int, total: int) -> None:
+    pass
 
 
-def _resized(image: Image.Image, size: tuple[int, int]) -> Image.Image:
-    return image if image.size == size else image.resize(size, Image.Resampling.LANCZOS)
+def _is_grey(pixels: np.ndarray) -> bool:
+    return bool((pixels[:, :, 1:3] == pixels[:, :, :1]).all())
 
 
-def _with_brightness_of(colors: Image.Image, source: Image.Image) -> Image.Image:
-    old, new = colors.convert("L"), source.convert("L")
-    lighter, darker = ImageChops.subtract(new, old), ImageChops.subtract(old, new)
-    return ImageChops.subtract(
-        ImageChops.add(colors, lighter.convert("RGB")), darker.convert("RGB")
-    )
+def _extreme_share(pixels: np.ndarray) -> float:
+    """The share of values that are black or saturated, in a sample."""
+    sample = pixels[:: 1 + len(pixels) // 32, :: 1 + pixels.shape[1] // 32, :3] / top_level(pixels)
+    return float(np.mean(abs(sample - 0.5) > 0.485))

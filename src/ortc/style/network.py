@@ -1,36 +1,36 @@
-"""A picture-to-picture model, loaded so that it takes as many sizes as it can."""
+"""A picture-to-picture model, loaded, with its conventions and its geometry."""
 
 import logging
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 
-from ..errors import EPFail, OrtError
-from ..image.pixels import Range, choose_format
+from ..errors import InvalidArgument, OrtError
+from ..image.pixels import Range, to_pixels
+from ..model.graph import Graph
 from ..model.info import ModelInfo
-from ..model.source import Source, is_ort_format, label
-from ..raw import api
-from ..runtime.options import EXTERNAL_FOLDER
-from ..runtime.probe import resolve
+from ..model.source import Source, is_ort_format
 from ..runtime.providers.choose import Choice
-from ..runtime.session import Session, core_of
-from .checks import refuse_unless_picture_to_picture
-from .free import free_size, infer_shapes
-from .graph import Graph
-from .speed import speed_up
+from .geometry.survey import Geometry
+from .inputs import Inputs
+from .options import StyleOptions
+from .ports import Size, as_planes, choose_ports, picture_sides
+from .ranges.clues import UNIT
+from .ranges.conventions import Evidence, find_conventions
+from .ranges.trials import Trials, trial_picture
+from .sessions import Sessions
 
 log = logging.getLogger("ortc.style")
 
-_TRIAL_SIDES = 64, 192, 256
-_TRIAL_STEPS = 1, 2, 3, 4, 6, 8, 12, 16, 32, 64, 128, 256
+_TRIAL_SIDE = 64
 
 
 @dataclass(frozen=True)
 class NetworkSpec:
+    """What old pickles of a Styler hold in place of its options."""
+
     source: Source
     providers: Sequence[Choice] | str
     channels: str | None
@@ -38,95 +38,92 @@ class NetworkSpec:
     rewrite: bool
 
 
-class Sizes(NamedTuple):
-    """A free network takes sides from `smallest` up, in multiples of `step`."""
-
-    smallest: int
-    step: int
-    factor: int
-
-    def fit(self, side: int) -> int:
-        return max(self.smallest, side + -side % self.step)
-
-
-def _load(source: Source, spec: NetworkSpec, config: Mapping[str, object] | None = None) -> Session:
-    return Session(
-        source,
-        spec.providers,
-        config=config,
-        configure=api.DisableMemPattern,  # it adds half to the peak memory, and no speed
-        log_level=logging.CRITICAL,  # trial runs fail by design, and a real failure is raised
-    )
-
-
 class Network:
-    def __init__(self, spec: NetworkSpec) -> None:
-        source = spec.source
-        session = _load(source, spec) if is_ort_format(source) else None
-        info = core_of(session).model_info() if session else ModelInfo.load(source)
-        refuse_unless_picture_to_picture(info, label(source))
-        self.format = choose_format(info, info.inputs[0], spec.channels, spec.value_range)
-        self.export_size = self._export_size(info)
-        self._input, self._output = info.inputs[0].name, info.outputs[0].name
-        self.session = session or self._adapted(spec, info) or _load(source, spec)
-        provider = self.session.providers[0]
-        log.info("provider %s", provider)
-        if provider != "cpu" and set(self.session.placement()) == {"cpu"}:
-            log.warning("%s takes none of this model's nodes, so it runs on the CPU", provider)
+    """Turns pixels, at a size that it takes, into pixels."""
 
-    def _export_size(self, info: ModelInfo) -> tuple[int, int] | None:
-        """Height and width. Some models declare a free input, and fix the size of the output."""
-        for shape in info.inputs[0].shape, info.outputs[0].shape:
-            match shape and [shape[axis] for axis in self.format.size_axes]:
-                case [int(height), int(width)]:
-                    return height, width
+    def __init__(self, options: StyleOptions) -> None:
+        # Only the runtime can read an .ort file. Any other is edited before it is loaded.
+        sessions = Sessions(options, None) if is_ort_format(options.source) else None
+        info = sessions.model_info() if sessions else ModelInfo.load(options.source)
+        photo, self._result = choose_ports(info, options)
+        graph = _editable(options.source, self._result.name) if info.ir_version else None
+        self.inputs = Inputs(info, photo, options, graph)
+        self._channels_last = self.inputs.format.channels_last
+        export_size = self.inputs.size or self._size_of_result()
+        self.geometry = Geometry(graph, self.inputs, self._result.name, export_size, self._try_size)
+        self._sessions = sessions or Sessions(options, graph)
+        trials = Trials(lambda span: self._trial(self._trial_size, span))
+        self.result_channels = channels = self._count_channels()
+        self.is_mask = channels == 2 or channels == 1 < self.inputs.format.channels
+        self.conventions = find_conventions(
+            options, Evidence(info, photo, self._result, graph, trials, self.is_mask)
+        )
+
+    def _size_of_result(self) -> Size | None:
+        """Some models declare a free input, and give their export size away in the output."""
+        match self._result.shape and picture_sides(self._result.shape, self._channels_last):
+            case (_, int(height), int(width)):
+                return height, width
         return None
 
-    def _adapted(self, spec: NetworkSpec, info: ModelInfo) -> Session | None:
-        """None if the model is better loaded as it is, which also gives the truest error."""
-        if not info.inputs[0].shape or not info.ir_version:
-            return None
-        source = spec.source
-        config = {EXTERNAL_FOLDER: source.parent} if isinstance(source, Path) else {}
-        on_cpu = resolve(spec.providers)[0].provider.name == "cpu"
-        try:
-            graph = Graph(source.read_bytes() if isinstance(source, Path) else source)
-            shapes = infer_shapes(graph, self.format.shape(*self.export_size or (256, 256)), config)
-            # In a model that has no export size, a constant size is meant as one.
-            free_size(graph, self.format.size_axes, shapes if self.export_size else {})
-            for rewrite in speed_up(graph, shapes) if spec.rewrite and on_cpu else []:
-                log.info("rewrite: %s", rewrite)
-            return _load(graph.serialize(), spec, config)
-        except EPFail:
-            raise
-        except OrtError as error:
-            log.info("the graph is left as it is: %s", error)
-            return None
-
-    def run(self, pixels: np.ndarray) -> np.ndarray:
-        feeds = {self._input: self.format.to_tensor(pixels)}
-        return self.format.to_pixels(self.session.run(feeds)[self._output])
-
-    def _factor_at(self, height: int, width: int) -> int:
-        """How many times larger the result is; 0 if the network does not take this size."""
-        try:
-            result = self.run(np.zeros((height, width, self.format.channels), np.uint8))
-        except OrtError:
-            return 0
-        return whole_factor((height, width), result)
+    def _count_channels(self) -> int:
+        for shape in self.geometry.result_shape, self._result.shape:
+            match shape and picture_sides(shape, self._channels_last):
+                case (int(channels), _, _):
+                    return channels
+        return len(self._trial(self._trial_size, UNIT))
 
     @cached_property
-    def sizes(self) -> Sizes | None:
-        """Found by small trial runs. None if the network is bound to one size."""
-        for side in _TRIAL_SIDES:
-            factor = self._factor_at(side, side)
-            for step in _TRIAL_STEPS if factor else ():
-                if side % step == 0 and self._factor_at(side + step, side + 3 * step) == factor:
-                    log.info("sizes: multiples of %d from %d px; factor %d", step, side, factor)
-                    return Sizes(side, step, factor)
-        return None
+    def _trial_size(self) -> Size:
+        sizes = self.geometry.sizes
+        if not sizes:
+            return 256, 256
+        trim = max(0, *sizes.trim)
+        return sizes.fit(_TRIAL_SIDE + trim, 0), sizes.fit(_TRIAL_SIDE + trim, 1)
+
+    def _trial(self, size: Size, span: Range) -> np.ndarray:
+        tensors = self.inputs.trial_tensors(trial_picture, size, span)
+        result = self._sessions.run(tensors, self._result.name, trial=True)
+        return as_planes(result, self._channels_last)
+
+    def _try_size(self, size: Size) -> tuple[int, ...] | None:
+        tensors = self.inputs.trial_tensors(trial_picture, size, UNIT)
+        try:
+            return self._sessions.run(tensors, self._result.name, trial=True).shape
+        except OrtError:
+            return None
+
+    def run(self, stack: np.ndarray) -> np.ndarray:
+        """From `inputs.stacked` pixels to the result's, of the same type."""
+        span_in, span_out = self.conventions
+        result = self._sessions.run(self.inputs.tensors(stack, span_in), self._result.name)
+        planes = as_planes(result, self._channels_last)
+        if planes.dtype != np.uint8:
+            planes = planes.astype(np.float32, copy=False)
+            if not np.isfinite([planes.min(), planes.max()]).all():
+                raise InvalidArgument(
+                    f"the model's result has NaN or infinity in it. It was given values from "
+                    f"{span_in[0]:g} to {span_in[1]:g}; if it wants others, set `value_range`"
+                )
+        if span_out is None:
+            logits = planes[1:] - planes[:1] if len(planes) == 2 else planes
+            planes = 0.5 + 0.5 * np.tanh(logits / 2)  # the sigmoid, which this way cannot overflow
+        elif len(planes) == 2:
+            planes = planes[1:]
+        return to_pixels(planes, self.inputs.format.bgr, span_out or UNIT, stack.dtype)
+
+    def close(self) -> None:
+        self._sessions.close()
 
 
-def whole_factor(size: tuple[int, int], result: np.ndarray) -> int:
-    factor: int = result.shape[0] // size[0]
-    return factor if result.shape[:2] == (size[0] * factor, size[1] * factor) else 0
+def _editable(source: Source, output: str) -> Graph:
+    """The graph of one output."""
+    graph = Graph.load(source)
+    graph.freeze_initializers()  # the runtime optimises nothing around a weight that is an input
+    if len(graph.proto.output) > 1:
+        model = graph.to_model()
+        kept = next(value for value in model.graph.output if value.name == output)
+        del model.graph.output[:]
+        model.graph.output.append(kept)
+        graph = Graph(Graph(model, graph.external).to_model(), graph.external)
+    return graph

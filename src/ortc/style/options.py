@@ -4,7 +4,7 @@ import math
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from numbers import Integral, Real
+from numbers import Real
 from typing import Literal, TypeAlias
 
 import numpy as np
@@ -47,9 +47,9 @@ class StyleOptions:
         for span in self.value_range, self.output_range:
             if span is not None and not -math.inf < span[0] < span[1] < math.inf:
                 raise InvalidArgument(f"a range goes from low to high, unlike {span}")
-        if self.size not in (None, "auto") and not _at_least(self.size, 1, Real):
+        if self.size not in (None, "auto") and not _at_least(self.size, 1):
             raise InvalidArgument(f"size must be at least 1, not {self.size!r}")
-        if self.tile not in (None, "off") and not _at_least(self.tile, SMALLEST_TILE, Integral):
+        if self.tile not in (None, "off") and not _at_least(self.tile, SMALLEST_TILE):
             raise InvalidArgument(
                 f'tile must be "off" or at least {SMALLEST_TILE} pixels, not {self.tile!r}'
             )
@@ -61,5 +61,5 @@ class StyleOptions:
                 raise InvalidArgument(f"the feed for {name} is a number or a picture, not {kind}")
 
 
-def _at_least(value: object, least: int, kind: type[Real]) -> bool:
-    return isinstance(value, kind) and not value < least
+def _at_least(value: object, least: int) -> bool:
+    return isinstance(value, Real) and least <= float(value) < math.inf

@@ -9,10 +9,10 @@ import math
 from fractions import Fraction
 from typing import NamedTuple
 
-from ..rewrite.dry_run import kinds
-from ..rewrite.dry_run.step import Step
-from ..rewrite.dry_run.trace import Trace
-from ..rewrite.free_size import pools_the_whole_picture
+from ...rewrite.dry_run import kinds
+from ...rewrite.dry_run.step import Step
+from ...rewrite.dry_run.trace import Trace
+from ...rewrite.free_size import pools_the_whole_picture
 from .spans import Span, Spans, follow
 
 
@@ -24,6 +24,10 @@ class Reach(NamedTuple):
     grid: int  # tiles must start at multiples of this, to meet the network's strides alike
     factor: Fraction
     skew: tuple[Fraction, Fraction]
+
+    @property
+    def is_pointwise(self) -> bool:
+        return self.local and self.margin == 0 and self.grid == self.factor == 1
 
 
 def find_reach(trace: Trace, inputs: dict[str, tuple[int, int]], output: str) -> Reach | None:
@@ -58,7 +62,8 @@ def find_reach(trace: Trace, inputs: dict[str, tuple[int, int]], output: str) ->
     margins = []
     for span, side in zip(spans[output], size, strict=True):
         trimmed = side - trace.shapes[output][span.axis] * span.pitch
-        before = max(0, min(trimmed, (trimmed + span.skew) / 2)) + span.start * span.pitch
+        lost_before = sorted([Fraction(0), (trimmed + span.skew) / 2, trimmed])[1]
+        before = lost_before + span.start * span.pitch
         margins += [before, side - before - (span.stop - span.start) * span.pitch]
     margin = max(0, math.ceil(max(margins)))
     return Reach(local, margin, grid, 1 / rows.pitch, (rows.skew, columns.skew))

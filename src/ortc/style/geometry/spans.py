@@ -5,9 +5,9 @@ from collections.abc import Callable
 from fractions import Fraction
 from typing import NamedTuple, TypeAlias
 
-from ..rewrite.dry_run import kinds
-from ..rewrite.dry_run.shapes import permutation
-from ..rewrite.dry_run.step import Step
+from ...rewrite.dry_run import kinds
+from ...rewrite.dry_run.shapes import permutation
+from ...rewrite.dry_run.step import Step
 
 
 class Span(NamedTuple):
@@ -94,7 +94,7 @@ def _resized(step: Step, span: Span) -> Span | None:
     if not math.isclose(factor, scale, rel_tol=1e-6):
         return None
     radius = 2 if step.setting("mode") == "cubic" else 1
-    return span.scaled(factor, math.ceil(radius / min(1, factor)))
+    return span.scaled(factor, math.ceil(radius / min(Fraction(1), factor)))
 
 
 def _shuffled(step: Step, span: Span) -> Span | None:

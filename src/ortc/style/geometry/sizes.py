@@ -1,0 +1,100 @@
+"""The sizes that a network takes, and the sizes of its results."""
+
+import logging
+from collections.abc import Callable, Iterable
+from fractions import Fraction
+from typing import NamedTuple, TypeAlias
+
+from ..ports import Size
+
+log = logging.getLogger("ortc.style")
+
+# From the size of a picture to that of the result, or to None if the network does not take it.
+Measure: TypeAlias = Callable[[Size], Size | None]
+
+_STEPS = 1, 2, 3, 4, 6, 8, 12, 16, 32, 64, 128, 256
+
+
+class Sizes(NamedTuple):
+    """A network takes `smallest` and any multiple of `step` more. A step of 0 binds it to one size.
+
+    Its result is `factor` times as large, less `trim`. The factor is None if there is no such rule.
+    """
+
+    smallest: Size
+    step: int
+    factor: Fraction | None
+    trim: Size = (0, 0)
+
+    @property
+    def whole_factor(self) -> int | None:
+        return int(self.factor) if self.factor and self.factor.denominator == 1 else None
+
+    @property
+    def covered(self) -> Size:
+        """The largest picture for which a run at the smallest size has room, with its trim."""
+        factor = self.whole_factor
+        if not factor:
+            return self.smallest
+        # A trim that is no whole number of pixels at each end is rounded up at both.
+        lost = [max(0, trim // factor + 2 * bool(trim % (2 * factor))) for trim in self.trim]
+        return self.smallest[0] - lost[0], self.smallest[1] - lost[1]
+
+    def fit(self, side: int, axis: int) -> int:
+        """The first length from `side` up that the network takes. Axis 0 is the height."""
+        smallest = self.smallest[axis]
+        return max(smallest, side + (smallest - side) % self.step) if self.step else smallest
+
+
+def one_size(size: Size, result: Size, factor: Fraction | None) -> Sizes:
+    """`factor` is that of the graph, if known. Only then can a trimmed border be told from it."""
+    if factor is None:
+        factor = Fraction(result[0], size[0])
+        return Sizes(size, 0, factor if size[1] * factor == result[1] else None)
+    return Sizes(size, 0, factor, _trim(size, result, factor))
+
+
+def _trim(size: Size, result: Size, factor: Fraction) -> Size:
+    return int(size[0] * factor) - result[0], int(size[1] * factor) - result[1]
+
+
+def find_sizes(measure: Measure, starts: Iterable[Size], leap: int) -> Sizes | None:
+    """Search from each start. A network that takes a side must take it with `leap` added."""
+    found = []
+    for start in starts:
+        if sizes := _sizes_from(start, measure, leap):
+            found.append(sizes)
+            if sizes.trim == (0, 0):  # else it may only be rounding, at a start that suits it ill
+                break
+    best = min(found, key=lambda sizes: (sum(map(abs, sizes.trim)), sizes.step), default=None)
+    if best:
+        log.info(
+            "sizes: steps of %d from %d px; factor %s", best.step, best.smallest[0], best.factor
+        )
+    return best
+
+
+def lowered(sizes: Sizes, measure: Measure, floors: Iterable[int]) -> Sizes:
+    """The same rule, from the first of `floors` at which it still holds."""
+    for floor in floors:
+        height, width = (min(side, floor + (side - floor) % sizes.step) for side in sizes.smallest)
+        if (height, width) == sizes.smallest:
+            break
+        result = measure((height, width))
+        if result and sizes.factor and _trim((height, width), result, sizes.factor) == sizes.trim:
+            return sizes._replace(smallest=(height, width))
+    return sizes
+
+
+def _sizes_from(start: Size, measure: Measure, leap: int) -> Sizes | None:
+    height, width = start
+    first = measure(start)
+    far = first and measure((height + leap, width))
+    if not (first and far and far[0] > first[0]):
+        return None
+    factor = Fraction(far[0] - first[0], leap)
+    for step in _STEPS:
+        near = measure((height + step, width + 3 * step))
+        if near and 3 * (near[0] - first[0]) == near[1] - first[1] == 3 * step * factor:
+            return Sizes(start, step, factor, _trim(start, first, factor))
+    return None

@@ -1,0 +1,1 @@
+"""The ranges of values that a network takes and gives."""
