@@ -8,15 +8,15 @@ import numpy as np
 from harness import Row, time_calls
 
 import ortc
-from ortc.image import layout
+from ortc._ffi import lib
 
 Contenders = dict[str, Callable[[], np.ndarray]]
 
 
 def with_scalar_kernel(convert: Callable[[], np.ndarray]) -> np.ndarray:
-    best, layout.kernel = layout.kernel, layout.KERNELS["ORTC_SCALAR"]
+    lib.ortc_mask_cpu(0)
     result = convert()
-    layout.kernel = best
+    lib.ortc_mask_cpu(-1)
     return result
 
 

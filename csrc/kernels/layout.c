@@ -1,4 +1,5 @@
 /* The scalar reference, and the choice of kernel. */
+#include "cpu.h"
 #include "layout_row.h"
 
 static void split_from(size_t start, ortc_row row) {
@@ -26,31 +27,24 @@ static void merge_from(size_t start, ortc_row row) {
 
 typedef size_t (*vector_kernel)(const ortc_row*);
 
-static const struct {
-  vector_kernel split, merge;
-} kernels[ORTC_NEON + 1] = {
-    [ORTC_SCALAR] = {NULL, NULL},
+static vector_kernel choose_kernel(bool split) {
 #if ORTC_X86
-    [ORTC_AVX2] = {ortc_split_avx2, ortc_merge_avx2},
+  if (ortc_cpu_features() & ORTC_AVX2) return split ? ortc_split_avx2 : ortc_merge_avx2;
 #elif ORTC_ARM
-    [ORTC_NEON] = {ortc_split_neon, ortc_merge_neon},
+  if (ortc_cpu_features() & ORTC_NEON) return split ? ortc_split_neon : ortc_merge_neon;
+#else
+  (void)split;
 #endif
-};
-
-bool ortc_has_kernel(ortc_kernel kernel) {
-#if ORTC_X86
-  if (kernel == ORTC_AVX2) return ortc_cpu_has_avx2();
-#endif
-  return kernel == ORTC_SCALAR || kernels[kernel].split;
+  return NULL;
 }
 
-static void convert(ortc_kernel kernel, bool split, const ortc_format* format, uint8_t* pixels,
-                    ptrdiff_t row_stride, float* planes, size_t height, size_t width) {
+static void convert(bool split, const ortc_format* format, uint8_t* pixels, ptrdiff_t row_stride,
+                    float* planes, size_t height, size_t width) {
   if (row_stride == (ptrdiff_t)width * format->channels) { /* no gaps: one long row */
     width *= height;
     height = 1;
   }
-  vector_kernel vectors = split ? kernels[kernel].split : kernels[kernel].merge;
+  vector_kernel vectors = choose_kernel(split);
   ortc_row row = {.channels = format->channels, .width = width};
   for (int c = 0; c < row.channels; c++) {
     int plane = format->swap_rb && row.channels >= 3 && c < 3 ? 2 - c : c;
@@ -65,12 +59,12 @@ static void convert(ortc_kernel kernel, bool split, const ortc_format* format, u
   }
 }
 
-void ortc_hwc_to_chw(ortc_kernel kernel, const ortc_format* format, const uint8_t* pixels,
+void ortc_hwc_to_chw(const ortc_format* format, const uint8_t* pixels,
                      ptrdiff_t row_stride, float* planes, size_t height, size_t width) {
-  convert(kernel, true, format, (uint8_t*)pixels, row_stride, planes, height, width);
+  convert(true, format, (uint8_t*)pixels, row_stride, planes, height, width);
 }
 
-void ortc_chw_to_hwc(ortc_kernel kernel, const ortc_format* format, uint8_t* pixels,
+void ortc_chw_to_hwc(const ortc_format* format, uint8_t* pixels,
                      ptrdiff_t row_stride, const float* planes, size_t height, size_t width) {
-  convert(kernel, false, format, pixels, row_stride, (float*)planes, height, width);
+  convert(false, format, pixels, row_stride, (float*)planes, height, width);
 }

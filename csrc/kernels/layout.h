@@ -4,9 +4,6 @@
 #include <stddef.h>
 #include <stdint.h>
 
-/* From slowest to fastest. */
-typedef enum { ORTC_SCALAR, ORTC_AVX2, ORTC_NEON } ortc_kernel;
-
 /* `mean` and `std` are in the planes' order. */
 typedef struct {
   int channels; /* 1, 3 or 4 */
@@ -15,10 +12,8 @@ typedef struct {
   float std[4];
 } ortc_format;
 
-bool ortc_has_kernel(ortc_kernel kernel);
-
 /* Pixel rows lie `row_stride` bytes apart; the planes are contiguous. */
-void ortc_hwc_to_chw(ortc_kernel kernel, const ortc_format* format, const uint8_t* pixels,
-                     ptrdiff_t row_stride, float* planes, size_t height, size_t width);
-void ortc_chw_to_hwc(ortc_kernel kernel, const ortc_format* format, uint8_t* pixels,
-                     ptrdiff_t row_stride, const float* planes, size_t height, size_t width);
+void ortc_hwc_to_chw(const ortc_format* format, const uint8_t* pixels, ptrdiff_t row_stride,
+                     float* planes, size_t height, size_t width);
+void ortc_chw_to_hwc(const ortc_format* format, uint8_t* pixels, ptrdiff_t row_stride,
+                     const float* planes, size_t height, size_t width);

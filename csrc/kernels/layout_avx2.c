@@ -4,16 +4,8 @@
 #if ORTC_X86
 #include <immintrin.h>
 
-#ifdef _MSC_VER
-#include <windows.h>
-#define AVX2
-#define INLINE static __forceinline
-bool ortc_cpu_has_avx2(void) { return IsProcessorFeaturePresent(PF_AVX2_INSTRUCTIONS_AVAILABLE); }
-#else
-#define AVX2 __attribute__((target("avx2")))
-#define INLINE AVX2 static inline __attribute__((always_inline))
-bool ortc_cpu_has_avx2(void) { return __builtin_cpu_supports("avx2"); }
-#endif
+#define AVX2 ORTC_TARGET("avx2")
+#define INLINE AVX2 ORTC_INLINE
 
 /* The first four pixels begin the low lane and the last four end the high lane,
  * so that no byte outside the eight pixels is read. */

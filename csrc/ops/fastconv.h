@@ -1,2 +1,6 @@
 /* The convolution kernels as custom operators. */
 #pragma once
+#include "ort_api.h"
+
+/* Adds Conv, MaxPool, AveragePool and Sum, each named with "Fast" in front, to a domain. */
+OrtStatus* ortc_add_fastconv(const OrtApi* api, OrtCustomOpDomain* domain);

@@ -4,16 +4,16 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import ortc
-from ortc.image import layout
+
+from support.kernels import FEATURES, only
 
 pytestmark = pytest.mark.usefixtures("kernel")
 
 
-@pytest.fixture(scope="module", params=layout.KERNELS)
+@pytest.fixture(scope="module", params=["scalar", *FEATURES])
 def kernel(request):
-    best, layout.kernel = layout.kernel, layout.KERNELS[request.param]
-    yield
-    layout.kernel = best
+    with only(FEATURES.get(request.param, 0)):
+        yield
 
 
 @st.composite

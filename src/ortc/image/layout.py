@@ -1,4 +1,4 @@
-"""Interleaved bytes to and from float planes, through the kernels of csrc/layout.c."""
+"""Interleaved bytes to and from float planes, through the kernels of csrc/kernels/layout.c."""
 
 from collections.abc import Sequence
 from functools import lru_cache
@@ -10,13 +10,6 @@ from .._ffi import ffi, lib
 from ..errors import InvalidArgument
 
 PerChannel = float | Sequence[float] | np.ndarray
-
-KERNELS = {
-    name: kernel
-    for kernel, name in sorted(ffi.typeof("ortc_kernel").elements.items())
-    if lib.ortc_has_kernel(kernel)
-}
-kernel = max(KERNELS.values())  # tests and benchmarks set this to each of KERNELS
 
 _BYTES, _FLOATS = np.dtype(np.uint8), np.dtype(np.float32)
 
@@ -114,4 +107,4 @@ def _convert(function: Any, form: Any, pixels: np.ndarray, planes: np.ndarray) -
     elif pixels.size:
         height, width, _ = pixels.shape
         first_row, floats = ffi.from_buffer(pixels[0]), ffi.from_buffer("float[]", planes)
-        function(kernel, form, first_row, pixels.strides[0], floats, height, width)
+        function(form, first_row, pixels.strides[0], floats, height, width)

@@ -7,6 +7,7 @@
 #include <string.h>
 #include <sys/mman.h>
 
+#include "cpu.h"
 #include "layout.h"
 
 enum { SPAN = 1 << 16, HEIGHT = 3, MAX_WIDTH = 100 };
@@ -22,7 +23,7 @@ static float awkward_value(void) {
   return rand() % 8 ? (rand() % 1200 - 300) / 2.0f : special[rand() % 8];
 }
 
-static void check(ortc_kernel kernel, const ortc_format* format, size_t width, size_t gap,
+static void check(int feature, const ortc_format* format, size_t width, size_t gap,
                   bool at_end) {
   static uint8_t *pixel_span, *plane_span, want_pixels[SPAN];
   static float want_planes[SPAN];
@@ -33,13 +34,17 @@ static void check(ortc_kernel kernel, const ortc_format* format, size_t width, s
   float* planes = (float*)(plane_span + (at_end ? SPAN - floats * sizeof(float) : 0));
 
   for (size_t i = 0; i < bytes; i++) want_pixels[i] = pixels[i] = rand();
-  ortc_hwc_to_chw(ORTC_SCALAR, format, pixels, stride, want_planes, HEIGHT, width);
-  ortc_hwc_to_chw(kernel, format, pixels, stride, planes, HEIGHT, width);
+  ortc_mask_cpu(0);
+  ortc_hwc_to_chw(format, pixels, stride, want_planes, HEIGHT, width);
+  ortc_mask_cpu(feature);
+  ortc_hwc_to_chw(format, pixels, stride, planes, HEIGHT, width);
   assert(memcmp(planes, want_planes, floats * sizeof(float)) == 0);
 
   for (size_t i = 0; i < floats; i++) planes[i] = awkward_value();
-  ortc_chw_to_hwc(ORTC_SCALAR, format, want_pixels, stride, planes, HEIGHT, width);
-  ortc_chw_to_hwc(kernel, format, pixels, stride, planes, HEIGHT, width);
+  ortc_mask_cpu(0);
+  ortc_chw_to_hwc(format, want_pixels, stride, planes, HEIGHT, width);
+  ortc_mask_cpu(feature);
+  ortc_chw_to_hwc(format, pixels, stride, planes, HEIGHT, width);
   assert(memcmp(pixels, want_pixels, bytes) == 0); /* the gaps between rows too */
 }
 
@@ -50,13 +55,14 @@ int main(void) {
       {3, true, {123.7f, 116.3f, 103.5f}, {58.4f, 0.57f, 1.3f}},
       {4, true, {1, 2.5f, -3, 4}, {0.1f, 1, 3, 0.7f}},
   };
-  for (ortc_kernel kernel = ORTC_SCALAR; kernel <= ORTC_NEON; kernel++) {
-    if (!ortc_has_kernel(kernel)) continue;
+  const int features = ortc_cpu_features();
+  for (int feature = 1; feature <= features; feature *= 2) {
+    if (!(features & feature)) continue;
     for (size_t f = 0; f < sizeof formats / sizeof *formats; f++) {
       for (size_t width = 1; width <= MAX_WIDTH; width++) {
-        for (int way = 0; way < 4; way++) check(kernel, &formats[f], width, way & 1 ? 5 : 0, way & 2);
+        for (int way = 0; way < 4; way++) check(feature, &formats[f], width, way & 1 ? 5 : 0, way & 2);
       }
     }
-    printf("%d\n", kernel);
+    printf("%d\n", feature);
   }
 }

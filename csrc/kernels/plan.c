@@ -1,0 +1,77 @@
+#include "plan.h"
+
+enum {
+  LINE = 16,        /* floats in a cache line */
+  FEW_BLOCKS = 8,   /* fewer leave threads idle */
+};
+
+/* How many rows and columns a block should have: of tiles for Winograd's method, else of cells. */
+static void choose_size(const ortc_layer* layer, const ortc_cell* cell, int64_t* rows, int64_t* columns) {
+  const int64_t weights = (int64_t)cell->depth * cell->channels;
+  if (layer->winograd) {
+    /* Weights that no cache holds must serve more tiles for each time that they are fetched. */
+    *rows = weights > 128 * 128 ? 4 : 2;
+    *columns = weights > 256 * 256 ? 12 : 6;
+    return;
+  }
+  const int64_t floats = larger((int64_t)cell->step * cell->step * layer->inputs, cell->channels);
+  const bool convolves = layer->operation == ORTC_CONVOLVE;
+  *rows = convolves || cell->window[0] > cell->step ? 4 : 1;
+  *columns = PRODUCT_ROWS * smaller(larger(4096 / PRODUCT_ROWS / floats, convolves ? 3 : 1), 32);
+}
+
+static void cut_into_blocks(ortc_plan* plan, const ortc_layer* layer, int64_t batch) {
+  const int unit = layer->winograd ? TILE : 1;
+  const int64_t height = plan->cells[0] / unit, width = plan->cells[1] / unit;
+  int64_t rows, columns;
+  choose_size(layer, &plan->cell, &rows, &columns);
+  const int64_t area = rows * columns;
+  if (width < columns + columns / 2) { /* a narrow picture: whole rows, evenly shared */
+    columns = width;
+    rows = divide_up(height, divide_up(height, divide_up(area, width)));
+  }
+  plan->size[0] = (int)smaller(rows, height) * unit;
+  plan->size[1] = (int)columns * unit;
+  plan->blocks[0] = divide_up(height, rows);
+  plan->blocks[1] = divide_up(width, columns);
+
+  plan->channels = plan->cell.channels;
+  if (layer->operation == ORTC_CONVOLVE && plan->cell.side == 1) {
+    const int64_t shares = divide_up(FEW_BLOCKS, batch * plan->blocks[0] * plan->blocks[1]);
+    plan->channels = (int)smaller(plan->channels, round_up(divide_up(plan->channels, shares), MAX_PANEL));
+  }
+  plan->blocks[2] = divide_up(plan->cell.channels, plan->channels);
+}
+
+/* An odd number of lines, so that rows don't compete for one set of the cache. */
+static size_t spread_out(size_t floats) { return (divide_up(floats, LINE) | 1) * LINE; }
+
+static void lay_out_memory(ortc_plan* plan, const ortc_layer* layer) {
+  const size_t cells = (size_t)plan->size[0] * plan->size[1];
+  plan->patch_row = spread_out(patch_size(&plan->cell, 1, plan->size[1]) * layer->inputs);
+  plan->cell_step = round_up(plan->channels, layer->kernels->lanes);
+  const size_t patch = patch_size(&plan->cell, 0, plan->size[0]) * plan->patch_row + MAX_LANES;
+  const size_t results = round_up((cells + PRODUCT_ROWS) * plan->cell_step, LINE);
+  if (layer->winograd) {
+    const size_t tiles = cells / (TILE * TILE) + 3;
+    plan->tile_step = round_up(larger(plan->cell.depth + MAX_LANES - 1, plan->cell_step), LINE);
+    plan->point_step = spread_out(tiles * plan->tile_step);
+    plan->points_at = larger(patch, results);
+  } else {
+    plan->cells_at = patch;
+    plan->points_at = patch + larger(results, layer->operation == ORTC_SUM ? patch : 0);
+  }
+  plan->offsets_at = plan->points_at + (POINTS + 1) * plan->point_step;
+  plan->floats = plan->offsets_at + cells * sizeof(size_t) / sizeof(float);
+}
+
+ortc_plan ortc_plan_layer(const ortc_layer* layer, const ortc_shape* output) {
+  ortc_plan plan = {.cell = cell_of(layer)};
+  for (int axis = 0; axis < 2; axis++) {
+    const int64_t cells = divide_up(layer->crop_before[axis] + output->size[axis], plan.cell.side);
+    plan.cells[axis] = round_up(cells, layer->winograd ? TILE : 1);
+  }
+  cut_into_blocks(&plan, layer, output->batch);
+  lay_out_memory(&plan, layer);
+  return plan;
+}

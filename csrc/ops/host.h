@@ -1,0 +1,14 @@
+/* The runtime's allocator and threads, lent to the kernels. */
+#pragma once
+#include "kernels/layer.h"
+#include "ort_api.h"
+
+typedef struct {
+  ortc_host host; /* first, so that its functions find the rest */
+  const OrtApi* api;
+  OrtAllocator* allocator;
+  const OrtKernelContext* context; /* NULL outside a run */
+} ortc_runtime_host;
+
+ortc_runtime_host ortc_host_of(const OrtApi* api, OrtAllocator* allocator,
+                               const OrtKernelContext* context);
