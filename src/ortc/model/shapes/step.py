@@ -1,128 +1,168 @@
-"""What a rule for an operator takes and gives."""
+"""One node with its inputs, and its settings read in the same way for every opset."""
 
-import math
-import struct
-from collections.abc import Callable, Iterable, Sequence
-from itertools import product
-from typing import Any, NamedTuple, TypeAlias, TypeVar
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
-from ...types import ElementType
-from ..nodes import Node, attribute
-from ..proto import pb
-
-T = TypeVar("T")
-
-MOST_VALUES = 64  # enough for any shape, or list of pads
-_STORAGE: dict[int, tuple[str, str]] = {
-    ElementType.FLOAT32: ("f", "float_data"),
-    ElementType.FLOAT64: ("d", "double_data"),
-    ElementType.INT32: ("i", "int32_data"),
-    ElementType.INT64: ("q", "int64_data"),
-    ElementType.BOOL: ("?", "int32_data"),
-}
+from ..nodes import Node, attribute, operator_of
+from . import kinds
+from .tensor import Dims, Tensor, float32
 
 
-class Tensor(NamedTuple):
-    """`values` is flat. It is known only for small tensors that do not depend on inputs' values."""
+class Window(NamedTuple):
+    """A kernel along one axis. `size` includes the gaps of a dilated one."""
 
-    shape: Sequence[int]
-    values: Sequence[Any] | None = None
+    size: int
+    stride: int
+    pad_before: int
+    pad_after: int
 
 
 class Step:
-    """A node with its inputs. Asking for something that is not known raises LookupError."""
+    """A node and the shapes around it. Its methods raise ValueError for what cannot be known."""
 
-    def __init__(self, node: Node, inputs: Sequence[Tensor | None], opset: int) -> None:
-        self.node, self.opset, self._inputs = node, opset, inputs
+    def __init__(self, node: Node, opset: int, tensors: Sequence[Tensor | None]) -> None:
+        self.node, self.operator, self.opset = node, operator_of(node), opset
+        self.outputs: list[Dims] = []
+        self._tensors = tensors
 
-    def __getitem__(self, position: int) -> Tensor:
-        if (tensor := self._inputs[position]) is None:
-            raise LookupError
+    def has(self, index: int) -> bool:
+        """Whether the node is given this optional input."""
+        return index < len(self._tensors) and bool(self.node.input[index])
+
+    def tensor(self, index: int) -> Tensor:
+        if (tensor := self._tensors[index]) is None:
+            raise ValueError(f"the shape of {self.node.input[index]!r} is unknown")
         return tensor
 
-    def inputs(self) -> list[Tensor]:
-        """All of them."""
-        return [self[position] for position in range(len(self._inputs))]
+    @property
+    def inputs(self) -> list[Dims]:
+        """The shapes of all inputs. One that is left out has the shape ()."""
+        return [self.tensor(index).shape for index in range(len(self._tensors))]
 
-    def has(self, position: int) -> bool:
-        """Whether the node is given this optional input."""
-        return position < len(self._inputs) and bool(self.node.input[position])
+    @property
+    def shape(self) -> Dims:
+        """The shape of the first input."""
+        return self.tensor(0).shape
 
-    def values(self, position: int) -> Sequence[Any]:
-        """An input's values, flat."""
-        if (values := self[position].values) is None:
-            raise LookupError
-        return values
-
-    def get(self, name: str, default: Any = None, position: int | None = None) -> Any:
-        """An attribute, or the values of the input that took its place in later opsets."""
-        if position is not None and self.has(position):
-            return self.values(position)
+    def setting(self, name: str, default: Any = None) -> Any:
         return attribute(self.node, name, default)
 
+    def numbers(self, name: str, index: int) -> list[Any]:
+        """A list that old opsets keep in the attribute `name`, and new ones in input `index`."""
+        return list(self.tensor(index).values if self.has(index) else self.setting(name, []))
 
-# It gives the node's first output, or several. What it raises makes them unknown.
-Rule: TypeAlias = Callable[[Step], Tensor | list[Tensor]]
+    def axis(self, default: int) -> int:
+        return int(self.setting("axis", default)) % len(self.shape)
 
+    def mixed_axes(self) -> list[int]:
+        """The axes of the first input that a reduction, a product or a normalisation runs along."""
+        rank, operator = len(self.shape), self.operator
+        if operator in ("ArgMax", "ArgMin"):
+            return [self.axis(0)]
+        if operator in kinds.REDUCTIONS:
+            unnamed = [] if self.setting("noop_with_empty_axes") else list(range(rank))
+            return [axis % rank for axis in self.numbers("axes", 1)] or unnamed
+        if operator in kinds.GLOBAL_POOLS:
+            return list(range(2, rank))
+        if operator == "CumSum":
+            return [self.tensor(1).values[0] % rank]
+        if operator in kinds.AXIS_NORMS:
+            return list(range(self.axis(-1), rank))
+        if operator in ("Softmax", "LogSoftmax") and self.opset < 13:
+            return list(range(self.axis(1), rank))
+        return [self.axis(-1)]
 
-def for_each(operators: str, rule: T) -> dict[str, T]:
-    """Table entries for the names in `operators`, where "ms." stands for "com.microsoft."."""
-    return dict.fromkeys(operators.replace("ms.", "com.microsoft.").split(), rule)
+    @property
+    def weights(self) -> Dims:
+        """The shape of a product's second factor. In quantized ones, scales come before it."""
+        return self.tensor(3 if self.node.op_type.startswith(("QLinear", "QGemm")) else 1).shape
 
+    def permutation(self) -> list[int]:
+        """For each axis of a Transpose's output, the axis of its input."""
+        return list(self.setting("perm") or reversed(range(len(self.shape))))
 
-def stored(proto: pb.TensorProto) -> Tensor:
-    """A constant, with its values if it is small and they lie in the message."""
-    shape = tuple(proto.dims)
-    count = math.prod(shape)
-    if count > MOST_VALUES or proto.data_type not in _STORAGE:
-        return Tensor(shape)
-    code, field = _STORAGE[proto.data_type]
-    if len(raw := proto.raw_data) == count * struct.calcsize(code):
-        return Tensor(shape, struct.unpack(f"<{count}{code}", raw))
-    values = list(getattr(proto, field))
-    return Tensor(shape, values if len(values) == count else None)
+    def sides_read(self) -> Dims:
+        """What a Shape node gives."""
+        return self.shape[self.setting("start", 0) : self.setting("end")]
 
+    def _kernel(self) -> list[tuple[int, int, int]]:
+        """For each axis after the channels: its length, the kernel's size and the stride."""
+        sides, kernel = self.shape[2:], self.setting("kernel_shape") or self.weights[2:]
+        ones = [1] * len(sides)
+        gaps, strides = self.setting("dilations") or ones, self.setting("strides") or ones
+        sizes = [(taps - 1) * gap + 1 for taps, gap in zip(kernel, gaps, strict=True)]
+        return list(zip(sides, sizes, strides, strict=True))
 
-def float32(value: float) -> float:
-    """Rounded as the runtime's arithmetic rounds, which decides sizes such as 0.7 * 10."""
-    return float(struct.unpack("f", struct.pack("f", value))[0])
+    def _padding(self, index: int, total: int | None) -> tuple[int, int]:
+        """Before and after: the node's own, or else a `total` that is shared out."""
+        if total is None:
+            pads = self.setting("pads")
+            return (pads[index], pads[index + len(pads) // 2]) if pads else (0, 0)
+        less, more = total // 2, total - total // 2
+        return (less, more) if self.setting("auto_pad") == "SAME_UPPER" else (more, less)
 
+    def windows(self) -> list[Window]:
+        """The windows of a convolution or a pool, for each axis after the channels."""
+        same = self.setting("auto_pad", "").startswith("SAME")
+        windows = []
+        for index, (side, size, stride) in enumerate(self._kernel()):
+            total = max(0, (side - 1) // stride * stride + size - side) if same else None
+            windows.append(Window(size, stride, *self._padding(index, total)))
+        return windows
 
-def broadcast(shapes: Iterable[Sequence[int]]) -> Sequence[int]:
-    """Raises ValueError for shapes that do not fit each other."""
-    result, *others = shapes
-    for shape in others:
-        rank = max(len(result), len(shape))
-        pairs = list(zip(padded(result, rank), padded(shape, rank), strict=True))
-        if any(a != b and 1 not in (a, b) for a, b in pairs):
-            raise ValueError
-        result = [b if a == 1 else a for a, b in pairs]
-    return result
+    def transposed_windows(self) -> list[Window]:
+        """Those of a ConvTranspose. Its padding is cut off, and may be negative at the end."""
+        same = self.setting("auto_pad", "").startswith("SAME")
+        kernel, wanted = self._kernel(), self.setting("output_shape")
+        extras = self.setting("output_padding") or [0] * len(kernel)
+        windows = []
+        for index, (side, size, stride) in enumerate(kernel):
+            natural, extra, total = (side - 1) * stride + size, extras[index], None
+            if wanted:
+                extra = max(extra, wanted[index - len(kernel)] - natural)
+                total = natural + extra - wanted[index - len(kernel)]
+            elif same:
+                total = max(0, natural + extra - side * stride)
+            before, after = self._padding(index, total)
+            windows.append(Window(size, stride, before, after - extra))
+        return windows
 
+    def cuts(self) -> list[range]:
+        """For each axis, the indices that a Slice, Crop or Pad takes. Padding lies outside."""
+        shape = self.shape
+        taken = [range(side) for side in shape]
+        if self.operator == "Slice":
+            starts, ends = self.numbers("starts", 1), self.numbers("ends", 2)
+            axes = self.numbers("axes", 3) or range(len(starts))
+            strides = self.numbers("steps", 4) or [1] * len(starts)
+            for axis, start, end, stride in zip(axes, starts, ends, strides, strict=True):
+                taken[axis] = taken[axis][start:end:stride]
+        elif self.operator == "Pad":
+            pads, axes = self.numbers("pads", 1), self.numbers("axes", 3) or range(len(shape))
+            for axis, before, after in zip(axes, pads, pads[len(axes) :], strict=False):
+                taken[axis] = range(-before, shape[axis] + after)
+        else:
+            left, top, right, bottom = self.setting("border")
+            rest = shape[2] - top - bottom, shape[3] - left - right
+            height, width = self.setting("scale") or rest
+            taken[2:] = range(top, top + height), range(left, left + width)
+        return taken
 
-def padded(shape: Sequence[int], rank: int) -> list[int]:
-    """With ones in front, as broadcasting sees it."""
-    return [1] * (rank - len(shape)) + list(shape)
-
-
-def picked(
-    tensor: Tensor, indices: Sequence[Sequence[int]], order: Sequence[int] | None = None
-) -> Tensor:
-    """The part of a tensor at these indices of each axis, with its axes in this order."""
-    axes = range(len(indices)) if order is None else order
-    shape = [len(indices[axis]) for axis in axes]
-    if not tensor.values or not 0 < math.prod(shape) <= MOST_VALUES:
-        return Tensor(shape, [] if 0 in shape else None)
-    offsets = [[i * math.prod(tensor.shape[a + 1 :]) for i in indices[a]] for a in axes]
-    return Tensor(shape, [tensor.values[sum(parts)] for parts in product(*offsets)])
-
-
-def expanded(tensor: Tensor, shape: Sequence[int]) -> Tensor:
-    """The tensor, broadcast to this shape."""
-    if tensor.values is None or not 0 < math.prod(shape) <= MOST_VALUES:
-        return Tensor(shape, [] if 0 in shape else None)
-    own = padded(tensor.shape, len(shape))
-    indices = [
-        [0] * size if old == 1 else range(size) for old, size in zip(own, shape, strict=True)
-    ]
-    return picked(Tensor(own, tensor.values), indices)
+    def resizing(self) -> tuple[list[float], list[int]]:
+        """For each axis of a Resize or an Upsample, the scale and the new length."""
+        if (
+            self.setting("keep_aspect_ratio_policy", "stretch") != "stretch"
+            or self.setting("coordinate_transformation_mode") == "tf_crop_and_resize"
+        ):
+            raise ValueError("the Resize does more than scale each axis")
+        shape = self.shape
+        scales, sides = [1.0] * len(shape), list(shape)
+        axes = self.setting("axes") or range(len(shape))
+        if sizes := self.numbers("sizes", 3):
+            for axis, size in zip(axes, sizes, strict=True):
+                scales[axis], sides[axis] = size / shape[axis], size
+        else:
+            given = self.numbers("scales", 1 if self.opset < 11 else 2)
+            for axis, scale in zip(axes, given, strict=True):
+                scales[axis], sides[axis] = scale, int(float32(scale * shape[axis]))
+        return scales, sides

@@ -1,21 +1,27 @@
-"""Applying the rules to a graph, node by node."""
+"""Applying the rules to a model node by node, and passing over what they cannot tell."""
 
 import re
 from collections import ChainMap, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, MutableMapping, Sequence
+from contextlib import suppress
+from functools import partial
 from typing import NamedTuple
 
 from ...types import TensorType
 from ..contents import inputs, value_info
 from ..nodes import Node, names_read, operator_of, subgraphs
 from ..proto import pb
-from . import arithmetic, movement, products
-from .products import COUNTING_RULES
-from .step import Step, Tensor, stored
+from .loose_rules import LOOSE_RULES
+from .products import MULTIPLY_ADDS
+from .rules import RULES
+from .step import Step
+from .tensor import Tensor, stored
+from .values import output_values
 
-_RULES = {**arithmetic.RULES, **movement.RULES, **products.RULES}
+_ALL_RULES = RULES | LOOSE_RULES
 # A rule meets unknown inputs, and whatever a damaged model holds in place of its attributes.
-_NO_ANSWER = LookupError, ValueError, TypeError, AttributeError, ArithmeticError
+NO_ANSWER = ValueError, TypeError, LookupError, AttributeError, ArithmeticError, RecursionError
+LEFT_OUT = Tensor(())  # an optional input that a node is not given
 
 
 class Inference(NamedTuple):
@@ -33,64 +39,67 @@ def infer(model: pb.ModelProto, input_shapes: Mapping[str, Sequence[int]]) -> In
     return Inference(tensors, _walk(model.graph, tensors, opset))
 
 
-def may_sum_products(operator: str) -> bool:
-    """Whether the operator has multiply-adds, as far as is known. One from elsewhere may."""
-    is_foreign = "." in operator and operator not in _RULES
-    is_of_the_family = re.search("Conv|MatMul|Attention|DFT|STFT", operator)
-    return operator in COUNTING_RULES or is_foreign or bool(is_of_the_family)
+def take(step: Step) -> list[Tensor]:
+    """Fill in `step.outputs`, and return those tensors. Raises one of NO_ANSWER."""
+    shapes = _ALL_RULES[step.operator](step)
+    step.outputs = shapes if isinstance(shapes, list) else [shapes]
+    for shape in step.outputs:
+        if len(shape) > 64 or not all(type(side) is int and 0 <= side < 2**63 for side in shape):
+            raise ValueError(f"no tensor has the shape {shape}")
+    return [Tensor(shape, partial(output_values, step, i)) for i, shape in enumerate(step.outputs)]
 
 
 def _walk(
     graph: pb.GraphProto, tensors: MutableMapping[str, Tensor], opset: int
 ) -> list[tuple[Node, int | None]]:
     tensors.update((tensor.name, stored(tensor)) for tensor in graph.initializer)
-    tensors.update((s.values.name, Tensor(tuple(s.dims))) for s in graph.sparse_initializer)
+    tensors.update((s.values.name, Tensor(s.dims)) for s in graph.sparse_initializer)
     declared = {value.name: value for value in [*graph.value_info, *graph.output]}
     nodes = []
     for node in _in_order(graph.node):
-        outputs, work = _apply(node, tensors, opset)
+        step = Step(node, opset, [tensors.get(name) if name else LEFT_OUT for name in node.input])
+        outputs, work = _outputs_and_work(step, tensors)
         nodes.append((node, work))
-        for position, name in enumerate(node.output):
-            if position < len(outputs):
-                tensors[name] = outputs[position]
-            elif name in declared:
-                shape = value_info(declared[name]).shape
-                sizes = [size for size in shape or () if isinstance(size, int)]
-                if shape is not None and len(sizes) == len(shape):
-                    tensors[name] = Tensor(sizes)
+        tensors.update(zip(node.output, outputs, strict=False))
+        for name in declared.keys() & node.output[len(outputs) :]:
+            shape = value_info(declared[name]).shape
+            sides = [side for side in shape or () if isinstance(side, int)]
+            if shape is not None and len(sides) == len(shape):
+                tensors[name] = Tensor(sides)
     return nodes
 
 
-def _apply(
-    node: Node, tensors: MutableMapping[str, Tensor], opset: int
+def _outputs_and_work(
+    step: Step, tensors: MutableMapping[str, Tensor]
 ) -> tuple[list[Tensor], int | None]:
-    operator = operator_of(node)
-    step = Step(node, [tensors.get(name) if name else None for name in node.input], opset)
-    work: int | None = 0
-    try:
-        if operator == "If":
-            outputs, work = _take_branch(step, tensors)
-        elif operator in COUNTING_RULES:
-            outputs, work = COUNTING_RULES[operator](step)
-        else:
-            made = _RULES[operator](step)
-            outputs = [made] if isinstance(made, Tensor) else made
-        if all(map(_is_possible, outputs)):
-            return outputs, work
-    except _NO_ANSWER:
-        pass
-    inside = (operator_of(inner) for body in subgraphs(node) for inner in body.node)
-    return [], None if any(map(may_sum_products, [operator, *inside])) else 0
+    outputs = []
+    with suppress(*NO_ANSWER):
+        if step.operator == "If":
+            return _take_branch(step, tensors)
+        outputs = [_constant(step)] if step.operator == "Constant" else take(step)
+        count = MULTIPLY_ADDS.get(step.operator)
+        return outputs, count(step) if count else 0
+    inside = (operator_of(inner) for body in subgraphs(step.node) for inner in body.node)
+    return outputs, None if any(map(may_sum_products, [step.operator, *inside])) else 0
 
 
-def _is_possible(tensor: Tensor) -> bool:
-    sizes = tensor.shape
-    return len(sizes) <= 64 and all(isinstance(size, int) and 0 <= size < 2**63 for size in sizes)
+def may_sum_products(operator: str) -> bool:
+    """Whether the operator has multiply-adds, as far as is known. One from elsewhere may."""
+    is_foreign = "." in operator and operator not in _ALL_RULES
+    is_of_the_family = re.search("Conv|MatMul|Attention|DFT|STFT", operator)
+    return operator in MULTIPLY_ADDS or is_foreign or bool(is_of_the_family)
+
+
+def _constant(step: Step) -> Tensor:
+    value = step.setting(step.node.attribute[0].name)
+    if isinstance(value, list):
+        return Tensor([len(value)], lambda: value)
+    return Tensor((), lambda: [value]) if isinstance(value, int | float) else stored(value)
 
 
 def _take_branch(step: Step, outer: MutableMapping[str, Tensor]) -> tuple[list[Tensor], int | None]:
     branches = {entry.name: entry.g for entry in step.node.attribute}
-    branch = branches["then_branch" if step.values(0)[0] else "else_branch"]
+    branch = branches["then_branch" if step.tensor(0).values[0] else "else_branch"]
     tensors = ChainMap({}, outer)
     counts = [work for _, work in _walk(branch, tensors, step.opset)]
     total = None if None in counts else sum(filter(None, counts))
