@@ -36,7 +36,7 @@ class ErrorCode(IntEnum):
 
 
 class OrtError(Exception):
-    """The root of ortc's errors."""
+    """The root of ortc's errors. `code` is the runtime's ErrorCode."""
 
     code = ErrorCode.FAIL
 
@@ -46,38 +46,56 @@ class Fail(OrtError):
 
 
 class InvalidArgument(OrtError, ValueError):
+    """A feed, option or other argument does not fit."""
+
     code = ErrorCode.INVALID_ARGUMENT
 
 
 class NoSuchFile(OrtError, FileNotFoundError):
+    """A model, its external data or another file is missing."""
+
     code = ErrorCode.NO_SUCHFILE
 
 
 class NoModel(OrtError):
+    """The runtime was asked to use a model before one was loaded."""
+
     code = ErrorCode.NO_MODEL
 
 
 class EngineError(OrtError):
+    """A provider's own engine failed."""
+
     code = ErrorCode.ENGINE_ERROR
 
 
 class RuntimeException(OrtError):
+    """Something failed unexpectedly while the runtime worked."""
+
     code = ErrorCode.RUNTIME_EXCEPTION
 
 
 class InvalidProtobuf(OrtError):
+    """A file is no model or tensor, or it is damaged or cut off."""
+
     code = ErrorCode.INVALID_PROTOBUF
 
 
 class ModelLoaded(OrtError):
+    """A second model was loaded into one session."""
+
     code = ErrorCode.MODEL_LOADED
 
 
 class Unimplemented(OrtError, NotImplementedError):
+    """The runtime or ortc lacks an operator, a type or a function that is needed."""
+
     code = ErrorCode.NOT_IMPLEMENTED
 
 
 class InvalidGraph(OrtError):
+    """The model can be read, but its graph breaks a rule."""
+
     code = ErrorCode.INVALID_GRAPH
 
 
@@ -88,14 +106,20 @@ class EPFail(OrtError):
 
 
 class ModelLoadCanceled(OrtError):
+    """Loading was stopped on request."""
+
     code = ErrorCode.MODEL_LOAD_CANCELED
 
 
 class ModelRequiresCompilation(OrtError):
+    """The model must be compiled for its provider, and the options forbid that."""
+
     code = ErrorCode.MODEL_REQUIRES_COMPILATION
 
 
 class NotFound(OrtError):
+    """Something that was asked for by name does not exist."""
+
     code = ErrorCode.NOT_FOUND
 
 

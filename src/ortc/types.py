@@ -112,6 +112,8 @@ class TensorType:
 
 @dataclass(frozen=True)
 class SparseTensorType:
+    """A tensor that stores only its non-zero elements. The shape is that of the dense one."""
+
     element: ElementType
     shape: Shape
 
@@ -121,6 +123,8 @@ class SparseTensorType:
 
 @dataclass(frozen=True)
 class SequenceType:
+    """A list of values of the type `item`."""
+
     item: ValueType
 
     def __str__(self) -> str:
@@ -129,6 +133,8 @@ class SequenceType:
 
 @dataclass(frozen=True)
 class MapType:
+    """A dict from keys of the type `key` to values of the type `value`."""
+
     key: ElementType
     value: ValueType
 
@@ -138,6 +144,8 @@ class MapType:
 
 @dataclass(frozen=True)
 class OptionalType:
+    """A value of the type `item`, or None."""
+
     item: ValueType
 
     def __str__(self) -> str:
@@ -159,11 +167,13 @@ class ValueInfo:
 
     @property
     def dtype(self) -> np.dtype[Any] | None:
+        """NumPy's name for the element type."""
         tensor = self.type
         return tensor.element.dtype if isinstance(tensor, TensorType | SparseTensorType) else None
 
     @property
     def shape(self) -> Shape:
+        """For each axis a size, a name, or None if it is unknown."""
         return self.type.shape if isinstance(self.type, TensorType | SparseTensorType) else None
 
     def __str__(self) -> str:

@@ -219,4 +219,4 @@ class Session:
 
 def core_of(session: Session) -> Core:
     """The inner interface of a Session, for ortc's own modules."""
-    return session._core
+    return session._core  # noqa: SLF001

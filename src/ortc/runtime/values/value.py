@@ -2,7 +2,7 @@
 
 import operator
 from collections.abc import Sequence
-from typing import Any, NoReturn, Self
+from typing import Any, NoReturn
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -37,19 +37,19 @@ class Value:
     @classmethod
     def empty(
         cls, shape: Sequence[int], dtype: DTypeLike, device: str = "cpu", device_id: int = 0
-    ) -> Self:
+    ) -> "Value":
         """A Value whose contents are whatever its memory held, for use as an output."""
-        return cls._of(_allocate(shape, dtype, device, device_id))
+        return value_of(_allocate(shape, dtype, device, device_id))
 
     @classmethod
     def zeros(
         cls, shape: Sequence[int], dtype: DTypeLike, device: str = "cpu", device_id: int = 0
-    ) -> Self:
+    ) -> "Value":
         """A Value that is filled with zeros."""
         return cls(np.zeros(shape, dtype), device, device_id)
 
     @classmethod
-    def from_handle(cls, pointer: OrtValue) -> Self:
+    def from_handle(cls, pointer: OrtValue) -> "Value":
         """A Value for an `OrtValue*` from `ortc.raw`, without a copy.
 
         The Value takes a bare pointer over, and releases it in the end. A pointer that already
@@ -64,13 +64,7 @@ class Value:
         if type(pointer) is type(ffi.NULL):  # cffi gives a pointer with an owner another type
             at = address(pointer)
             tensor = Tensor.owned_by(_run.own_value(at), at, *tensor[2:])
-        return cls._of(tensor)
-
-    @classmethod
-    def _of(cls, tensor: Tensor) -> Self:
-        value = cls.__new__(cls)
-        value._tensor = tensor
-        return value
+        return value_of(tensor)
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -138,7 +132,10 @@ def _allocate(shape: Sequence[int], dtype: DTypeLike, device: str, device_id: in
 
 def tensor_of(value: Value) -> Tensor:
     """The inner interface of a Value, for ortc's own modules."""
-    return value._tensor
+    return value._tensor  # noqa: SLF001
 
 
-value_of = Value._of
+def value_of(tensor: Tensor) -> Value:
+    value = Value.__new__(Value)
+    value._tensor = tensor  # noqa: SLF001
+    return value
