@@ -56,10 +56,11 @@ def naming(name: object, instead_of: Path | None = None) -> Iterator[None]:
 
 
 @contextmanager
-def atomic_write(path: Path) -> Iterator[IO[bytes]]:
+def atomic_write(path: Path, backup: Path | None = None) -> Iterator[IO[bytes]]:
     """Give a file that takes the place of `path` once the block has ended without an error.
 
-    A FIFO or a device is written directly. An OSError names `path`, not the temporary file.
+    What was there is copied to `backup`, if that is given. A FIFO or a device is written
+    directly. An OSError names `path`, not the temporary file.
     """
     if is_stream(path):
         with naming(path), path.open("wb") as stream:
@@ -73,6 +74,10 @@ def atomic_write(path: Path) -> Iterator[IO[bytes]]:
                 yield file
             if final.exists():
                 shutil.copymode(final, partial)
+                if backup:
+                    with final.open("rb") as old, atomic_write(backup) as copy:
+                        shutil.copyfileobj(old, copy)
+                    shutil.copystat(final, backup)
             partial.replace(final)
     finally:
         partial.unlink(missing_ok=True)

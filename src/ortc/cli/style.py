@@ -2,186 +2,149 @@
 
 import argparse
 import gc
+import os
 import sys
-from concurrent.futures import Executor, ThreadPoolExecutor
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from .. import __version__
+from .._threads import in_background
 from ..errors import InvalidArgument
-from .arguments import number, provider, value_range
+from .style_arguments import FLAGS, KEYWORDS, names_a_folder, parse, parser, settle_paths
 from .terminal import describe, execute, note, progress
 
 if TYPE_CHECKING:
     from ..style import Styler
     from ..style.job import Job
 
-EXAMPLES = """examples:
-  ortc-style demo photo.jpg painted.png
-  ortc-style candy.onnx in.png out.png cuda
-  ortc-style candy.onnx photos/ styled/ --strength 0.7 --skip-existing"""
+__all__ = ["main", "parser"]
 
-
-def _size(text: str) -> int | str | None:
-    if text == "auto":
-        return text
-    return None if text == "full" else int(number(int, 1)(text))
-
-
-def parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(
-        "ortc-style",
-        description="Restyle a picture, or a folder of them, with a picture-to-picture ONNX model.",
-        epilog=EXAMPLES,
-        formatter_class=argparse.RawDescriptionHelpFormatter,
-        allow_abbrev=False,
-    )
-    add = parser.add_argument
-    add("model", metavar="MODEL", help="an .onnx or .ort file, or demo for the built-in filter")
-    add("input", metavar="INPUT", help="a picture, a folder, or - for stdin")
-    add("output", metavar="OUTPUT", help="a file, whose extension sets the format; a folder; or -")
-    add(
-        "provider",
-        metavar="PROVIDER",
-        nargs="?",
-        type=provider,
-        default="cpu",
-        help="cpu (default), cuda, dml, auto, ...",
-    )
-    add(
-        "--strength",
-        type=number(float, 0, 1),
-        default=1.0,
-        help="0 is the original, 1 (default) all style",
-    )
-    add("--keep-colors", action="store_true", help="take only the brightness from the style")
-    add(
-        "--size",
-        type=_size,
-        default="auto",
-        metavar="N|full",
-        help="longest side to work at (default 2048)",
-    )
-    add(
-        "--channels",
-        type=str.lower,
-        choices=["rgb", "bgr", "gray", "rgba", "bgra"],
-        help="the model's channel order",
-    )
-    add(
-        "--range",
-        type=value_range,
-        metavar="LOW:HIGH",
-        help="the model's values: 0:255, 0:1, -1:1, 16:235",
-    )
-    add("--quality", type=number(int, 1, 100), default=90, help="for lossy formats (default 90)")
-    add(
-        "--format",
-        type=lambda text: "." + text.lower().lstrip("."),
-        help="png, jpg, ...: for a folder or stdout",
-    )
-    add("--skip-existing", action="store_true", help="leave outputs that exist, to resume a folder")
-    add("--no-rewrite", action="store_true", help="don't rewrite the graph for speed on the CPU")
-    add("-v", "--verbose", action="store_true", help="show what was chosen and why, and the times")
-    add("--version", action="version", version=f"ortc {__version__}")
-    return parser
+_BAR_DELAY = 1.0  # seconds; one picture that is done sooner gets no progress bar
 
 
 def _styler(args: argparse.Namespace) -> "Styler":
     from ..style import Styler
 
-    return Styler(
-        args.model,
-        [args.provider],
-        channels=args.channels,
-        value_range=args.range,
-        size=args.size,
-        strength=args.strength,
-        keep_colors=args.keep_colors,
-        rewrite=not args.no_rewrite,
-    )
+    return Styler(args.model, [args.provider], **{name: getattr(args, name) for name in KEYWORDS})
+
+
+def _refuse_to_replace_what_is_used(args: argparse.Namespace, target: Path) -> None:
+    used = {f"the feed for {name}": path for name, path in args.feed.items()}
+    for role, path in {"the model": Path(args.model), **used}.items():
+        if isinstance(path, Path) and path.exists() and target.exists() and target.samefile(path):
+            raise InvalidArgument(f"{target} is {role}: choose another output")
 
 
 def _single_job(args: argparse.Namespace) -> "Job":
-    from ..image.write import format_for
+    from ..image.formats import format_for
+    from ..style.folder import output_name
     from ..style.job import Job
 
-    source, target = (None if name == "-" else Path(name) for name in (args.input, args.output))
-    if source and target and (target.is_dir() or args.output.endswith("/")):
-        target /= source.name + (args.format or "")
+    source, target = (None if name == "-" else Path(name) for name in (*args.inputs, args.output))
+    into_folder, extension = names_a_folder(args.output), args.format
+    if extension:
+        format_for(extension)
+    if target and into_folder:
+        if not source:
+            raise InvalidArgument(f"standard input has no name to give a file in {args.output}")
+        target, extension = target / output_name(source, extension), None
     if not target and sys.stdout.isatty():
         raise InvalidArgument("stdout is a terminal: redirect it, or name an output file")
-    if target and args.format and format_for(target.suffix) != format_for(args.format):
-        raise InvalidArgument(f"--format {args.format[1:]} contradicts the name {target}")
-    if target and target.exists() and Path(args.model).exists() and target.samefile(args.model):
-        raise InvalidArgument(f"{target} is the model: choose another output")
-    return Job(source, target, args.quality, args.format)
+    if target:
+        if extension and target.suffix and format_for(target.suffix) != format_for(extension):
+            raise InvalidArgument(f"--format {extension[1:]} contradicts the name {target}")
+        _refuse_to_replace_what_is_used(args, target)
+    return Job(source, target, args.quality, args.depth, args.keep_metadata, extension, into_folder)
 
 
-def _style_one(args: argparse.Namespace, helper: Executor) -> int:
+def _style_one(args: argparse.Namespace) -> int:
+    from ..style.stream import Transfer
+
     job = _single_job(args)
     job.check()
-    if args.skip_existing and job.target and job.target.exists():
+    if args.skip_existing and job.target and job.target.is_file():
         note(f"{job.target} exists, and is left as it is")
         return 0
-    loading = helper.submit(_styler, args)
-    try:
-        picture = job.read()
-    finally:
-        styler = loading.result()  # its error says more, such as that the arguments are swapped
-    picture = styler._style_frames(picture)
-    helper.submit(styler._engine.close)  # freeing its memory takes half as long as writing
-    job.write(picture)
+    with progress(None, _BAR_DELAY) as show, Transfer(job) as transfer:
+        show("loading", 0, None)
+        # While the input is being read, and before its errors: swapped arguments show here.
+        styler = _styler(args)
+        transfer.style(styler, show)
+        show("writing", 0, None)
+        del styler  # its memory is freed while the picture is being written
+        transfer.finish()
     return 0
 
 
-def _style_folder(args: argparse.Namespace) -> int:
+def _style_many(args: argparse.Namespace) -> int:
     from .._files import ensure_writable
-    from ..style.folder import plan_folder, run_jobs
+    from ..style.folder import make_plan
     from ..style.job import Job
+    from ..style.stream import run_jobs
 
     if args.output == "-":
-        raise InvalidArgument(f"{args.input} is a folder, so the output must be one")
-    plan = plan_folder(args.input, args.output, args.format)
-    jobs = [Job(a, b, args.quality) for a, b in plan if not (args.skip_existing and b.exists())]
-    styler, failed = _styler(args), 0
+        reason = "there are several inputs" if args.inputs[1:] else f"{args.inputs[0]} is a folder"
+        raise InvalidArgument(f"{reason}, so the output must be a folder")
+    if "-" in args.inputs:
+        raise InvalidArgument("standard input cannot be one of several inputs")
+    plan = make_plan([Path(name) for name in args.inputs], Path(args.output), args.format)
+    jobs = [
+        Job(source, target, args.quality, args.depth, args.keep_metadata, makes_folders=True)
+        for source, target in plan.pairs
+        if not (args.skip_existing and os.path.exists(target))
+    ]
+    for _, target in plan.pairs if args.feed else ():
+        _refuse_to_replace_what_is_used(args, target)
+    styler = _styler(args)
     Path(args.output).mkdir(parents=True, exist_ok=True)
     ensure_writable(Path(args.output, ".trial"))
+    for failure in plan.failures:
+        note(f"error: {describe(failure)}")
+
+    done = styled = 0
     with progress("pictures") as show:
+
+        def show_part(unit: str, parts_done: int, parts: int | None) -> None:
+            if parts_done:
+                show(f"styling, {unit} {parts_done}/{parts or '?'}", done, len(jobs))
+
         show("styling", 0, len(jobs))
-        for done, (job, error) in enumerate(run_jobs(styler, jobs), 1):
+        for job, error in run_jobs(styler, jobs, show_part):
+            done, styled = done + 1, styled + (not error)
             if error:
-                failed += 1
                 reason = describe(error)
                 culprit = "" if str(job.source) in reason else f"{job.source}: "
                 note(f"error: {culprit}{reason}")
             show("styling", done, len(jobs))
-    counts = {"styled": len(jobs) - failed, "skipped": len(plan) - len(jobs), "failed": failed}
+    counts = {
+        "styled": styled,
+        "skipped": len(plan.pairs) - len(jobs),
+        "failed": done - styled + len(plan.failures),
+        "passed over (video needs ortc's `video` extra)": len(plan.passed_over),
+    }
     note(", ".join(f"{count} {what}" for what, count in counts.items() if count))
-    return 1 if failed else 0
+    return 1 if counts["failed"] else 0
 
 
 def run(args: argparse.Namespace) -> int:
+    """Do what the parsed command line asks for, and return the exit status."""
     gc.disable()  # imports make many objects and no garbage
     from ..runtime.process.environment import environment
 
-    with ThreadPoolExecutor(1) as helper:
-        helper.submit(environment)  # needs no GIL, so it is done when the imports are
-        from PIL import Image
+    starting = in_background(environment)  # needs no GIL, so it is done when the imports are
+    from PIL import Image
 
-        from .. import style  # noqa: F401
+    from .. import style  # noqa: F401
 
-        gc.freeze()
-        gc.enable()
-        Image.MAX_IMAGE_PIXELS = None  # Pillow's limit is below a phone's 200 megapixels
-        if args.input != "-" and Path(args.input).is_dir():
-            return _style_folder(args)
-        return _style_one(args, helper)
+    gc.freeze()
+    gc.enable()
+    starting.exception()  # waits; a failure comes again when the model is loaded
+    Image.MAX_IMAGE_PIXELS = None  # Pillow's limit is below a phone's 200 megapixels
+    settle_paths(args)
+    if args.inputs[1:] or (args.inputs != ["-"] and os.path.isdir(args.inputs[0])):
+        return _style_many(args)
+    return _style_one(args)
 
 
-def main() -> int:
-    words = sys.argv[1:]
-    if "--range" in words[:-1]:  # argparse would take -1:1 for a flag
-        at = words.index("--range")
-        words[at : at + 2] = [f"--range={words[at + 1]}"]
-    return execute(run, parser().parse_intermixed_args(words))
+def main(words: list[str] | None = None) -> int:
+    """The entry point."""
+    return execute(run, parse(sys.argv[1:] if words is None else words), FLAGS)

@@ -81,11 +81,12 @@ def print_table(
 
 
 @contextmanager
-def progress(unit: str, delay: float = 0) -> Iterator[ShowProgress]:
+def progress(unit: str | None, delay: float = 0) -> Iterator[ShowProgress]:
     """Give `show(label, done, total)`, which draws a bar if stderr is a terminal.
 
-    A `done` of 0 starts a new phase, with its own rate. Work that ends within `delay` seconds
-    gets no bar, and is spared the import of rich.
+    `unit` is what is counted; None means that the label says it. A `done` of 0 starts a new
+    phase, with its own rate. Work that ends within `delay` seconds gets no bar, and is spared the
+    import of rich.
     """
     if not sys.stderr.isatty():
         yield lambda label, done, total: None
@@ -95,9 +96,9 @@ def progress(unit: str, delay: float = 0) -> Iterator[ShowProgress]:
 
     def show(label: str, done: int, total: int | None) -> None:
         nonlocal state, started
-        state = label, done, total
-        if not done:
+        if not done and (state[1] or total != state[2]):
             started = time.monotonic()
+        state = label, done, total
 
     def draw() -> None:
         if delay and ended.wait(delay):
@@ -118,7 +119,7 @@ def progress(unit: str, delay: float = 0) -> Iterator[ShowProgress]:
             while not last:
                 last = ended.is_set()
                 name, done, total = state
-                text = _figures(done, total, time.monotonic() - started, unit)
+                text = _figures(done, total, time.monotonic() - started, unit or name)
                 task = bar.add_task(printable(name), total=total, completed=done, figures=text)
                 if not last:
                     ended.wait(0.25)
@@ -166,9 +167,9 @@ def _prepare_streams() -> None:
         sys.stdout = os.fdopen(os.open(os.devnull, os.O_RDONLY), "w")
     if sys.stderr is None:
         sys.stderr = os.fdopen(os.open(os.devnull, os.O_WRONLY), "w")
-    if sys.stdout is sys.__stdout__ and isinstance(sys.stdout.buffer, io.RawIOBase):
+    if (original := sys.__stdout__) and original is sys.stdout and original.write_through:
         # Under PYTHONUNBUFFERED, Python would take a short write for a whole one.
-        sys.stdout = os.fdopen(1, "w", 1, sys.stdout.encoding, closefd=False)
+        sys.stdout = os.fdopen(1, "w", 1, original.encoding, closefd=False)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
 

@@ -1,1 +1,1 @@
-"""Pixel layouts, and picture files."""
+"""Pixel layouts; and pictures, animations and video, read and written as streams of frames."""

@@ -3,12 +3,15 @@
 import io
 import logging
 from functools import lru_cache
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from PIL import Image
 
 from ..errors import InvalidArgument
+
+if TYPE_CHECKING:
+    from PIL.ImageCms import ImageCmsTransform
 
 log = logging.getLogger("ortc.image")
 
@@ -24,29 +27,70 @@ _UPRIGHT = {
 }
 
 
-def as_seen(image: Image.Image) -> Image.Image:
-    """A new RGB or RGBA image, without metadata."""
+def as_seen(image: Image.Image, to_srgb: bool = True) -> Image.Image:
+    """A new RGB or RGBA image, without metadata. `to_srgb=False` leaves its profile unapplied."""
     if 0 in image.size:
         raise InvalidArgument(f"the picture is empty: {image.width}x{image.height}")
     _scale_transparent_key(image)
     image.load()
-    profile, orientation = image.info.get("icc_profile"), image.getexif().get(_ORIENTATION)
+    transform = srgb_transform(image) if to_srgb else None
+    turn, mode = upright_turn(image), device_mode(image)
     if image.mode.startswith(("I", "F")):
         image = _to_8_bits(image)
     alpha = image.convert("RGBA").getchannel("A") if image.has_transparency_data else None
 
-    device_mode = (
-        "CMYK" if image.mode == "CMYK" else "L" if image.mode in ("1", "L", "LA") else "RGB"
-    )
-    seen = (image.convert("RGBA") if image.mode == "P" and alpha else image).convert(device_mode)
-    if transform := profile and _to_srgb(profile, device_mode):
+    seen = (image.convert("RGBA") if image.mode == "P" and alpha else image).convert(mode)
+    if transform:
         seen = transform.apply(seen)
-    elif device_mode != "RGB":
+    elif mode != "RGB":
         seen = seen.convert("RGB")
     if alpha:
         seen.putalpha(alpha)
     seen.info = {}
-    return seen.transpose(_UPRIGHT[orientation]) if orientation in _UPRIGHT else seen
+    return seen if turn is None else seen.transpose(turn)
+
+
+def on_white(image: Image.Image) -> Image.Image:
+    """The image laid on white, if it has transparency."""
+    if not image.has_transparency_data:
+        return image
+    white = Image.new("RGBA", image.size, "white")
+    return Image.alpha_composite(white, image.convert("RGBA")).convert("RGB")
+
+
+def upright_turn(image: Image.Image) -> Image.Transpose | None:
+    """What a loaded image's orientation asks for."""
+    return _UPRIGHT.get(image.getexif().get(_ORIENTATION, 1))
+
+
+def device_mode(image: Image.Image) -> str:
+    """The kind of colours that the image's profile must describe: "L", "RGB" or "CMYK"."""
+    if image.mode == "CMYK":
+        return "CMYK"
+    return "L" if image.mode.startswith(("I", "F")) or image.mode in ("1", "L", "LA") else "RGB"
+
+
+def srgb_transform(image: Image.Image) -> "ImageCmsTransform | None":
+    """From the image's profile to sRGB. None if it has none, or one that is as good as sRGB."""
+    profile = image.info.get("icc_profile")
+    return _to_srgb(profile, device_mode(image)) if profile else None
+
+
+def rgb_profile(image: Image.Image) -> bytes:
+    """The image's ICC profile, if it is one that an RGB result can carry."""
+    profile: bytes = image.info.get("icc_profile") or b""
+    return profile if device_mode(image) == "RGB" and profile[16:20] == b"RGB " else b""
+
+
+def grey_levels(image: Image.Image, white: int) -> np.ndarray:
+    """The samples of an image in one of Pillow's modes I and F, scaled to reach `white`."""
+    samples = np.asarray(image)
+    is_12_bits = getattr(image, "tag_v2", {}).get(_BITS_PER_SAMPLE) == (12,)
+    top = 1 if image.mode == "F" else 4095 if is_12_bits else 65535
+    if not 0 <= samples.min() <= samples.max() <= top:
+        raise InvalidArgument(f"the picture's values pass 0 to {top}: save it with 8 or 16 bits")
+    levels: np.ndarray = (samples * np.float32(white / top)).round()
+    return levels.astype(np.min_scalar_type(white))
 
 
 def _scale_transparent_key(image: Any) -> None:
@@ -64,19 +108,14 @@ def _scale_transparent_key(image: Any) -> None:
 
 
 def _to_8_bits(image: Image.Image) -> Image.Image:
-    samples = np.asarray(image)
-    is_12_bits = getattr(image, "tag_v2", {}).get(_BITS_PER_SAMPLE) == (12,)
-    white = 1 if image.mode == "F" else 4095 if is_12_bits else 65535
-    if not 0 <= samples.min() <= samples.max() <= white:
-        raise InvalidArgument(f"the picture's values pass 0 to {white}: save it with 8 or 16 bits")
-    grey = Image.fromarray((samples * np.float32(255 / white)).round().astype(np.uint8))
+    grey = Image.fromarray(grey_levels(image, 255))
     if "transparency" in image.info:
-        grey.putalpha(Image.fromarray(samples != image.info["transparency"]))
+        grey.putalpha(Image.fromarray(np.asarray(image) != image.info["transparency"]))
     return grey
 
 
 @lru_cache(maxsize=8)
-def _to_srgb(profile: bytes, mode: str) -> Any:
+def _to_srgb(profile: bytes, mode: str) -> "ImageCmsTransform | None":
     """None if the profile is as good as sRGB, or unusable."""
     from PIL import ImageCms
 

@@ -1,103 +1,216 @@
-"""Encoding pictures."""
+"""Writing a stream of frames as a picture, an animation or a video."""
 
+import errno
 import io
-import zlib
-from typing import Any, NamedTuple
+import itertools
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from typing import IO
 
-from PIL import Image
+import numpy as np
+from PIL import Image, PngImagePlugin
 
-from ..errors import InvalidArgument
-from .read import Picture, enable_heif
+from ..errors import InvalidArgument, OrtError
+from . import formats
+from .formats import Format
+from .frames import Clip, Frame, stripes, to_image, with_channels
+from .mark import add_mark
+from .metadata import Metadata
+from .png import write_apng, write_png
 
+log = logging.getLogger("ortc.image")
 
-class Format(NamedTuple):
-    name: str
-    extensions: str
-    has_alpha: bool = True
-    animates: bool = False
-    longest_side: int = 2**31 - 1
-
-
-FORMATS = {
-    extension: form
-    for form in [
-        Format("PNG", ".png .apng", animates=True),
-        Format("JPEG", ".jpg .jpeg .jpe .jfif .mpo", has_alpha=False, longest_side=65500),
-        Format("WEBP", ".webp", animates=True, longest_side=16383),
-        Format("AVIF", ".avif", animates=True, longest_side=32768),
-        Format("HEIF", ".heic .heif"),
-        Format("TIFF", ".tif .tiff"),
-        Format("BMP", ".bmp", has_alpha=False),
-        Format("GIF", ".gif", animates=True, longest_side=65535),
-    ]
-    for extension in form.extensions.split()
-}
+_JPEG_SEGMENT_BYTES = 65500
+_MOST_WEBP_PLAYS = 2**16 - 1
 
 
-def format_for(extension: str) -> Format:
-    if extension.lower() not in FORMATS:
-        known = " ".join(dict.fromkeys(form.extensions.split()[0] for form in FORMATS.values()))
-        raise InvalidArgument(f"the output needs one of the extensions {known}, not {extension!r}")
-    form = FORMATS[extension.lower()]
-    if form.name == "HEIF":
-        enable_heif()
-    return form
+@dataclass(frozen=True)
+class Encoding:
+    """How to write. `is_stream` is true for stdout, a FIFO or a device, which cannot seek."""
+
+    form: Format
+    quality: int
+    is_stream: bool = False
 
 
-def check_fits(picture: Picture, form: Format) -> None:
-    if max(picture.frames[0].size) > form.longest_side:
-        raise InvalidArgument(f"{form.name} holds at most {form.longest_side} px a side: use .png")
+def check_fits(size: tuple[int, int], form: Format) -> None:
+    """Raise InvalidArgument if the format cannot hold a picture of this size."""
+    if max(size) > form.longest_side:
+        advice = "" if form.is_video else ": use .png"
+        raise InvalidArgument(f"{form.name} holds at most {form.longest_side} px a side{advice}")
 
 
-def on_white(image: Image.Image) -> Image.Image:
-    if not image.has_transparency_data:
-        return image
-    white = Image.new("RGBA", image.size, "white")
-    return Image.alpha_composite(white, image.convert("RGBA")).convert("RGB")
+def write_clip(file: IO[bytes], clip: Clip, encoding: Encoding) -> None:
+    """Write the clip's frames as they come. Raises InvalidArgument if the format refuses them."""
+    form = encoding.form
+    with _encoding(form):
+        if form.is_video:
+            from .video.target import write_video
+
+            clip = replace(clip, frames=_alike(clip.frames))
+            write_video(file, clip, form, encoding.quality, encoding.is_stream)
+            if not encoding.is_stream:
+                add_mark(file, form)
+        elif not encoding.is_stream:
+            _write_file(file, clip, encoding)
+        elif form is formats.GIF or (form.animates and clip.is_animation):
+            _write_to_stream(file, clip, encoding)
+        else:
+            for frame in clip.frames:
+                _write_to_stream(file, Clip(iter([frame])), encoding)
 
 
-def _for_gif(image: Image.Image) -> Image.Image:
-    """GIF's transparency is all or nothing, and takes one of the 256 colours."""
-    if not image.has_transparency_data:
-        return image
-    indexed = on_white(image).quantize(255)
-    indexed.putpalette([*(indexed.getpalette() or []), *[255] * 768][:768])
-    indexed.paste(255, mask=image.getchannel("A").point(lambda alpha: 255 * (alpha < 128)))
-    indexed.info["transparency"] = 255
-    return indexed
+@contextmanager
+def _encoding(form: Format) -> Iterator[None]:
+    """Encoders raise many kinds of error for what they cannot store."""
+    try:
+        yield
+    except (OrtError, MemoryError):
+        raise
+    except Exception as error:
+        if isinstance(error, OSError) and error.errno in errno.errorcode:
+            raise OSError(error.errno, error.strerror) from error
+        raise InvalidArgument(f"the result cannot be written as {form.name}: {error}") from error
 
 
-def _options(picture: Picture, form: Format, quality: int) -> dict[str, Any]:
-    by_format: dict[str, dict[str, Any]] = {
-        # On photographs, run-length matching is as small as the default, in under half the time.
-        "PNG": {"compress_type": zlib.Z_RLE},
-        "JPEG": {"quality": quality, "subsampling": "4:4:4" if quality >= 90 else "4:2:0"},
-        "WEBP": {"quality": quality, "lossless": quality == 100},
-        "AVIF": {"quality": quality},
-        "HEIF": {"quality": quality},
-        "TIFF": {"compression": "tiff_adobe_deflate"},
-    }
-    options = by_format.get(form.name, {})
-    if len(picture.frames) > 1:
-        options |= {"save_all": True, "duration": [round(ms) for ms in picture.durations]}
-        if form.name != "GIF":
-            options["loop"] = picture.plays
-        elif picture.plays != 1:
-            options["loop"] = max(0, picture.plays - 1)
-        if form.name == "GIF" and any(frame.has_transparency_data for frame in picture.frames):
-            options["disposal"] = 2  # or a frame would show through the next
-    return options
-
-
-def encode(picture: Picture, form: Format, quality: int) -> bytes:
-    check_fits(picture, form)
-    frames = picture.frames
-    if form.name == "GIF":
-        frames = [_for_gif(frame) for frame in frames]
-    elif not form.has_alpha:
-        frames = [on_white(frame) for frame in frames]
-    elif len({frame.mode for frame in frames}) > 1:
-        frames = [frame.convert("RGBA") for frame in frames]
+def _write_to_stream(stream: IO[bytes], clip: Clip, encoding: Encoding) -> None:
     file = io.BytesIO()
-    frames[0].save(file, form.name, append_images=frames[1:], **_options(picture, form, quality))
-    return file.getvalue()
+    _write_file(file, clip, encoding)
+    stream.write(file.getbuffer())
+    stream.flush()
+
+
+def _write_file(file: IO[bytes], clip: Clip, encoding: Encoding) -> None:
+    form = encoding.form
+    start = list(itertools.islice(clip.frames, 1 if clip.count == 1 and not clip.video else 2))
+    if len(start) == 1:
+        _write_still(file, _fitted(start[0], form), encoding)
+    elif form.animates:
+        frames = _alike(itertools.chain(start, clip.frames))
+        _write_animation(file, (_fitted(frame, form) for frame in frames), clip.plays, encoding)
+    else:
+        raise InvalidArgument(
+            f"several pictures came, and a {form.name} file holds one: "
+            "write to standard output, an animation or a video"
+        )
+    add_mark(file, form)
+
+
+def _alike(frames: Iterator[Frame]) -> Iterator[Frame]:
+    """Frames with the first one's shape, all written in colour."""
+    size, channels = None, 3
+    for number, frame in enumerate(frames, 1):
+        if not size:
+            size, channels = frame.size, max(3, frame.pixels.shape[2])
+        if frame.size != size:
+            raise InvalidArgument(
+                f"picture {number} has another size than the first, so they make no one clip"
+            )
+        yield replace(frame, pixels=with_channels(frame.pixels, channels), was_grey=False)
+
+
+def _fitted(frame: Frame, form: Format) -> Frame:
+    """The frame with the channels that its file is to have."""
+    pixels = frame.pixels
+    if pixels.shape[2] == 4 and not form.has_alpha:
+        pixels = with_channels(pixels, 3)
+    # Far more programs read 16-bit grey than 16-bit colour.
+    if frame.was_grey and pixels.dtype == np.uint16 and pixels.shape[2] == 3 and _is_grey(pixels):
+        pixels = pixels[:, :, :1]
+    metadata = replace(frame.metadata, profile=b"") if pixels.shape[2] == 1 else frame.metadata
+    return replace(frame, pixels=pixels, metadata=metadata)
+
+
+def _is_grey(pixels: np.ndarray) -> bool:
+    return all((pixels[rows] == pixels[rows, :, :1]).all() for rows in stripes(pixels))
+
+
+def _write_still(file: IO[bytes], frame: Frame, encoding: Encoding) -> None:
+    if encoding.form is formats.PNG:
+        write_png(file, frame)
+    elif encoding.form is formats.TIFF:
+        from .tiff import write_tiff
+
+        write_tiff(file, frame)
+    elif encoding.form is formats.GIF:
+        _write_animation(file, iter([replace(frame, duration=0)]), 1, encoding)
+    else:
+        _save(file, to_image(frame.pixels), frame.metadata, encoding)
+
+
+def _write_animation(
+    file: IO[bytes], frames: Iterator[Frame], plays: int, encoding: Encoding
+) -> None:
+    if encoding.form is formats.PNG:
+        write_apng(file, _timed(frames, 1), plays)
+    elif encoding.form is formats.GIF:
+        from .gif import write_gif
+
+        write_gif(file, _timed(frames, 10), plays)
+    else:
+        _save_animation(file, frames, plays, encoding)
+
+
+def _timed(frames: Iterator[Frame], step: int) -> Iterator[tuple[Frame, int]]:
+    """Each frame with its milliseconds, in multiples of `step` whose rounding does not add up."""
+    elapsed, written = 0.0, 0
+    for frame in frames:
+        elapsed += frame.duration * 1000
+        milliseconds = round((elapsed - written) / step) * step
+        written += milliseconds
+        yield frame, milliseconds
+
+
+def _save_animation(
+    file: IO[bytes], frames: Iterator[Frame], plays: int, encoding: Encoding
+) -> None:
+    """Pillow's WebP and AVIF writers want all frames at once, but take them from an open file."""
+    import tempfile
+
+    durations: list[int] = []
+    metadata = Metadata()
+
+    def noted() -> Iterator[tuple[Frame, int]]:
+        nonlocal metadata
+        for frame, milliseconds in _timed(frames, 1):
+            metadata = frame.metadata
+            durations.append(milliseconds)
+            yield replace(frame, metadata=Metadata()), milliseconds
+
+    with tempfile.TemporaryFile() as spool:
+        write_apng(spool, noted(), plays)
+        spool.seek(0)
+        options = {"save_all": True, "duration": durations, "loop": min(plays, _MOST_WEBP_PLAYS)}
+        _save(file, PngImagePlugin.PngImageFile(spool), metadata, encoding, **options)
+
+
+def _save(
+    file: IO[bytes], image: Image.Image, metadata: Metadata, encoding: Encoding, **options: object
+) -> None:
+    form, quality = encoding.form, encoding.quality
+    exif, xmp = metadata.exif_block(), metadata.xmp
+    if form is formats.JPEG:
+        options["subsampling"] = "4:4:4" if quality >= 90 else "4:2:0"
+        exif = exif if len(exif) <= _JPEG_SEGMENT_BYTES else metadata.exif_block(maker_note=False)
+        exif, xmp = _for_jpeg(exif, "EXIF"), _for_jpeg(xmp, "XMP")
+    elif form is formats.WEBP:
+        options["lossless"] = quality == 100
+    kept = {
+        "exif": exif and b"Exif\0\0" + exif,
+        "xmp": xmp,
+        "icc_profile": metadata.profile,
+        "dpi": metadata.dpi,
+    }
+    options |= {key: value for key, value in kept.items() if value}
+    encoded = io.BytesIO()  # given a real file, Pillow would take a short write for a whole one
+    image.save(encoded, form.name, quality=quality, **options)
+    file.write(encoded.getbuffer())
+
+
+def _for_jpeg(block: bytes, name: str) -> bytes:
+    if len(block) <= _JPEG_SEGMENT_BYTES:
+        return block
+    log.warning("the picture's %s is too long for JPEG, and is left out: use .png or .tif", name)
+    return b""

@@ -115,7 +115,7 @@ def _read(given: Feed, name: str) -> np.ndarray:
     if isinstance(given, str | os.PathLike):
         if not Path(given).is_file():
             raise InvalidArgument(f"there is no picture {given} to feed to {name!r}")
-        given = read_picture(Path(given), str(given)).frames[0]
+        given = read_picture(Path(given), str(given))
     pixels = np.asarray(as_seen(given) if isinstance(given, Image.Image) else given)
     if pixels.ndim == 2:
         pixels = pixels[:, :, None]

@@ -1,102 +1,128 @@
-"""Whole folders: which file goes where, and reading and writing beside the network."""
+"""Folders, and several inputs at once: which file goes where."""
 
+import logging
 import os
 from collections.abc import Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass, field
 from pathlib import Path
 
-from ..errors import InvalidArgument, OrtError
-from ..image.read import Picture, is_picture
-from ..image.write import FORMATS, format_for
-from .job import Job
-from .pipeline import Styler
+from .._files import real_path
+from ..errors import InvalidArgument
+from ..image.formats import FORMATS, RAW_EXTENSIONS, format_for, has_video_extra, is_picture
+
+log = logging.getLogger("ortc.style")
 
 
-def _files(folder: Path, skipping: Path) -> Iterator[Path]:
-    """Hidden files are passed over: macOS leaves a `._a.jpg` beside each `a.jpg`."""
-    for entry in sorted(os.scandir(folder), key=lambda entry: entry.name):
-        path = Path(entry.path)
-        if entry.name.startswith("."):
-            continue
-        if entry.is_dir(follow_symlinks=False):
-            if not (skipping.exists() and path.samefile(skipping)):
-                yield from _files(path, skipping)
-        elif entry.is_file() or not path.exists():  # a broken link is reported, not dropped
-            yield path
+@dataclass
+class Plan:
+    """What is to be done with the entries of some folders."""
+
+    pairs: list[tuple[Path, Path]] = field(default_factory=list)  # an input and its output
+    failures: list[Exception] = field(default_factory=list)  # each names its entry
+    passed_over: list[Path] = field(default_factory=list)  # clips, without the extra for them
 
 
 def plan_folder(
     source: str | os.PathLike[str], target: str | os.PathLike[str], extension: str | None = None
 ) -> list[tuple[Path, Path]]:
-    """Each picture in and below `source`, with its path under `target`.
+    """Each picture and clip in and below `source`, with its path under `target`.
 
     Names stay. A new `extension`, such as ".png", is appended, so that no two files get one name.
+    An entry that cannot be read is left out, with a warning to the logger `ortc.style`.
+    Raises InvalidArgument if there is no picture, or if an output would replace an input.
     """
-    source, target = Path(source), Path(target)
+    os.scandir(source).close()  # raises if it is no folder
+    plan = make_plan([Path(source)], Path(target), extension)
+    for failure in plan.failures:
+        log.warning("%s", failure)
+    return plan.pairs
+
+
+def output_name(source: Path, extension: str | None) -> str:
+    """A file's name in the output folder.
+
+    A picture format's `extension` is for pictures alone, and a video format's for clips.
+    """
+    own = FORMATS.get(source.suffix.lower())
+    wanted = FORMATS.get((extension or "").lower())
+    if extension and wanted and wanted is not own and wanted.is_video == _is_clip(source):
+        return source.name + extension
+    return source.name if own else source.name + ".png"
+
+
+def make_plan(sources: Sequence[Path], target: Path, extension: str | None) -> Plan:
+    """Plan files and folders. One folder is mirrored as `target`; of several, each goes into it."""
     if extension:
         format_for(extension)
     if target.exists() and not target.is_dir():
-        raise InvalidArgument(
-            f"{source} is a folder, so the output must be one; {target} is a file"
-        )
-    if target.exists() and target.samefile(source):
-        raise InvalidArgument(f"{target} is the input folder: choose another output")
-    pictures = [p for p in _files(source, target) if p.suffix.lower() in FORMATS or is_picture(p)]
-    if not pictures:
-        raise InvalidArgument(f"there is no picture in {source}")
+        reason = f"{sources[0]} is a folder" if len(sources) == 1 else "there are several inputs"
+        raise InvalidArgument(f"{reason}, so the output must be a folder; {target} is a file")
+    plan = Plan()
+    folders: dict[Path, Path] = {}  # of each input's output
+    for source in sources:
+        if not os.path.isdir(source):
+            folders[source] = target
+            continue
+        if target.exists() and target.samefile(source):
+            raise InvalidArgument(f"{target} is the input folder: choose another output")
+        mirror = target if len(sources) == 1 else target / Path(os.path.abspath(source)).name
+        for path in _inputs(source, [], real_path(target), plan):
+            folders[path] = mirror / path.parent.relative_to(source)
+    if not (folders or plan.failures):
+        if plan.passed_over:
+            format_for(plan.passed_over[0].suffix)  # raises, and names the extra
+        raise InvalidArgument(f"there is no picture in {', '.join(map(str, sources))}")
+    plan.pairs = _named(folders, extension)
+    return plan
 
-    def added(path: Path) -> str:
-        own = FORMATS.get(path.suffix.lower())
-        return (
-            ""
-            if own and own is FORMATS.get((extension or path.suffix).lower())
-            else extension or ".png"
-        )
 
-    inputs = {path.resolve() for path in pictures}
+def _is_clip(path: Path) -> bool:
+    form = FORMATS.get(path.suffix.lower())
+    return form is not None and form.is_video
+
+
+def _inputs(folder: Path, above: list[Path], output: Path, plan: Plan) -> Iterator[Path]:
+    """The files to restyle; what else needs a word goes into the plan. Links are followed."""
+    real = real_path(folder)
+    if real == output:
+        return
+    if any(parent.is_relative_to(real) for parent in above):
+        log.warning("%s is a link to a folder above it, and is not followed", folder)
+        return
+    try:
+        names = sorted(os.listdir(folder))
+    except OSError as error:
+        plan.failures.append(error)
+        return
+    # Hidden files are passed over: macOS leaves a `._a.jpg` beside each `a.jpg`.
+    for path in (folder / name for name in names if not name.startswith(".")):
+        has_known_name = path.suffix.lower() in FORMATS or path.suffix.lower() in RAW_EXTENSIONS
+        if os.path.isdir(path):
+            yield from _inputs(path, [*above, real], output, plan)
+        elif _is_clip(path) and not has_video_extra():
+            plan.passed_over.append(path)
+        elif os.path.isfile(path):
+            if has_known_name or is_picture(path):
+                yield path
+        elif not os.path.exists(path):  # a broken link, perhaps to a folder: its job reports it
+            if has_known_name or not path.suffix:
+                yield path
+        elif has_known_name:  # opening a FIFO would wait for ever
+            plan.failures.append(InvalidArgument(f"{path} is not a regular file"))
+
+
+def _named(folders: dict[Path, Path], extension: str | None) -> list[tuple[Path, Path]]:
+    """Give each input a name in its folder that no other gets, even where case is ignored."""
+    inputs = {real_path(path) for path in folders}
     outputs: dict[Path, Path] = {}
     taken = set()
-    for path in sorted(pictures, key=added):  # those that keep their name choose first
-        output = target / f"{path.relative_to(source)}{added(path)}"
+    # Those that keep their name choose first.
+    for path in sorted(folders, key=lambda path: output_name(path, extension) != path.name):
+        output = folders[path] / output_name(path, extension)
         while str(output).casefold() in taken:
             output = output.with_name(output.name + output.suffix)
-        if output.resolve() in inputs:
+        if real_path(output) in inputs:
             raise InvalidArgument(f"{output} is one of the inputs: choose another output folder")
         taken.add(str(output).casefold())
         outputs[path] = output
-    return [(path, outputs[path]) for path in pictures]
-
-
-def run_jobs(styler: Styler, jobs: Sequence[Job]) -> Iterator[tuple[Job, Exception | None]]:
-    """Each job as it ends, with its error. One picture is read ahead and one written behind.
-
-    The network runs on the caller's thread, where Ctrl-C reaches it.
-    """
-
-    def outcome(job: Job, writing: Future[None]) -> tuple[Job, Exception | None]:
-        try:
-            writing.result()
-        except (OrtError, OSError) as error:
-            return job, error
-        return job, None
-
-    def read(job: Job) -> Picture:
-        if job.target:
-            job.target.parent.mkdir(parents=True, exist_ok=True)
-        return job.read()
-
-    with ThreadPoolExecutor(2) as pool:
-        readings = (pool.submit(read, job) for job in jobs)
-        upcoming = next(readings, None)
-        behind: list[tuple[Job, Future[None]]] = []
-        for job in jobs:
-            reading, upcoming = upcoming, next(readings, None)
-            assert reading
-            try:
-                writing = pool.submit(job.write, styler._style_frames(reading.result()))
-            except (OrtError, OSError) as error:
-                writing = Future()
-                writing.set_exception(error)
-            yield from (outcome(*pending) for pending in behind)
-            behind = [(job, writing)]
-        yield from (outcome(*pending) for pending in behind)
+    return [(path, outputs[path]) for path in folders]

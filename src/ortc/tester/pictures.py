@@ -7,9 +7,9 @@ import numpy as np
 from PIL import Image
 
 from ..errors import InvalidArgument
+from ..image.color import on_white
 from ..image.pixels import CHANNELS, ELEMENTS, choose_format
 from ..image.read import read_picture
-from ..image.write import on_white
 from ..model.info import ModelInfo
 from ..types import TensorType, ValueInfo
 
@@ -44,7 +44,7 @@ def to_tensor(
     value_range: tuple[float, float] | None,
 ) -> np.ndarray:
     """The picture keeps its size where `value` leaves that free."""
-    (image,) = read_picture(data, "it").frames
+    image = read_picture(data, "it")
     kind, shape = value.type, (None,) * 4 if value.shape is None else value.shape
     if not (isinstance(kind, TensorType) and kind.element in ELEMENTS and len(shape) in (3, 4)):
         raise InvalidArgument(f"it is a picture, which does not fit {value}")

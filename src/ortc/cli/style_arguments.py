@@ -1,0 +1,192 @@
+"""The command line of ortc-style."""
+
+import argparse
+import glob
+import os
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+from .. import __version__
+from .arguments import number, provider, value_range
+
+EXAMPLES = """examples:
+  ortc-style demo photo.jpg painted.png
+  ortc-style candy.onnx in.png out.png cuda
+  ortc-style candy.onnx photos/ styled/ --strength 0.7 --skip-existing
+  ortc-style upscaler.onnx a.jpg b.jpg large/ --keep-metadata
+  ortc-style candy.onnx clip.mp4 styled.mp4"""
+
+# The keywords of Styler that have a flag of the same name, and then the others.
+_SAME = "channels output_range take feed size tile strength keep_colors cutout keep_metadata depth"
+KEYWORDS = [*_SAME.split(), "value_range", "rewrite"]
+FLAGS = {name: "--" + name.replace("_", "-") for name in [*_SAME.split(), "quality"]} | {
+    "value_range": "--range",
+    "size=None": "--size full",
+    "rewrite=False": "--no-rewrite",
+}
+
+
+def _size(text: str) -> int | str | None:
+    if text == "auto":
+        return text
+    return None if text == "full" else int(number(int, 1)(text))
+
+
+def _tile(text: str) -> int | str:
+    return text if text == "off" else int(number(int, 16)(text))
+
+
+def _feed(text: str) -> tuple[str, float | Path]:
+    name, _, value = text.partition("=")
+    if not (name and value):
+        raise argparse.ArgumentTypeError(f"expected INPUT=NUMBER or INPUT=PICTURE, got {text!r}")
+    for kind in int, float:
+        try:
+            return name, kind(value)
+        except ValueError:
+            pass
+    return name, Path(value).expanduser()  # not every shell expands a ~ after a =
+
+
+def parser() -> argparse.ArgumentParser:
+    """The parser. Which word is an input, the output or the provider is settled by `parse`."""
+    parser = argparse.ArgumentParser(
+        "ortc-style",
+        usage="%(prog)s MODEL INPUT... OUTPUT [PROVIDER] [options]",
+        description="Restyle pictures and video with a picture-to-picture ONNX model.",
+        epilog=EXAMPLES,
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+        allow_abbrev=False,
+    )
+    add = parser.add_argument
+    add("model", metavar="MODEL", help="an .onnx or .ort file, or demo for the built-in filter")
+    add("inputs", metavar="INPUT", nargs="+", help="a picture, a video, a folder, or - for stdin")
+    add(
+        "output",
+        metavar="OUTPUT",
+        help="a file, whose extension sets the format; a folder, such as out/; or - for stdout",
+    )
+    add("provider", metavar="PROVIDER", nargs="?", help="cpu (default), cuda, dml, auto, ...")
+    add("-v", "--verbose", action="store_true", help="show what was chosen and why, and the times")
+    add("--version", action="version", version=f"ortc {__version__}")
+
+    add = parser.add_argument_group("the result").add_argument
+    add(
+        "--strength",
+        type=number(float, 0, 1),
+        default=1.0,
+        metavar="0..1",
+        help="0 is the original, 1 (default) all style",
+    )
+    add("--keep-colors", action="store_true", help="take only the brightness from the style")
+    add("--cutout", action="store_true", help="make the model's mask the picture's transparency")
+    add(
+        "--size",
+        type=_size,
+        default="auto",
+        metavar="N|full",
+        help="longest side to work at (default: full for tiles and upscalers, else 2048)",
+    )
+    add("--tile", type=_tile, metavar="N|off", help="work in tiles of this side, or in none")
+
+    add = parser.add_argument_group("the model; most need none of these").add_argument
+    add(
+        "--channels",
+        type=str.lower,
+        choices=["rgb", "bgr", "gray", "rgba", "bgra"],
+        help="its channel order",
+    )
+    add(
+        "--range",
+        dest="value_range",
+        type=value_range,
+        metavar="LOW:HIGH",
+        help="its values: 0:255, 0:1, -1:1, 16:235",
+    )
+    add("--output-range", type=value_range, metavar="LOW:HIGH", help="its result's, if they differ")
+    add("--take", metavar="OUTPUT", help="which of its outputs is the picture")
+    add(
+        "--feed",
+        type=_feed,
+        action="append",
+        default=[],
+        metavar="INPUT=NUMBER|PICTURE",
+        help="the value of a further input; may be repeated",
+    )
+    add(
+        "--no-rewrite",
+        dest="rewrite",
+        action="store_false",
+        help="on the CPU, use only the runtime's own kernels",
+    )
+
+    add = parser.add_argument_group("files").add_argument
+    add(
+        "--quality",
+        type=number(int, 1, 100),
+        default=90,
+        metavar="1..100",
+        help="for lossy formats and video (default 90)",
+    )
+    add(
+        "--format",
+        type=lambda text: "." + text.lower().lstrip("."),
+        help="png, jpg, mp4, ...: for a folder or stdout",
+    )
+    add("--depth", type=int, choices=[8, 16], default=8, help="bits a sample; 16 for PNG and TIFF")
+    add(
+        "--keep-metadata",
+        action="store_true",
+        help="keep EXIF, XMP, the resolution and the colour profile",
+    )
+    add("--skip-existing", action="store_true", help="leave outputs that exist, to resume a folder")
+    return parser
+
+
+def parse(words: Sequence[str]) -> argparse.Namespace:
+    """Parse a command line. The last of its `inputs` and `output` may still be the provider."""
+    joined: list[str] = []
+    for word in words:
+        if joined and joined[-1] in ("--range", "--output-range"):
+            joined[-1] += f"={word}"  # argparse would take -1:1 for a flag
+        else:
+            joined.append(word)
+    args = parser().parse_intermixed_args(joined)
+    args.feed = dict(args.feed)
+    return args
+
+
+def names_a_folder(word: str) -> bool:
+    """Whether a word is an existing folder, or is written as one: out/, and on Windows out\\."""
+    return word != "-" and (word.endswith(("/", os.sep)) or os.path.isdir(word))
+
+
+def settle_paths(args: argparse.Namespace) -> None:
+    """Take the provider from the end of the paths, if one is there, and expand patterns."""
+    inputs, output = list(args.inputs), args.output
+    args.provider = "cpu"
+    if len(inputs) > 1 and _is_provider(output, inputs):
+        args.provider, output = provider(output), inputs.pop()
+    # The shells of Windows leave *.jpg to the program.
+    args.inputs = [path for word in inputs for path in _expanded(word)]
+    args.output = output
+
+
+def _expanded(word: str) -> list[str]:
+    is_pattern = re.search(r"[*?]", word) and not os.path.lexists(word)
+    return (is_pattern and sorted(glob.glob(word.replace("[", "[[]")))) or [word]
+
+
+def _is_provider(last: str, before: list[str]) -> bool:
+    """A word that is neither a provider nor a path is taken for a misspelt provider."""
+    from ..runtime.providers.choose import names
+    from ..runtime.providers.table import short_name
+
+    if provider(last) != last or last.endswith((".so", ".dll", ".dylib")):
+        return True
+    if short_name(last) in [*names(), "auto"]:
+        return True
+    if names_a_folder(last) or os.path.lexists(last) or not last.isidentifier():
+        return False
+    return len(before) == 2 or names_a_folder(before[-1])

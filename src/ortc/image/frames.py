@@ -1,0 +1,91 @@
+"""What travels from a reader, through a network, to a writer."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
+
+import numpy as np
+from PIL import Image
+
+from ..errors import InvalidArgument
+from .metadata import Metadata
+
+if TYPE_CHECKING:
+    from .video.source import VideoSource
+
+MAX_PIXELS = 250_000_000  # of an input
+
+
+@dataclass(frozen=True)
+class Wanted:
+    """What the output can use of an input."""
+
+    depth: int = 8
+    metadata: bool = False
+    profile: bool = False  # the output can carry a colour profile
+    animation: bool = False  # every frame of an animation
+    sequence: bool = False  # every frame of a video
+    sound: bool = False
+
+
+@dataclass(frozen=True)
+class Frame:
+    """One upright picture: H x W x (1, 3 or 4) in uint8 or uint16, in RGB order."""
+
+    pixels: np.ndarray
+    time: float = 0  # seconds from the start
+    duration: float = 0  # seconds
+    metadata: Metadata = field(default_factory=Metadata)
+    was_grey: bool = False  # its file had no colour
+
+    @property
+    def size(self) -> tuple[int, int]:
+        """The width and the height."""
+        return self.pixels.shape[1], self.pixels.shape[0]
+
+
+@dataclass(frozen=True)
+class Clip:
+    """An open input: a picture, an animation, a video, or pictures piped one after another.
+
+    `frames` decodes as it goes, and gives at least one frame or raises.
+    """
+
+    frames: Iterator[Frame]
+    count: int | None = 1  # None if only the end will tell; a video's can be an estimate
+    plays: int = 1  # 0 is for ever
+    is_animation: bool = False
+    video: "VideoSource | None" = None
+
+
+def check_size(width: int, height: int) -> None:
+    """Raise InvalidArgument for an input that is too large to decode."""
+    if width * height > MAX_PIXELS:
+        limit = MAX_PIXELS // 10**6
+        raise InvalidArgument(f"{width}x{height} is over the limit of {limit} megapixels")
+
+
+def to_image(pixels: np.ndarray) -> Image.Image:
+    """The Pillow image of 8-bit pixels."""
+    return Image.fromarray(pixels[:, :, 0] if pixels.shape[2:] == (1,) else pixels)
+
+
+def stripes(pixels: np.ndarray) -> list[slice]:
+    """Runs of rows of about 256 kB, so that work on a large picture needs no copy of it."""
+    rows = max(1, 2**18 // pixels[0].nbytes)
+    return [slice(top, top + rows) for top in range(0, len(pixels), rows)]
+
+
+def with_channels(pixels: np.ndarray, count: int) -> np.ndarray:
+    """The pixels with 3 or 4 channels. Transparency that has to go is laid on white."""
+    if pixels.shape[2] == count:
+        return pixels
+    white = np.iinfo(pixels.dtype).max
+    result = np.full((*pixels.shape[:2], count), white, pixels.dtype)
+    if pixels.shape[2] < 4:
+        result[:, :, :3] = pixels
+        return result
+    for rows in stripes(pixels):
+        ink = (white - pixels[rows, :, :3]).astype(np.uint32) * pixels[rows, :, 3:]
+        result[rows] = white - (ink + white // 2) // white
+    return result

@@ -1,0 +1,42 @@
+"""Writing GIF a frame at a time, where Pillow's `save` would hold them all."""
+
+import struct
+from collections.abc import Iterable
+from typing import IO
+
+import numpy as np
+from PIL import GifImagePlugin, Image
+
+from .frames import Frame, to_image, with_channels
+
+_TRANSPARENT = 255  # the palette's last entry
+_CLEAR_AFTERWARDS = 2
+_LARGEST_NUMBER = 2**16 - 1
+
+
+def write_gif(file: IO[bytes], frames: Iterable[tuple[Frame, int]], plays: int) -> None:
+    """Write frames of one size, each with its milliseconds and with its own palette."""
+    for index, (frame, milliseconds) in enumerate(frames):
+        if index == 0:
+            file.write(b"GIF89a" + struct.pack("<2H3B", *frame.size, 0x70, 0, 0))
+            if plays != 1:
+                repeats = min(max(0, plays - 1), _LARGEST_NUMBER)
+                file.write(b"!\xff\x0bNETSCAPE2.0\x03\x01" + struct.pack("<HB", repeats, 0))
+        options = {"duration": min(milliseconds, 10 * _LARGEST_NUMBER), "include_color_table": True}
+        if frame.pixels.shape[2] == 4:  # a frame must not show through the next
+            options |= {"transparency": _TRANSPARENT, "disposal": _CLEAR_AFTERWARDS}
+        pieces = GifImagePlugin.getdata(_indexed(frame.pixels), (0, 0), **options)
+        file.writelines(pieces)
+        pieces.clear()  # the list belongs to a class, which only the garbage collector frees
+    file.write(b";")
+
+
+def _indexed(pixels: np.ndarray) -> Image.Image:
+    """GIF's transparency is all or nothing, and takes one of the 256 colours."""
+    opaque = to_image(with_channels(pixels, 3))
+    if pixels.shape[2] < 4:
+        return opaque.quantize(256)
+    indexed = opaque.quantize(255)
+    indexed.putpalette([*(indexed.getpalette() or []), *[255] * 768][:768])
+    indexed.paste(_TRANSPARENT, mask=Image.fromarray(pixels[:, :, 3] < 128))
+    return indexed
