@@ -36,6 +36,8 @@ class ProfileEvent:
 
 
 class OperatorTime(NamedTuple):
+    """One operator's calls, their seconds in all, and their share of the time, from 0 to 1."""
+
     op_type: str
     calls: int
     duration: float

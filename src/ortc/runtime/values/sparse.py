@@ -33,9 +33,8 @@ def encode(value: Any, expected: SparseTensorType) -> OrtValue:
     except ValueError as error:
         raise InvalidArgument(f"this sparse array is damaged: {error}") from error
     matrix.sum_duplicates()
-    is_csr = (
-        value.format == "csr" and len(shape) == 2 and matrix.nnz
-    )  # the runtime has no empty CSR
+    # The runtime has no empty CSR tensor.
+    is_csr = value.format == "csr" and len(shape) == 2 and matrix.nnz
     matrix = matrix.tocsr() if is_csr else matrix
     data = to_array(matrix.data, TensorType(expected.element, None))
 
