@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 import ortc
 from ortc.model.graph import Graph
-from ortc.rewrite.dry_run.trace import dry_run
+from ortc.model.shapes.dry_run import dry_run
 from ortc.rewrite.free_size import free_constants, free_inputs
 from ortc.style.engine import Engine
 from ortc.style.options import StyleOptions

@@ -13,9 +13,10 @@ import numpy as np
 
 from ..model.graph import Graph
 from ..model.nodes import Node, make_node
-from .dry_run import kinds
-from .dry_run.step import Dims, Step
-from .dry_run.trace import Trace
+from ..model.shapes import kinds
+from ..model.shapes.dry_run import Trace
+from ..model.shapes.step import Step
+from ..model.shapes.tensor import Dims
 
 # Add this to a side that a network takes, and it takes the sum, whatever its strides and blocks.
 MUCH_LONGER = 256 * 3 * 5 * 7
@@ -108,7 +109,8 @@ def _open_ends(graph: Graph, step: Step) -> Node | None:
         cut, side = cuts[axis], step.shape[axis]
         if ends[index] > 0 and cut.step == 1 and side - cut.stop == cut.start < side / 4:
             ends[index] = -cut.start or _TO_THE_END
-    if ends == step.numbers("ends", 2) or step.value(2).dtype != np.int64:
+    stored_ends = graph.constant(step.node.input[2])
+    if stored_ends is None or stored_ends.dtype != np.int64 or ends == stored_ends.tolist():
         return None
     source, starts, _, *rest = step.node.input
     return _with_inputs(step.node, source, starts, graph.add_constant(np.array(ends, "i8")), *rest)

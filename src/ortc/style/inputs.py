@@ -8,8 +8,8 @@ import numpy as np
 from ..image.pixels import Range, choose_format
 from ..model.graph import Graph
 from ..model.info import ModelInfo
-from ..rewrite.dry_run.step import Dims
-from ..rewrite.dry_run.trace import dry_run
+from ..model.shapes.dry_run import dry_run
+from ..model.shapes.tensor import Dims
 from ..types import ValueInfo
 from .feeds import NumberFeed, PictureFeed, declared_size, make_feed
 from .options import StyleOptions

@@ -10,9 +10,9 @@ from ..errors import EPFail, InvalidArgument
 from ..model import tiny
 from ..model.graph import Graph
 from ..model.info import ModelInfo
+from ..model.shapes.tensor import Dims
 from ..model.source import Source
 from ..raw import api
-from ..rewrite.dry_run.step import Dims
 from ..rewrite.free_size import fix_inputs
 from ..runtime.options import EXTERNAL_FOLDER
 from ..runtime.probe import resolve

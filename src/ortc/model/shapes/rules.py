@@ -18,7 +18,7 @@ def _with(shape: Dims, axis: int, *sides: int) -> Dims:
 
 def _elementwise(step: Step) -> Dims:
     """Before opset 7, the second input was stretched to fit the first."""
-    return step.shape if step.opset < 7 else broadcast(*step.inputs)
+    return step.shape if step.opset < 7 or step.setting("broadcast") else broadcast(*step.inputs)
 
 
 def _windowed(step: Step) -> Dims:

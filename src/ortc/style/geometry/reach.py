@@ -9,9 +9,9 @@ import math
 from fractions import Fraction
 from typing import NamedTuple
 
-from ...rewrite.dry_run import kinds
-from ...rewrite.dry_run.step import Step
-from ...rewrite.dry_run.trace import Trace
+from ...model.shapes import kinds
+from ...model.shapes.dry_run import Trace
+from ...model.shapes.step import Step
 from ...rewrite.free_size import pools_the_whole_picture
 from .spans import Span, Spans, follow
 

@@ -5,9 +5,8 @@ from collections.abc import Callable
 from fractions import Fraction
 from typing import NamedTuple, TypeAlias
 
-from ...rewrite.dry_run import kinds
-from ...rewrite.dry_run.shapes import permutation
-from ...rewrite.dry_run.step import Step
+from ...model.shapes import kinds
+from ...model.shapes.step import Step
 
 
 class Span(NamedTuple):
@@ -154,5 +153,5 @@ _RULES: dict[str, Callable[[Step, Span], Span | None]] = {
     **dict.fromkeys(["Expand", "Split", "Tile"], _repeated),
     "ConvTranspose": _transposed_convolution,
     "Gather": _gathered,
-    "Transpose": lambda step, span: span._replace(axis=permutation(step).index(span.axis)),
+    "Transpose": lambda step, span: span._replace(axis=step.permutation().index(span.axis)),
 }

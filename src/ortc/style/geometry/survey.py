@@ -6,8 +6,8 @@ from collections.abc import Callable
 from functools import cached_property
 
 from ...model.graph import Graph
-from ...rewrite.dry_run.step import Dims
-from ...rewrite.dry_run.trace import Trace, dry_run
+from ...model.shapes.dry_run import Trace, dry_run
+from ...model.shapes.tensor import Dims
 from ...rewrite.free_size import MUCH_LONGER, binding_operator, free_constants, free_inputs
 from ..inputs import Inputs
 from ..ports import Size, picture_sides

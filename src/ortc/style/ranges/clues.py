@@ -7,7 +7,7 @@ import numpy as np
 from ...image.pixels import Range
 from ...model.graph import Graph
 from ...model.nodes import Node, attribute, operator_of
-from ...rewrite.dry_run import kinds
+from ...model.shapes import kinds
 from ...types import ElementType
 
 BYTES: Range = 0, 255

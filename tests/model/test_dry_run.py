@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 import ortc
 from ortc.model.graph import Graph
-from ortc.rewrite.dry_run.trace import dry_run
+from ortc.model.shapes.dry_run import dry_run
 
 from support import data
 from support.networks import chain, weights
