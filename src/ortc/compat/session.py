@@ -91,9 +91,10 @@ class InferenceSession(Partial):
                         return [value.copied() for value in values]
                     break
             selection = core.signature.select(names) if names else None
-            results = core.run(
-                input_feed, selection, run_options.for_core() if run_options else None
-            )
+            if run_options:
+                results = core.run(input_feed, selection, run_options.for_core())
+            else:
+                results = (core.shortcut or core.run)(input_feed, selection)
         except EPFail as error:
             self._fall_back(error)
             return self.run(names, input_feed, run_options)
