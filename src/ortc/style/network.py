@@ -9,6 +9,7 @@ import numpy as np
 
 from ..errors import InvalidArgument, OrtError
 from ..image.pixels import Range, to_pixels
+from ..image.range_clues import UNIT
 from ..model.graph import Graph
 from ..model.info import ModelInfo
 from ..model.source import Source, is_ort_format
@@ -17,7 +18,6 @@ from .geometry.survey import Geometry
 from .inputs import Inputs
 from .options import StyleOptions
 from .ports import Size, as_planes, choose_ports, picture_sides
-from .ranges.clues import UNIT
 from .ranges.conventions import Evidence, find_conventions
 from .ranges.trials import Trials, trial_picture
 from .sessions import Sessions

@@ -8,15 +8,14 @@ from typing import NamedTuple
 import numpy as np
 
 from ...errors import OrtError
-from ...image import pixels
+from ...image import pixels, range_clues
 from ...image.pixels import INPUT_RANGE_KEY, OUTPUT_RANGE_KEY, RANGES, Range
+from ...image.range_clues import BYTES
 from ...model.graph import Graph
 from ...model.info import ModelInfo
 from ...model.source import Source
 from ...types import ValueInfo
 from ..options import StyleOptions
-from . import clues
-from .clues import BYTES
 from .trials import Trials
 
 log = logging.getLogger("ortc.style")
@@ -81,9 +80,9 @@ def _shown_ranges(evidence: Evidence) -> tuple[Range | None, Range | None]:
     span_in, span_out = _range_of_type(photo), _range_of_type(result)
     if not graph:
         return span_in, span_out
-    span_in = span_in or clues.input_range(graph, photo.name)
-    span_out = span_out or clues.output_range(graph, result.name)
-    if evidence.is_mask and not span_in and clues.has_weights_for_bytes(graph, photo.name):
+    span_in = span_in or range_clues.input_range(graph, photo.name)
+    span_out = span_out or range_clues.output_range(graph, result.name)
+    if evidence.is_mask and not span_in and range_clues.has_weights_for_bytes(graph, photo.name):
         return BYTES, span_out
     return span_in, span_out
 

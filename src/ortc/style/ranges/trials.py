@@ -6,7 +6,7 @@ from functools import cache
 import numpy as np
 
 from ...image.pixels import Range
-from .clues import BYTES, SIGNED, UNIT
+from ...image.range_clues import BYTES, SIGNED, UNIT
 
 _HUGE = 1e30  # stands in for NaN and infinity
 

@@ -4,11 +4,11 @@ import math
 
 import numpy as np
 
-from ...image.pixels import Range
-from ...model.graph import Graph
-from ...model.nodes import Node, attribute, operator_of
-from ...model.shapes import kinds
-from ...types import ElementType
+from ..model.graph import Graph
+from ..model.nodes import Node, attribute, operator_of
+from ..model.shapes import kinds
+from ..types import ElementType
+from .pixels import Range
 
 BYTES: Range = 0, 255
 UNIT: Range = 0, 1
