@@ -40,7 +40,7 @@ def test_names_options_and_order_are_checked():
         "cpu",
     )
     for choices, cause in [
-        ([("dml", {"device": 0})], "dml has no option 'device'; it has .*device_id"),
+        ([("cpu", {"arena": 0})], "cpu has no option 'arena'; it has use_arena"),
         (["cpu", "cuda"], "cuda would get no node"),
         (["auto", "cpu"], "stands alone"),
     ]:

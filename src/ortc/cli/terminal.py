@@ -199,7 +199,7 @@ def execute(
     _flags.update(flags or {})
     logging.getLogger("ortc").addHandler(_NOTES)
     logging.getLogger("ortc").setLevel(logging.WARNING if args.verbose else logging.CRITICAL)
-    for ours in "image", "style", "tester":
+    for ours in "image", "providers", "style", "tester":
         logging.getLogger(f"ortc.{ours}").setLevel(
             logging.INFO if args.verbose else logging.WARNING
         )

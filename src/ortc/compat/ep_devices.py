@@ -69,7 +69,7 @@ def get_ep_devices() -> list[OrtEpDevice]:
 def register_execution_provider_library(name: str, path: str | os.PathLike[str], /) -> None:
     """Load a plugin, whose devices `get_ep_devices` then lists. Raises OrtError if it cannot."""
     library = Path(path).absolute()
-    for device in plugins.devices(library):
+    for device in plugins.register(library):
         plugin_libraries[OrtEpDevice(device).ep_name] = library
 
 

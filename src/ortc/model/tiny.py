@@ -1,8 +1,10 @@
 """Models of one node, for what the runtime does only by running one."""
 
+import numpy as np
+
 from ..types import ElementType
 from .graph import Graph
-from .nodes import make_node
+from .nodes import AttributeValue, make_node
 
 
 def relu() -> bytes:
@@ -12,6 +14,20 @@ def relu() -> bytes:
         make_node("Relu", [graph.add_input("x", ElementType.FLOAT32, (1, 1, 2, 2))], "y")
     )
     graph.add_output("y", ElementType.FLOAT32, (1, 1, 2, 2))
+    return graph.serialize()
+
+
+def convolution(
+    weights: np.ndarray,
+    shape: tuple[int, ...],
+    operator: str = "Conv",
+    **attributes: AttributeValue,
+) -> bytes:
+    """From `x`, of this shape, to `y`, both float32. It has no bias."""
+    graph = Graph.new(operator)
+    inputs = graph.add_input("x", ElementType.FLOAT32, shape), graph.add_constant(weights)
+    graph.add_node(make_node(operator, inputs, "y", kernel_shape=weights.shape[2:], **attributes))
+    graph.add_output("y", ElementType.FLOAT32)
     return graph.serialize()
 
 

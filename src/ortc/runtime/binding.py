@@ -124,6 +124,18 @@ class Binding:
         self._inputs, self._outputs = inputs, outputs
 
     def _claim_replay(self, buffers: dict[str, Tensor]) -> None:
+        """A replay leaves out the copies between devices, so no buffer may need one."""
+        for name, tensor in buffers.items():
+            device = self._core.signature.device_of(name)
+            if device.is_host:
+                raise InvalidArgument(
+                    f"a captured graph cannot have {name!r}, which no node uses on the device: "
+                    "take it out of the model, or make it a constant"
+                )
+            if str(device) != str(tensor.device):
+                raise InvalidArgument(
+                    f"a captured graph needs {name!r} on {device}, not on {tensor.device}"
+                )
         if self._core.replayed_buffers not in (None, buffers):
             raise InvalidArgument(
                 "a captured graph stays with the Values that were bound first: "

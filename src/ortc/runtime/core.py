@@ -17,6 +17,7 @@ from .pointers import address
 from .process import logs
 from .process.turns import DroppedInTurn, drop_waiting, turn
 from .providers.choose import Chosen
+from .providers.diagnose import with_remedies
 from .providers.table import short_name
 from .run_options import RunOptions
 from .signature import Selection, Signature
@@ -42,7 +43,6 @@ class Core:
     ) -> None:
         convert.connect()
         self.label, self.options, self.closed = label(source), options, False
-        self.replays = any(choice.replays for choice in chosen)
         self.replayed_buffers: object = None  # set by the first Binding
         self._serial = any(choice.provider.serial for choice in chosen)
         self._listener = logs.Listener(options.on_log) if options.on_log else None
@@ -50,7 +50,7 @@ class Core:
 
         with self.turn():
             loaded = loading.load(source, chosen, options, self._listener)
-        self.providers = loaded.providers
+        self.providers, self.replays = loaded.providers, loaded.replays
         self.signature = Signature(
             loaded.handle, self.providers, loaded.descriptions, loose_scalars
         )
@@ -62,6 +62,8 @@ class Core:
             loaded.borrowed,
             loaded.denormals_as_zero,
         )
+        gpu = next((choice.provider for choice in chosen if choice.provider.gpu), None)
+        self._run = with_remedies(gpu, self._runner.run) if gpu else self._runner.run
         self._last_hold = self.hold() if self._serial else None
         if self._serial:  # or the runner could go last, and release the session out of turn
             weakref.finalize(self, self._runner.close).atexit = False
@@ -70,7 +72,7 @@ class Core:
     def _update_shortcut(self) -> None:
         """Without options, `shortcut` is `run` less one Python call. None if a run needs more."""
         needs_more = self._serial or self.replays or self._recorders
-        self.shortcut = None if needs_more else self._runner.run
+        self.shortcut = None if needs_more else self._run
 
     def run(
         self,
@@ -83,7 +85,7 @@ class Core:
         if options.keep:
             selection, kept = self.signature.places(selection, options.keep)
         if self.shortcut and not options.needs_handle:
-            return self._runner.run(feeds, selection, options.deadline - monotonic(), 0, kept)
+            return self._run(feeds, selection, options.deadline - monotonic(), 0, kept)
         if self.replays and isinstance(feeds, Mapping):
             raise InvalidArgument(
                 "this session replays a captured graph, which ignores feeds: "
@@ -100,7 +102,7 @@ class Core:
                 stack.enter_context(record(handle, self._recorders.copy()))
             with self.turn():
                 timeout = options.deadline - monotonic()
-                return self._runner.run(feeds, selection, timeout, address(handle), kept)
+                return self._run(feeds, selection, timeout, address(handle), kept)
 
     def bind(self, inputs: "Sequence[BoundPort]", outputs: "Sequence[BoundPort]") -> "BoundCall":
         self.ensure_open()

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -35,6 +36,7 @@ class Loaded(NamedTuple):
     borrowed: list[object]
     descriptions: Mapping[str, str]
     denormals_as_zero: bool
+    replays: bool
 
 
 def load(
@@ -52,8 +54,11 @@ def load(
             handle = out(api.CreateSessionFromArray, environment(), data, len(data), native)
         handle = own(handle, prepared.borrowed)
     denormals_as_zero = _config_entry(native, "session.set_denormal_as_zero") == "1"
+    replays = any(choice.replays(partial(_config_entry, native)) for choice in chosen)
     descriptions = read_descriptions(source)
-    return Loaded(handle, prepared.providers, prepared.borrowed, descriptions, denormals_as_zero)
+    return Loaded(
+        handle, prepared.providers, prepared.borrowed, descriptions, denormals_as_zero, replays
+    )
 
 
 @contextmanager
@@ -82,8 +87,9 @@ def preparing(
         if from_operator := _run.operator_exception(str(error).encode(errors="replace")):
             raise from_operator from None
         _raise_if_file_is_at_fault(source, options, error)
-        if chosen[0].provider.name != "cpu" and diagnose.is_setup_failure(error):
-            raise diagnose.failure(chosen[0].provider, error) from error
+        first = next(choice.provider for choice in chosen if choice.provider.name != "fastconv")
+        if first.name != "cpu" and diagnose.is_setup_failure(error):
+            raise diagnose.failure(first, error) from error
         raise
     finally:
         _run.set_float_mode(float_mode)  # the first session would change this thread's for good

@@ -6,27 +6,39 @@ from functools import cache
 
 import numpy as np
 
-from ..errors import OrtError
+from ..errors import EPFail, OrtError
 from .core import Core
 from .options import Options
-from .providers.choose import Choice, Chosen, choose, names, parse
+from .providers.choose import Choice, Chosen, choose, find, names, parse
+from .providers.diagnose import failure
 
 
-def try_provider(choice: Choice) -> str | None:
-    """None if it works, or else the reason."""
+@cache
+def _trial() -> tuple[bytes, np.ndarray, np.ndarray]:
+    """A convolution, its input and its right result, in numbers that float16 holds exactly.
+
+    A simpler node would not do: CUDA looks for cuDNN only when it meets a convolution.
+    """
     from ..model import tiny
 
-    try:
-        core = Core(tiny.relu(), choose([choice]), Options(threads=1, log_level=logging.CRITICAL))
-        core.run({"x": np.ones((1, 1, 2, 2), np.float32)})
-    except OrtError as error:
-        return str(error)
-    return None
+    x = (np.arange(8 * 8 * 8, dtype=np.float32) % 7 - 3).reshape(1, 8, 8, 8)
+    weights = (np.arange(8 * 8 * 3 * 3, dtype=np.float32) % 5 - 2).reshape(8, 8, 3, 3)
+    windows = np.lib.stride_tricks.sliding_window_view(x, (3, 3), axis=(2, 3))
+    return tiny.convolution(weights, x.shape), x, np.einsum("nihwyx,oiyx->nohw", windows, weights)
 
 
 @cache
 def why_unusable(name: str) -> str | None:
-    return try_provider(name)
+    """None if the provider gets a convolution right, or else the reason, in one line."""
+    model, x, expected = _trial()
+    options = Options(threads=1, log_level=logging.CRITICAL)
+    try:
+        y = Core(model, choose([name]), options).run({"x": x})["y"]
+    except OrtError as error:
+        return str(error if isinstance(error, EPFail) else failure(find(name), error))
+    if y.shape != expected.shape or not np.allclose(y, expected, rtol=0, atol=0.5):
+        return f"the {name} provider loads, but gets a convolution wrong; try another driver"
+    return None
 
 
 def check_providers() -> dict[str, str | None]:

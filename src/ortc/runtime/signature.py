@@ -1,7 +1,7 @@
 """A session's inputs and outputs. csrc/run/ports.c calls on this for all but plain arrays."""
 
 import struct
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, NoReturn
 
@@ -36,6 +36,18 @@ def _port(value: ValueInfo, plain: bool, required: bool) -> "Port":
     return value.name, c_name, value.dtype, elements.to_runtime(tensor.element), packed, required
 
 
+def _places(
+    query: Callable[..., None], session: OrtSession, values: Sequence[ValueInfo]
+) -> dict[str, tuple[Device, int]]:
+    memories = ffi.new("OrtMemoryInfo*[]", len(values))
+    query(session, memories, len(memories))
+    return {
+        value.name: (device, address(memory))
+        for value, memory in zip(values, memories, strict=True)
+        if memory and (device := Device.of(memory)) != HOST
+    }
+
+
 class Signature:
     """What a session takes and gives, and the checks and conversions that follow from it."""
 
@@ -60,14 +72,13 @@ class Signature:
         self.output_index = {value.name: index for index, value in enumerate(self.outputs)}
         self._keepable = {v.name: v.type.element for v in self.outputs if is_plain_tensor(v.type)}
 
-        # For the outputs that are computed outside host memory: the device, and its OrtMemoryInfo.
+        # For what is read or computed outside host memory: the device, and its OrtMemoryInfo.
         self._places: dict[str, tuple[Device, int]] = {}
+        self._input_places: dict[str, tuple[Device, int]] = {}
         if set(providers) - {"cpu", "fastconv"}:
-            memories = ffi.new("OrtMemoryInfo*[]", len(self.outputs))
-            api.SessionGetMemoryInfoForOutputs(session, memories, len(memories))
-            for value, memory in zip(self.outputs, memories, strict=True):
-                if memory and value.name not in self.feedable and Device.of(memory) != HOST:
-                    self._places[value.name] = Device.of(memory), address(memory)
+            self._input_places = _places(api.SessionGetMemoryInfoForInputs, session, self.inputs)
+            places = _places(api.SessionGetMemoryInfoForOutputs, session, self.outputs)
+            self._places = {name: places[name] for name in places.keys() - self.feedable}
         self._devices = {*providers, *(device.provider.name for device, _ in self._places.values())}
         if "tensorrt" in providers:
             self._devices.add("cuda")
@@ -108,6 +119,10 @@ class Signature:
 
     def _place(self, output: str) -> tuple[Device, int]:
         return self._places.get(output, (HOST, 0))
+
+    def device_of(self, name: str) -> Device:
+        """Where the nodes read this input, or write this output."""
+        return (self._input_places.get(name) or self._place(name))[0]
 
     def check_names(self, feeds: Mapping[str, Any]) -> None:
         for name in feeds:

@@ -28,6 +28,8 @@ class _Painter(Graph):
         mean = self.average(guide, kernels)
         squares = self.average(self.op("Mul", guide, guide), kernels)
         variance = self.op("Add", self.op("Sub", squares, self.op("Mul", mean, mean)), 1e-4)
+        # In a GPU's TF32 or float16, rounding can make it negative, and its logarithm NaN.
+        variance = self.op("Max", variance, 5e-5)
         weights = self.op("Softmax", self.op("Mul", self.op("Log", variance), -4.0), axis=1)
         return self.op("ReduceSum", self.op("Mul", self.average(colour, kernels), weights), [1])
 

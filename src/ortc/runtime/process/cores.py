@@ -2,7 +2,7 @@
 
 import math
 import os
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from pathlib import Path
 
 
@@ -27,12 +27,26 @@ def _quotas(root: Path) -> Iterator[float]:
                     yield int(quota) / int(period)
 
 
+def _allowed() -> Collection[int]:
+    if hasattr(os, "sched_getaffinity"):
+        return os.sched_getaffinity(0)
+    return range(os.cpu_count() or 1)
+
+
 def usable_cores(root: Path = Path("/")) -> int:
-    allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    return min([allowed or 1, *map(math.ceil, _quotas(root))])
+    """The logical cores that the process's affinity and CPU quota leave it."""
+    return min([len(_allowed()), *map(math.ceil, _quotas(root))])
 
 
-def default_threads() -> int:
-    """Without a limit this is 0, for the runtime's choice of one thread a physical core."""
-    cores = usable_cores()
-    return 0 if cores == os.cpu_count() else cores
+def default_threads(root: Path = Path("/")) -> int:
+    """One thread a physical core, within the limits. 0 leaves that count to the runtime."""
+    cores = usable_cores(root)
+    if cores == os.cpu_count():
+        return 0
+    physical = set()
+    for cpu in _allowed():
+        siblings = _words(root / f"sys/devices/system/cpu/cpu{cpu}/topology/thread_siblings_list")
+        physical.add(siblings[0] if siblings else str(cpu))
+        if len(physical) == cores:
+            break
+    return len(physical)

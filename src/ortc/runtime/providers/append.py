@@ -1,6 +1,7 @@
 """Adding a provider to a session's options."""
 
-from collections.abc import Callable, Mapping
+import logging
+from collections.abc import Callable, Iterable, Mapping
 from functools import partial
 from typing import TypeAlias
 
@@ -16,10 +17,42 @@ from .table import NNAPI_FLAGS, Provider
 
 Spelt: TypeAlias = dict[str, str]
 
+log = logging.getLogger("ortc.providers")
+
 
 def setting(value: object) -> str:
-    """An option's value as the runtime spells it."""
+    """A value as the runtime's own settings spell it."""
     return str(int(value) if isinstance(value, bool) else value)
+
+
+def spell(provider: Provider, settings: Mapping[str, object]) -> Spelt:
+    """The options as this provider takes them. Some ignore another spelling of a boolean."""
+
+    def text(value: object) -> str:
+        word = str(value).lower()
+        if provider.booleans and word in ("false", "true"):
+            return provider.booleans[word == "true"]
+        return setting(value)
+
+    return {key: text(value) for key, value in settings.items()}
+
+
+def _check_keys(provider: Provider, keys: Iterable[str]) -> None:
+    """An unknown key gets only a warning if it is passed on: a newer provider may know it."""
+    if provider.options is None:
+        return
+    known = [*provider.options.split(), *(plugins.DEVICE_OPTIONS if provider.plugin else ())]
+    for key in (key for key in keys if key not in known):
+        if provider.name in ("cpu", "fastconv", "nnapi"):  # whose options ortc reads itself
+            listing = ", ".join(known) or "none"
+            raise InvalidArgument(f"{provider.name} has no option {key!r}; it has {listing}")
+        from difflib import get_close_matches
+
+        close = get_close_matches(str(key), known, 1)
+        hint = f"; did you mean {close[0]!r}?" if close else ""
+        log.warning(
+            "ortc knows no option %r of %s, which may ignore it%s", key, provider.name, hint
+        )
 
 
 def _pairs(settings: Spelt) -> tuple[list[str], list[str], int]:
@@ -72,9 +105,10 @@ def _append_nnapi(_: Provider, options: OrtSessionOptions, settings: Spelt) -> N
 
 def _append_plugin(provider: Provider, options: OrtSessionOptions, settings: Spelt) -> None:
     assert provider.plugin
-    device = plugins.devices(provider.plugin)[:1]
+    kind, number = (settings.pop(key, None) for key in plugins.DEVICE_OPTIONS)
+    device = plugins.select(plugins.devices(provider.plugin), kind, number)
     api.SessionOptionsAppendExecutionProvider_V2(
-        options, environment(), device, 1, *_pairs(settings)
+        options, environment(), [device.handle], 1, *_pairs(settings)
     )
 
 
@@ -89,16 +123,13 @@ _SPECIAL: dict[str, Callable[[Provider, OrtSessionOptions, Spelt], None]] = {
 
 
 def append(provider: Provider, options: OrtSessionOptions, settings: Mapping[str, object]) -> None:
-    if provider.options is not None:
-        known = provider.options.split()
-        for key in settings.keys() - known:
-            listing = ", ".join(sorted(known)) or "none"
-            raise InvalidArgument(f"{provider.name} has no option {key!r}; it has {listing}")
+    """Add a provider with its options. Raises EPFail, with the cause and the remedy."""
+    _check_keys(provider, settings)
     function = _append_plugin if provider.plugin else _SPECIAL.get(provider.name, _append_by_name)
     environment()  # providers log while they load
     with logs.collecting_errors() as logged:
         try:
-            function(provider, options, {key: setting(value) for key, value in settings.items()})
+            function(provider, options, spell(provider, settings))
         except OrtError as error:
             if logged and "Failed to load provider" in str(error):  # OpenVINO only logs its reason
                 error.args = (logged[0],)

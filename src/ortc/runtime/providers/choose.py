@@ -1,7 +1,7 @@
 """From what a user writes to the providers that it means."""
 
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple, TypeAlias
@@ -15,15 +15,17 @@ Settings: TypeAlias = dict[str, object]
 
 
 class Chosen(NamedTuple):
+    """A provider with the user's options for it."""
+
     provider: Provider
     settings: Settings
     optional: bool = False  # it is left out if it takes no node
 
-    @property
-    def replays(self) -> bool:
+    def replays(self, config_entry: Callable[[str], str | None]) -> bool:
         """Whether later runs replay the first, and so ignore what they are fed."""
-        value = self.settings.get(self.provider.replay_option or "", False)
-        return str(value).lower() in ("1", "true")
+        option, entry = self.provider.replay_option, self.provider.replay_entry
+        values = option and self.settings.get(option), entry and config_entry(entry)
+        return any(str(value).lower() in ("1", "true") for value in values)
 
 
 def names() -> list[str]:
@@ -46,7 +48,7 @@ def find(name: str) -> Provider:
         else:
             known = ", ".join([*names(), "auto"])
             raise InvalidArgument(f"unknown provider {name!r}; the known ones are {known}")
-    return replace(BUILT_IN.get(key, Provider(key, key)), plugin=path, remedy="")
+    return replace(BUILT_IN.get(key, Provider(key, key, booleans=None)), plugin=path, remedy="")
 
 
 def parse(choices: str | Sequence[Choice]) -> list[tuple[str, Settings]]:

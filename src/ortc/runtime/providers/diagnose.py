@@ -1,30 +1,90 @@
 """Why a provider failed, and what to do about it."""
 
 import re
+from collections.abc import Callable
+from typing import ParamSpec, TypeVar
 
 from ...errors import EPFail, OrtError, plain_message
+from . import nvidia
 from .table import Provider
 
-# The first pattern that a failure matches gives the remedy; the last is the provider's own.
+Arguments = ParamSpec("Arguments")
+Result = TypeVar("Result")
+
+_INSTALL_CUDA = 'run `pip install "onnxruntime-gpu[cuda,cudnn]"`'
+_INSTALL_CUDA_12 = 'run `pip install "onnxruntime-gpu[cuda,cudnn]==1.26.0"`, the last for CUDA 12'
+_NO_DRIVER = "the NVIDIA driver is missing: install it"
+
+# CUDA says this of a driver that is missing, too.
+_OLD_DRIVER = r"driver version is insufficient|undefined symbol: cu[A-Z]"
+_NOT_LOADED = r"Failed to load (shared )?library"
+_NOT_BUILT = rf"not (enabled|supported) in this build|{_NOT_LOADED}"
+# The first pattern that a failure matches gives the remedy.
 _REMEDIES = {
-    r"libcuda\.so|nvcuda|CUDA driver|no CUDA-capable": "the NVIDIA driver or GPU is missing",
-    r"nvinfer|nvonnxparser": "install TensorRT, and put its libraries on the loader's path",
-    r"\b(lib)?(cu(dart|dnn|blas|fft|rand)|nvrtc|nvJitLink)\w*\.(so|dll)": (
-        "pip install 'onnxruntime-gpu[cuda,cudnn]'"
+    r"\b(libcuda\.so|nvcuda\.dll)": _NO_DRIVER,
+    r"no CUDA-capable": "the NVIDIA driver finds no GPU: check nvidia-smi and CUDA_VISIBLE_DEVICES",
+    r"no kernel image is available": (
+        "this build has no code for the GPU: for a new card, update onnxruntime-gpu; "
+        f"for an old one, {_INSTALL_CUDA_12}"
     ),
+    r"\b(lib)?(nvinfer|nvonnxparser)\w*\.(so|dll)": (
+        "install TensorRT, and put its libraries on the loader's path"
+    ),
+    r"cuDNN is (un|not )available|\b(lib)?cudnn\w*\.(so|dll)": f"cuDNN is missing: {_INSTALL_CUDA}",
+    r"\b(lib)?(cu(dart|blas|fft|rand)|nvrtc|nvJitLink)\w*\.(so|dll)": (
+        f"CUDA's libraries are missing: {_INSTALL_CUDA}"
+    ),
+    r"it finds no device": "check that its hardware and driver are there",
 }
-_NOT_BUILT = r"not (enabled|supported) in this build|Failed to load (shared )?library"
+
+
+def _reason(error: OrtError) -> str:
+    """Without the C function and the node in front, and the host name and source line of CUDA's."""
+    noise = (
+        r"^\w+: (Non-zero status .*? Status Message: )?| ; GPU=-?\d+ ; hostname=.* ; expr=[^;]*;"
+    )
+    return re.sub(noise, "", plain_message(error)).rstrip(". ")
+
+
+def _remedy(reason: str) -> str:
+    if not re.search(_OLD_DRIVER, reason):
+        return next((text for cause, text in _REMEDIES.items() if re.search(cause, reason)), "")
+    if not (driver := nvidia.driver()):
+        return _NO_DRIVER
+    major, minor = driver.cuda
+    advice = f"the NVIDIA driver is too old, as it runs CUDA only up to {major}.{minor}: update it"
+    if major < 13:
+        advice += " to 580 or newer"
+    return f"{advice}, or {_INSTALL_CUDA_12}" if major == 12 else advice
 
 
 def is_setup_failure(error: OrtError) -> bool:
     """Some providers meet their driver only when the session is created."""
-    return any(re.search(cause, str(error)) for cause in [*_REMEDIES, _NOT_BUILT])
+    return any(re.search(cause, str(error)) for cause in [*_REMEDIES, _OLD_DRIVER, _NOT_LOADED])
 
 
 def failure(provider: Provider, error: OrtError) -> EPFail:
-    """The runtime's reason, and what to do about it."""
-    reason = re.sub(r"^\w+: ", "", plain_message(error))
-    remedies = {**_REMEDIES, _NOT_BUILT: provider.remedy}
-    remedy = next((text for cause, text in remedies.items() if re.search(cause, reason)), "")
-    message = f"the {provider.name} provider cannot load: {reason.rstrip('. ')}"
-    return EPFail(f"{message}; {remedy}" if remedy else message)
+    """The runtime's reason why a provider cannot load, and what to do about it."""
+    opening, reason = f"the {provider.name} provider cannot load", _reason(error)
+    if provider.plugin and not provider.plugin.is_file():
+        return EPFail(f"{opening} {provider.plugin.name}: there is no file {provider.plugin}")
+    remedy = _remedy(reason) or (provider.remedy if re.search(_NOT_BUILT, reason) else "")
+    if provider.name == "webgpu" and reason == "it finds no device":
+        remedy += " (on Linux, also libvulkan1)"
+    return EPFail(f"{opening}: {reason}; {remedy}" if remedy else f"{opening}: {reason}")
+
+
+def with_remedies(
+    provider: Provider, run: Callable[Arguments, Result]
+) -> Callable[Arguments, Result]:
+    """`run`, for a provider such as CUDA, which meets cuDNN and the GPU's code only at a node."""
+
+    def explained(*args: Arguments.args, **keywords: Arguments.kwargs) -> Result:
+        try:
+            return run(*args, **keywords)
+        except OrtError as error:
+            if is_setup_failure(error):
+                raise failure(provider, error) from error
+            raise
+
+    return explained

@@ -6,23 +6,32 @@ from pathlib import Path
 
 @dataclass(frozen=True)
 class Provider:
+    """One row of the table, or a plugin that the table does not know."""
+
     name: str
     runtime_name: str
     remedy: str = ""  # when this build of the runtime lacks it
-    options: str | None = None  # the known keys; None where the provider itself refuses others
+    options: str | None = None  # its keys, if it ignores other keys in silence
     gpu: bool = False
+    memory: str | None = None  # the provider whose Values it takes, if that is another
     serial: bool = False  # no two calls into it may overlap
     fixed_shapes: bool = False  # it refuses free dimensions, or is slow with them
+    booleans: tuple[str, str] | None = ("0", "1")  # how it spells False and True, if that is known
     replay_option: str | None = None  # makes later runs replay the first, in its buffers
+    replay_entry: str | None = None  # does the same from the session's config
     plugin: Path | None = None
 
 
-def _swap(wheel: str, extras: str = "") -> str:
-    """The wheels share their files, so both go before one comes."""
-    return f"pip uninstall -y onnxruntime {wheel} && pip install '{wheel}{extras}'"
+def _swap(requirement: str) -> str:
+    """The wheels share their files, so the one that is there goes first, whichever it is.
+
+    cmd, PowerShell 5 and sh have no way in common to join two commands, and only double quotes.
+    """
+    wheels = "onnxruntime onnxruntime-gpu onnxruntime-directml onnxruntime-openvino"
+    return f"run `pip uninstall -y {wheels}` and then `pip install {requirement}`"
 
 
-_GPU_WHEEL = _swap("onnxruntime-gpu", "[cuda,cudnn]")
+_GPU_WHEEL = _swap('"onnxruntime-gpu[cuda,cudnn]"')
 _OWN_BUILD = "no wheel has it: point ORTC_LIBRARY at a build that does"
 NNAPI_FLAGS = ["use_fp16", "use_nchw", "cpu_disabled", "cpu_only"]  # by bit
 
@@ -36,6 +45,7 @@ _TABLE = [
         "TensorrtExecutionProvider",
         _GPU_WHEEL,
         gpu=True,
+        memory="cuda",
         fixed_shapes=True,
         replay_option="trt_cuda_graph_enable",
     ),
@@ -47,6 +57,8 @@ _TABLE = [
         gpu=True,
         serial=True,
         fixed_shapes=True,
+        booleans=("false", "true"),
+        replay_entry="ep.dml.enable_graph_capture",
     ),
     Provider(
         "coreml",
@@ -58,15 +70,20 @@ _TABLE = [
     Provider(
         "qnn",
         "QNNExecutionProvider",
-        "on a Snapdragon, pip install onnxruntime-qnn",
+        "on a Snapdragon, run `pip install onnxruntime-qnn`",
         fixed_shapes=True,
     ),
-    Provider("openvino", "OpenVINOExecutionProvider", _swap("onnxruntime-openvino")),
+    Provider(
+        "openvino",
+        "OpenVINOExecutionProvider",
+        _swap("onnxruntime-openvino"),
+        booleans=("false", "true"),
+    ),
     Provider("nnapi", "NnapiExecutionProvider", _OWN_BUILD, " ".join(NNAPI_FLAGS)),
     Provider(
         "webgpu",
         "WebGpuExecutionProvider",
-        "pip install onnxruntime-ep-webgpu",
+        "run `pip install onnxruntime-ep-webgpu`",
         """preferredLayout enableGraphCapture sessionBufferPoolGenerations enableInt64 deviceId
         multiRotaryCacheConcatOffset kvCacheQuantizationBits forceCpuNodeNames enablePIXCapture
         validationMode enableRobustness preserveDevice maxStorageBufferBindingSize powerPreference
@@ -75,9 +92,10 @@ _TABLE = [
         gpu=True,
         serial=True,
         replay_option="enableGraphCapture",
+        replay_entry="ep.webgpuexecutionprovider.enableGraphCapture",
     ),
     Provider("xnnpack", "XnnpackExecutionProvider", _OWN_BUILD, "intra_op_num_threads"),
-    Provider("fastconv", "FastconvExecutionProvider", options=""),
+    Provider("fastconv", "FastconvExecutionProvider", options="", memory="cpu"),
     Provider("cpu", "CPUExecutionProvider", options="use_arena"),
 ]
 BUILT_IN = {provider.name: provider for provider in _TABLE}

@@ -2,7 +2,7 @@
 
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Self
 
 from ...errors import EPFail, InvalidArgument, OrtError
@@ -20,8 +20,16 @@ from ..providers.table import Provider
 
 @dataclass(frozen=True)
 class Device:
+    """One memory: the host's, or that of a provider's device."""
+
     provider: Provider
     id: int = 0
+
+    @classmethod
+    def named(cls, name: str, device_id: int = 0) -> Self:
+        """The memory that this provider computes in."""
+        provider = find(find(name).memory or name)
+        return cls(provider, 0 if provider.name == "cpu" else device_id)
 
     @classmethod
     def of(cls, memory: OrtMemoryInfo) -> Self:
@@ -31,6 +39,9 @@ class Device:
         label = from_c(out(api.MemoryInfoGetName, memory)).lower()
         name = next((name for name in names() if label.startswith(name)), None)
         return cls(find(name) if name else Provider(label, label), out(api.MemoryInfoGetId, memory))
+
+    def __str__(self) -> str:
+        return "cpu" if self.is_host else f"{self.provider.name} device {self.id}"
 
     @property
     def is_host(self) -> bool:
@@ -44,29 +55,40 @@ class Device:
     def memory(self) -> OrtMemoryInfo:
         return cpu_memory() if self.is_host else out(api.AllocatorGetInfo, self.allocator)
 
+    @property
+    def has_memory(self) -> bool:
+        """Whether a Value can be here. Many providers take only the host's memory."""
+        if self.provider.plugin:
+            return self._plugin_allocator() is not None
+        return self.provider.name in ("cpu", "cuda")
+
     @cached_property
     def allocator(self) -> OrtAllocator:
-        """The environment's allocator, which unlike a session's outlives every value."""
-        provider, library = self.provider, self.provider.plugin
+        """One that lives as long as the process, and so outlives every value."""
+        name = self.provider.name
         if self.is_host:
             return default_allocator()
-        if provider.name == "cuda" and not library:
-            append(provider, own(out(api.CreateSessionOptions)), {})  # for its error, if it has one
-            library = nvidia.provider_library()
-        if not library:
-            raise InvalidArgument(
-                f"a Value can be on cpu, cuda or an installed plugin, not {provider.name}"
-            )
+        if self.provider.plugin:
+            allocator = self._plugin_allocator()
+        elif name == "cuda":
+            allocator = _cuda_allocator(self.id)
+        else:
+            raise InvalidArgument(f"a Value can be on cpu, cuda or an installed plugin, not {name}")
+        if allocator is None:
+            raise EPFail(f"{name} has no memory on a device {self.id}")
+        return allocator
+
+    def _plugin_allocator(self) -> OrtAllocator | None:
+        assert self.provider.plugin
         try:
-            devices = plugins.devices(library)
+            devices = plugins.devices(self.provider.plugin)
         except OrtError as error:
-            raise failure(provider, error) from error
+            raise failure(self.provider, error) from error
         for device in devices:
-            memory = api.EpDevice_MemoryInfo(device, lib.OrtDeviceMemoryType_DEFAULT)
-            is_wanted = memory and out(api.MemoryInfoGetId, memory) == self.id
-            if is_wanted and (allocator := out(api.GetSharedAllocator, environment(), memory)):
-                return allocator
-        raise EPFail(f"{provider.name} has no memory on a device {self.id}")
+            memory = api.EpDevice_MemoryInfo(device.handle, lib.OrtDeviceMemoryType_DEFAULT)
+            if memory and out(api.MemoryInfoGetId, memory) == self.id:
+                return out(api.GetSharedAllocator, environment(), memory) or None
+        return None
 
     def copy(self, source: OrtValue, target: OrtValue) -> None:
         """Between this device and the host. The caller compares the sizes, as the runtime won't."""
@@ -74,6 +96,36 @@ class Device:
             with self.turn(), delaying_exit():
                 _ = self.allocator  # finding it teaches the environment to copy for this device
                 api.CopyTensors(environment(), [source], [target], ffi.NULL, 1)
+
+
+@cache
+def _cuda_allocator(device_id: int) -> OrtAllocator | None:
+    """From a session that is never released. None if there is no such GPU.
+
+    The environment has one only for the GPUs that sysfs lists, and on WSL2 and Jetson that is none.
+    """
+    from ...model import tiny
+
+    cuda, model, options = find("cuda"), tiny.relu(), own(out(api.CreateSessionOptions))
+    api.SetIntraOpNumThreads(options, 1)
+    with delaying_exit():
+        try:
+            append(cuda, options, {"device_id": device_id})
+        except EPFail as error:
+            if "Invalid device ID" in str(error):
+                return None
+            raise
+        try:
+            session = out(api.CreateSessionFromArray, environment(), model, len(model), options)
+            plugins.register(nvidia.provider_library())  # with which the environment can copy
+        except OrtError as error:
+            raise failure(cuda, error) from error
+    memory = ffi.new("OrtMemoryInfo*[1]")
+    api.SessionGetMemoryInfoForOutputs(session, memory, 1)
+    allocator = out(api.CreateAllocator, session, memory[0])
+    # Alloc would keep a freed Value's memory in this session's arena, where no other could use it.
+    allocator.Alloc = allocator.Reserve
+    return allocator
 
 
 HOST = Device(find("cpu"))

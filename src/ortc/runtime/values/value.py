@@ -13,7 +13,6 @@ from ...model import storage
 from ...raw import OrtValue, ffi
 from ..pointers import address
 from ..process.environment import environment
-from ..providers.choose import find
 from .arrays import as_array, to_array
 from .device import Device
 from .tensor import Tensor
@@ -125,9 +124,7 @@ class Value:
 def _allocate(shape: Sequence[int], dtype: DTypeLike, device: str, device_id: int) -> Tensor:
     environment()
     element = storage.numeric_element(np.dtype(dtype))
-    provider = find(device)
-    place = Device(provider, 0 if provider.name == "cpu" else device_id)
-    return Tensor.empty(element, tuple(map(operator.index, shape)), place)
+    return Tensor.empty(element, tuple(map(operator.index, shape)), Device.named(device, device_id))
 
 
 def tensor_of(value: Value) -> Tensor:
