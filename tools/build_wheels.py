@@ -95,6 +95,16 @@ def compiler_environment(platform: Platform, headers: Path) -> dict[str, str]:
     }
 
 
+def build_sdist() -> Path:
+    """Work on a copy, since setuptools writes beside the sources and reuses stale lists of them."""
+    with TemporaryDirectory() as scratch:
+        built = shutil.ignore_patterns(".*", "build", "dist", "*.egg-info")
+        source = shutil.copytree(ROOT, Path(scratch, "source"), ignore=built)
+        run_module("build", "--sdist", "--no-isolation", "--outdir", DIST, source)
+    (sdist,) = DIST.glob("ortc-*.tar.gz")
+    return sdist
+
+
 def build_wheel(platform: Platform, sdist: Path, cache: Path) -> None:
     environment = compiler_environment(platform, fetch_headers(platform, cache))
     environment["ZIG_GLOBAL_CACHE_DIR"] = str(cache / "zig")  # zig compiles each C library once
@@ -119,8 +129,7 @@ def main() -> None:
 
     for stale in DIST.glob("ortc-*"):
         stale.unlink()
-    run_module("build", "--sdist", "--no-isolation", "--outdir", DIST, ROOT)
-    (sdist,) = DIST.glob("ortc-*.tar.gz")
+    sdist = build_sdist()
     for name in arguments.only:
         print(f"Building for {name}", flush=True)
         build_wheel(PLATFORMS[name], sdist, arguments.cache.absolute())

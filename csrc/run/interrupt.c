@@ -46,7 +46,8 @@ static void on_interrupt(int number) {
 }
 
 static void install(void) {
-  PyOS_sighandler_t current = PyOS_getsig(SIGINT);
+  /* PyOS_getsig() would ignore the signal for a moment, and lose a Ctrl-C that came then. */
+  PyOS_sighandler_t current = signal(SIGINT, SIG_GET);
   if (current == on_interrupt || current == SIG_IGN || current == SIG_DFL) return;
   next = current;
   PyOS_setsig(SIGINT, on_interrupt);
