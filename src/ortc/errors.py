@@ -138,12 +138,18 @@ def blaming(culprit: object) -> Iterator[None]:
 
 def plain_message(error: BaseException) -> str:
     """One line, without the C++ source locations that the runtime puts into its messages."""
-    place = r"(?<![^\s:])([A-Z]:)?[^\s:]+\.(cc|h):\d+ "
-    # GCC and Clang give a function's whole signature, and MSVC only its name.
+    start, line = r"(?<![^\s:])([A-Z]:)?", r"\.(cc|h):\d+ "
     signature = r"[\w:<>,*&{}~ ]*?[\w>]\(.*?\)>? (const )?(\[with .*?\] )?"
-    location = rf"{place}({signature}|\S+ )"
-    message = re.sub(rf"{location}|\[ONNXRuntimeError\] : \d+ : \w+ : ", "", str(error))
-    return re.sub(r" *\n *|(?<=failed:)(?=\S)", " ", message)
+    name = r"([^\s<]|<.*?>(?=::))++((?<=operator) \S+)? "
+    noise = [
+        rf"{start}[^\s:\\]*/[^\s:\\/]+{line}{signature}",  # GCC and Clang, after a whole path
+        rf"{start}[^\s:]+{line}{name}",  # MSVC always, and the others after a bare file name
+        rf"{start}[^\s:]+\.(cpp|h)\(\d+\)\S+ \(caller: \w+\) \w+\(\d+\) tid\(\w+\) ",  # DirectML
+        r"; file=\S+ ; line=\d+ ",  # CUDA
+        r"\[ONNXRuntimeError\] : \d+ : \w+ : ",
+    ]
+    message = re.sub("|".join(noise), "", str(error)).strip()
+    return re.sub(r" *\r?\n *|(?<=failed:)(?=\S)", " ", message)
 
 
 def error_for(code: int, message: str) -> OrtError:
