@@ -8,7 +8,8 @@ import onnxruntime
 import pytest
 
 import ortc
-from ortc.tester.compare import Tolerance, compare
+from ortc.tester.mismatch import find_mismatches
+from ortc.tester.tolerances import Tolerance
 
 
 def plain(value):
@@ -43,7 +44,7 @@ def passes(case, run):
             if run is with_ortc:  # it refuses with its own errors only
                 raise
             return False
-        if any(compare("", outputs, plain(list(expected)), Tolerance(case.atol, case.rtol))):
+        if any(find_mismatches("", outputs, plain(list(expected)), Tolerance(case.atol, case.rtol))):
             return False
     return True
 

@@ -9,6 +9,8 @@ from ..tester import Comparison, Difference, Origin
 from .figures import bar, format_shapes, format_size
 from .terminal import as_flags, print_table, printable
 
+_HEADER = "operator", "shape", "max error", "relative", "cosine", "", ""
+_NUMBERS = range(3, 6)
 _BAR = 10
 _SMALLEST_FULL_BAR = 1e-3  # so that mere rounding does not look alarming
 
@@ -19,13 +21,14 @@ def comparison_document(comparison: Comparison) -> dict[str, Any]:
     def entry(difference: Difference) -> dict[str, Any]:
         return {**asdict(difference), "differs": difference.differs}
 
-    first = comparison.first_difference
+    first, steepest = comparison.first_difference, comparison.steepest_rise
     return {
         "status": "passed" if comparison.passed else "failed",
         **asdict(comparison),
         "outputs": list(map(entry, comparison.outputs)),
         "layers": list(map(entry, comparison.layers)),
         "first_difference": first and entry(first),
+        "steepest_rise": steepest and entry(steepest),
     }
 
 
@@ -34,25 +37,27 @@ def print_comparison(comparison: Comparison) -> None:
     sides = [("A", comparison.a), ("B", comparison.b), ("inputs", format_shapes(comparison.shapes))]
     print_table([row for row in sides if row[1]])
     if comparison.layers:
-        _print_differences("tensor", comparison.layers)
-    _print_differences("output", comparison.outputs)
+        _print_layers(comparison.layers)
+    print()
+    print_table([_row(output, "") for output in comparison.outputs], ["output", *_HEADER], _NUMBERS)
     print()
     for line in _findings(comparison):
         print(printable(as_flags(line)))
 
 
-def _print_differences(title: str, differences: Sequence[Difference]) -> None:
-    header = [title, "operator", "shape", "max error", "relative", "cosine", "", ""]
-    # The bars grow with the logarithm of the relative error, over the range that this table has.
-    errors = [e for d in differences if (e := d.relative_error) and math.isfinite(e)]
-    high = max([*errors, _SMALLEST_FULL_BAR])
-    low = min([*errors, high / 5]) / 2
-
-    def error_bar(error: float | None) -> str:
-        return bar(math.log(error / low) / math.log(high / low), _BAR) if error else ""
-
+def _print_layers(layers: Sequence[Difference]) -> None:
+    errors = [error for d in layers if (error := d.relative_error) and math.isfinite(error)]
+    full = max([*errors, _SMALLEST_FULL_BAR])
+    # The square root leaves small errors visible beside one that is far larger.
+    rows = [
+        _row(layer, bar(math.sqrt((layer.relative_error or 0) / full), _BAR))
+        for layer in layers
+        if layer.differs or layer.element != "int64"
+    ]
     print()
-    print_table([_row(d, error_bar(d.relative_error)) for d in differences], header, range(3, 6))
+    print_table(rows, ["tensor", *_HEADER], _NUMBERS)
+    if hidden := len(layers) - len(rows):
+        print(f"equal, and left out as shapes or indices: {hidden} of int64")
 
 
 def _row(difference: Difference, error_bar: str) -> list[str]:
@@ -72,16 +77,17 @@ def _row(difference: Difference, error_bar: str) -> list[str]:
 
 
 def _node(place: Difference | Origin) -> str:
-    node = f"{place.operator} {place.node!r}" if place.node else f"the {place.operator or 'node'}"
-    return (
-        f"{node}, which makes {place.name!r}" if place.node else f"{node} that makes {place.name!r}"
-    )
+    if place.node:
+        return f"{place.operator} {place.node!r}, which makes {place.name!r}"
+    return f"the {place.operator or 'node'} that makes {place.name!r}"
 
 
 def _findings(comparison: Comparison) -> Iterator[str]:
     yield from map(str, comparison.mismatches)
     if first := comparison.first_difference:
         yield f"The first node that differs is {_node(first)}."
+    if first and (steepest := comparison.steepest_rise) and steepest != first:
+        yield f"The error rises most at {_node(steepest)}."
     if origin := comparison.first_not_finite:
         yield f"The first node that makes NaN or infinity, in {origin.side}, is {_node(origin)}."
     if names := comparison.vanishes_with:

@@ -40,7 +40,7 @@ def run(args: argparse.Namespace) -> int:
 
     documents: list[dict[str, Any]] = []
     for path in args.models:
-        if documents and not args.json:
+        if documents and "error" not in documents[-1] and not args.json:
             print(flush=True)
         try:
             documents.append({"file": path, **_show(path, args)})
@@ -98,6 +98,8 @@ def _read_model(path: Path, args: argparse.Namespace) -> tuple["ModelInfo", "Wor
         named = {size for value in info.inputs for size in shape_of(value.type) or ()}
         dimensions = {name: size for name, size in dimensions.items() if name in named}
         shapes = {value.name: shapes[value.name] for value in info.inputs if value.name in shapes}
+        for name in sorted({*args.dimension, *args.shape} - {*dimensions, *shapes}):
+            note(f"note: {path} has no dimension or input {name!r}")
     return info, Work(proto, dimensions, shapes)
 
 

@@ -32,9 +32,11 @@ def _label(result: Result) -> str:
     """The provider, with whatever tells this row from another of the same provider."""
     options = ",".join(f"{key}={value}" for key, value in result.options.items())
     provider = f"{result.provider}:{options}" if options else result.provider
-    if not result.threads:
-        return provider
-    return f"{provider}, {result.threads} thread{'s' if result.threads > 1 else ''}"
+    return f"{provider}, {_counted(result.threads, 'thread')}" if result.threads else provider
+
+
+def _counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def _duration(seconds: float | None) -> str:
@@ -100,7 +102,7 @@ def _print_one_case(results: Sequence[Result]) -> None:
 
 
 def _print_timing(result: Result, timing: Timing) -> None:
-    facts = [f"{len(timing.runs):,} runs", f"{timing.throughput:,.1f} a second"]
+    facts = [_counted(len(timing.runs), "run"), f"{timing.throughput:,.1f} a second"]
     facts += [f"peak memory {format_bytes(result.peak_memory)}"] if result.peak_memory else []
     print("\n" + printable(f"{_label(result)}: {', '.join(facts)}"))
     times = run_times(result)

@@ -4,16 +4,16 @@ from ..model.metadata import edit_metadata
 from ..model.work import NodeWork, Work, count_work
 from .baseline import Baseline
 from .cases import find_cases
-from .compare import Mismatch
 from .comparison import Comparison, compare_models
 from .difference import Difference
-from .engine import bench, run_case
 from .feeds import Inputs
 from .junit import write_junit
 from .layers import Origin
 from .make import make_data
+from .mismatch import Mismatch
 from .records import to_document
 from .result import Change, Result
+from .run import bench, run_case
 from .timing import Timing
 
 __all__ = [

@@ -9,9 +9,9 @@ from typing import Any
 
 from ..errors import InvalidArgument, NoSuchFile
 from ..runtime.session import Session, core_of
-from .files import match_names, read_checked, read_value
 from .subject import Subject
 from .tolerances import FILES as TOLERANCE_FILES
+from .value_files import match_names, read_checked, read_value
 
 log = logging.getLogger("ortc.tester")
 

@@ -9,14 +9,18 @@ from ..errors import InvalidArgument, Unimplemented
 from ..model.source import Model
 from ..runtime.probe import resolve
 from ..runtime.providers.choose import Choice
-from .compare import Mismatch, Tolerance, describe_void
 from .difference import Difference, measure_difference
 from .feeds import Inputs
+from .floats import describe_not_finite
 from .layers import Origin, Tracer, Values, maker_of
+from .mismatch import Mismatch
 from .result import log
 from .sides import Side, choose_sides, pair_names, with_feeds
 from .timing import Progress
-from .tolerances import choose_tolerance, given_tolerances
+from .tolerances import Tolerance, choose_tolerance, given_tolerances
+
+_ROUNDING = 1e-6  # a relative error that float32 makes anywhere
+_STEEP = 10.0
 
 
 @dataclass(kw_only=True)
@@ -50,6 +54,20 @@ class Comparison:
     def first_difference(self) -> Difference | None:
         """The first of `layers` that is outside the tolerance."""
         return next((layer for layer in self.layers if layer.differs), None)
+
+    @property
+    def steepest_rise(self) -> Difference | None:
+        """The layer whose relative error is furthest above that of all before it.
+
+        None if no layer is ten times above them. It may still be within the tolerance.
+        """
+        steepest, factor, highest = None, _STEEP, _ROUNDING
+        for layer in self.layers:
+            error = layer.relative_error or 0
+            if error / highest > factor:
+                steepest, factor = layer, error / highest
+            highest = max(highest, error)
+        return steepest
 
 
 def compare_models(
@@ -116,7 +134,7 @@ def _compare_outputs(
             found = measure_difference(name, value, second[names[name]], tolerance)
         else:
             absent = Mismatch(output=name, actual="no such output", expected="one, as in A")
-            found = Difference(name=name, shape=None, not_finite=(0, 0), mismatches=(absent,))
+            found = Difference(name=name, mismatches=(absent,))
         outputs.append(replace(found, **maker_of(a.subject.graph, name)))
     shapes = {name: list(v.shape) for name, v in a.feeds.items() if isinstance(v, np.ndarray)}
     comparison = Comparison(a=str(a), b=str(b), shapes=shapes, outputs=outputs)
@@ -124,8 +142,8 @@ def _compare_outputs(
     warnings = comparison.warnings
     warnings += [f"only B has the output {n!r}" for n in second if n not in names.values()]
     for side, results in (a, first), (b, second):
-        voids = filter(None, map(describe_void, results, results.values()))
-        warnings += [f"in {side.letter}, {void}" for void in voids]
+        doubts = filter(None, map(describe_not_finite, results, results.values()))
+        warnings += [f"in {side.letter}, {doubt}" for doubt in doubts]
     operators = {*a.subject.info.operators, *b.subject.info.operators}
     random = sorted(n for n in operators if n.startswith(("Random", "Bernoulli", "Multinomial")))
     if random and comparison.mismatches:

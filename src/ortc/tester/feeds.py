@@ -10,11 +10,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..errors import OrtError
+from ..image.pixels import Range
 from ..model.sizes import Guess, apply_sizes, choose_shapes, learn_sizes, refuse_unknown_names
 from ..types import TensorType, ValueInfo, ValueType
-from .files import match_names, read_checked
-from .generate import Generator, Range
+from .generate import Generator
 from .subject import Subject
+from .value_files import match_names, read_checked
 
 log = logging.getLogger("ortc.tester")
 

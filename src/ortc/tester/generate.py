@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from ..errors import InvalidArgument, Unimplemented, blaming
+from ..image.pixels import Range
 from ..model.storage import dtype_of
 from ..types import (
     ElementType,
@@ -21,7 +22,6 @@ from ..types import (
 from .subject import Subject
 
 MAX_BYTES = 2**31 - 2**20  # a .pb file ends at 2 GB
-Range = tuple[float, float]
 
 
 @dataclass
@@ -40,29 +40,29 @@ class Generator:
 
             return random_png(self.random)
         with blaming(f"input {value.name!r}"):
-            return self._value(value.name, value.type, shape)
+            return self._value(value, value.type, shape)
 
-    def _value(self, name: str, kind: ValueType, shape: tuple[int, ...] | None) -> Any:
+    def _value(self, value: ValueInfo, kind: ValueType, shape: tuple[int, ...] | None) -> Any:
         match kind:
             case TensorType(element):
                 if shape is None:
-                    example = f"`shapes={{{name!r}: (1, 3, ...)}}`"
+                    example = f"`shapes={{{value.name!r}: (1, 3, ...)}}`"
                     raise InvalidArgument(f"its rank is unknown: give {example}")
-                return self._tensor(name, element, shape)
+                return self._tensor(value, element, shape)
             case SequenceType(item):
-                return [self._value(name, item, shape) for _ in range(2)]
+                return [self._value(value, item, shape) for _ in range(2)]
             case OptionalType(item):
-                return self._value(name, item, shape)
+                return self._value(value, item, shape)
             case MapType(key, TensorType(element)):
                 keys = self._words((3,)).tolist() if key is ElementType.STRING else range(3)
-                return dict(zip(keys, self._tensor(name, element, (3,)).tolist(), strict=True))
+                return dict(zip(keys, self._tensor(value, element, (3,)).tolist(), strict=True))
         raise Unimplemented(f"ortc cannot generate {kind or 'an opaque value'}")
 
     def _words(self, shape: tuple[int, ...]) -> np.ndarray:
         letters = self.random.integers(ord("a"), ord("z") + 1, (*shape, 5), np.uint32)
         return letters.view("U5").reshape(shape).astype(object)
 
-    def _tensor(self, name: str, element: ElementType, shape: tuple[int, ...]) -> np.ndarray:
+    def _tensor(self, value: ValueInfo, element: ElementType, shape: tuple[int, ...]) -> np.ndarray:
         dtype = dtype_of(element)
         if min(shape, default=0) < 0 or math.prod(shape) * dtype.itemsize > MAX_BYTES:
             raise InvalidArgument(f"the shape {list(shape)} is negative, or over the limit of 2 GB")
@@ -70,17 +70,26 @@ class Generator:
             return self._words(shape)
         if "int" in dtype.name or element is ElementType.BOOL:
             least, most = _limits(element)
-            low, high = self.ranges.get(name) or self._safe_integers(name, element)
+            low, high = self.ranges.get(value.name) or self._safe_integers(value.name, element)
             if least <= low <= high <= most and not (low % 1 or high % 1):
                 drawn_as = dtype if dtype.kind in "biu" else np.dtype(np.int8)
                 drawn = self.random.integers(int(low), int(high), shape, drawn_as, endpoint=True)
                 return np.asarray(drawn, dtype)
         else:
-            low, high = self.ranges.get(name, (0, 1))
+            low, high = self.ranges.get(value.name) or self._float_range(value)
             with np.errstate(all="ignore"):
                 if low <= high and np.isfinite(np.array([low, high], float).astype(dtype)).all():
                     return np.asarray(self.random.uniform(low, high, shape), dtype)
         raise InvalidArgument(f"{low:g}:{high:g} is not a range of {element}")
+
+    def _float_range(self, value: ValueInfo) -> Range:
+        """To a model that takes 0 to 255, 0 to 1 is a flat picture, which magnifies rounding."""
+        low, high = self.subject.picture_range(value) or (0, 1)
+        if (low, high) != (0, 1):
+            self.notes.append(
+                f"{value.name!r} is taken for a picture from {low} to {high}; `ranges` sets that"
+            )
+        return low, high
 
     def _safe_integers(self, name: str, element: ElementType) -> Range:
         if "mask" in name.lower():

@@ -8,10 +8,11 @@ from ..model.graph import Graph
 from ..model.nodes import names_read, operator_of
 from ..model.proto import text
 from .batches import batches
-from .compare import Tolerance
-from .difference import Difference, count_not_finite, measure_difference
+from .difference import Difference, measure_difference
+from .floats import count_not_finite
 from .sides import Side
 from .timing import Progress
+from .tolerances import Tolerance
 
 Values = Mapping[str, Any]
 

@@ -13,10 +13,12 @@ from ..errors import InvalidArgument
 from ..runtime.session import core_of
 from . import protos
 from .cases import DATA_SET, numbered
-from .compare import Tolerance, compare, describe_void
 from .feeds import Inputs, make_feeds
-from .files import match_names, read_checked
+from .floats import describe_not_finite
+from .mismatch import find_mismatches
 from .subject import Subject
+from .tolerances import Tolerance
+from .value_files import match_names, read_checked
 
 log = logging.getLogger("ortc.tester")
 
@@ -48,11 +50,11 @@ def make_data(
     declared = {value.name: value for value in signature.outputs}
     for name, item in match_names(outputs or {}, signature.outputs).items():
         expected = read_checked(item, declared[name], subject, inputs.channels)
-        for mismatch in compare(name, results[name], expected, Tolerance()):
+        for mismatch in find_mismatches(name, results[name], expected, Tolerance()):
             log.warning("the CPU's result is not the given one: %s", mismatch)
         results[name] = expected
-    for void in filter(None, map(describe_void, results, results.values())):
-        advice = f"{void}, so this set proves little: try other inputs, with `ranges` or `given`"
+    for doubt in filter(None, map(describe_not_finite, results, results.values())):
+        advice = f"{doubt}, so this set proves little: try other inputs, with `ranges` or `given`"
         if strict:
             raise InvalidArgument(advice)
         log.warning("%s", advice)

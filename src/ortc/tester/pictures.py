@@ -8,10 +8,12 @@ from PIL import Image
 
 from ..errors import InvalidArgument
 from ..image.color import on_white
-from ..image.pixels import CHANNELS, ELEMENTS, choose_format
+from ..image.pixels import CHANNELS, ELEMENTS, Range, choose_format, declared_range
+from ..image.range_clues import BYTES
 from ..image.read import read_picture
-from ..model.info import ModelInfo
 from ..types import TensorType, ValueInfo
+from .result import log
+from .subject import Subject
 
 
 def check_encoded(data: bytes) -> None:
@@ -39,9 +41,9 @@ def random_png(random: np.random.Generator) -> np.ndarray:
 def to_tensor(
     data: bytes,
     value: ValueInfo,
-    info: ModelInfo,
+    subject: Subject,
     channels: str | None,
-    value_range: tuple[float, float] | None,
+    value_range: Range | None,
 ) -> np.ndarray:
     """The picture keeps its size where `value` leaves that free."""
     image = read_picture(data, "it")
@@ -52,7 +54,11 @@ def to_tensor(
     if channels is not None and channels not in CHANNELS:
         raise InvalidArgument(f"`channels` is one of {', '.join(CHANNELS)}, not {channels!r}")
     value = replace(value, type=TensorType(kind.element, batched))
-    form = choose_format(info, value, channels, value_range)
+    if not (value_range or value.dtype == np.uint8 or declared_range(subject.info, value)):
+        value_range = subject.picture_range(value) or BYTES
+        note = "the picture for %r is scaled from %g to %g; `ranges` sets that"
+        log.warning(note, value.name, *value_range)
+    form = choose_format(subject.info, value, channels, value_range)
 
     image = (image if form.mode == "RGBA" else on_white(image)).convert(form.mode)
     height, width = (

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from ..runtime.profiling import Profile
-from .compare import Mismatch
+from .mismatch import Mismatch
 from .timing import Timing
 
 log = logging.getLogger("ortc.tester")

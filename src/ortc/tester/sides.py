@@ -12,8 +12,8 @@ from ..errors import InvalidArgument, blaming
 from ..model.source import Model, label
 from ..runtime.providers.choose import Choice, parse
 from ..types import TensorType, ValueInfo
-from .compare import is_float
 from .feeds import Inputs, make_feeds
+from .floats import is_float
 from .result import log
 from .subject import Subject
 
@@ -43,6 +43,9 @@ class Side:
             blaming(f"{self.letter} ({self})"),
             self.subject.load(self.provider, self.threads, **options) as session,
         ):
+            ((provider, _),) = parse([self.provider])
+            if not expose and provider != "cpu" and set(session.placement()) == {"cpu"}:
+                log.warning("%s leaves every node of %s to the CPU", provider, self.letter)
             return session.run(self.feeds)
 
 

@@ -1,10 +1,13 @@
 """The model under test: loading it, and what its graph says about its inputs."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import cached_property
 from typing import Any, NamedTuple
 
 from ..errors import OrtError
+from ..image.pixels import Range, channel_axis, declared_range
+from ..image.range_clues import input_range
 from ..model.graph import Graph
 from ..model.info import ModelInfo
 from ..model.nodes import Node, attribute, subgraphs
@@ -90,6 +93,13 @@ class Subject:
         if node and node.op_type in ("DequantizeLinear", "Cast") and node.input:
             name = node.input[0]
         return self.graph.stored(name)
+
+    def picture_range(self, value: ValueInfo) -> Range | None:
+        """The range of an input that looks like a picture, if the model declares or shows one."""
+        if len(value.shape or ()) == 4 and channel_axis(value.shape):
+            with suppress(OrtError):  # an unknown name of a range, or a constant that is not read
+                return declared_range(self.info, value) or input_range(self.graph, value.name)
+        return None
 
     def decodes(self, value: ValueInfo) -> bool:
         """Whether this input is a picture file's bytes, for the extensions' DecodeImage."""

@@ -5,19 +5,28 @@ import math
 import os
 import re
 from collections.abc import Iterable, Mapping
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from ..errors import InvalidArgument, blaming
 from ..runtime.providers.table import Provider
-from .compare import Tolerance
 
 GPU_RTOL = 1.7e-2
 FASTCONV_SHARE = 3e-4  # its rounding errors follow an output's largest value, not each value
 FILES = "config.txt", "data.json"  # onnx_test_runner's and ONNX's; the later one wins
 
 _CONFIG_KEYS = {"per_sample_tolerance": "atol", "relative_per_sample_tolerance": "rtol"}
+
+
+@dataclass(frozen=True)
+class Tolerance:
+    """A float passes within `atol + rtol * abs(expected)`."""
+
+    atol: float = 1e-3
+    rtol: float = 1e-3
+    share_of_largest: float = 0  # atol is at least this share of the largest expected value
+    clamps_pixels: bool = False  # actual values are first clamped to 0-255
 
 
 def given_tolerances(atol: float | None, rtol: float | None) -> dict[str, float]:

@@ -85,8 +85,8 @@ def _outputs_and_work(
 
 def may_sum_products(operator: str) -> bool:
     """Whether the operator has multiply-adds, as far as is known. One from elsewhere may."""
-    is_foreign = "." in operator and operator not in _ALL_RULES
-    is_of_the_family = re.search("Conv|MatMul|Attention|DFT|STFT", operator)
+    is_foreign = "." in operator.removeprefix("ai.onnx.ml.") and operator not in _ALL_RULES
+    is_of_the_family = re.search(r"Conv|MatMul|Attention|DFT|STFT|ml\.Linear|ml\.SVM", operator)
     return operator in MULTIPLY_ADDS or is_foreign or bool(is_of_the_family)
 
 

@@ -4,11 +4,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ortc.tester.compare import Tolerance, compare
+from ortc.tester.mismatch import find_mismatches
+from ortc.tester.tolerances import Tolerance
 
 
 def mismatches(actual, expected, **tolerance):
-    return list(compare("y", actual, expected, Tolerance(**tolerance)))
+    return list(find_mismatches("y", actual, expected, Tolerance(**tolerance)))
 
 
 @pytest.mark.parametrize(

@@ -21,12 +21,13 @@ from ..runtime.providers.choose import Choice, parse
 from ..runtime.providers.table import Provider
 from ..runtime.session import Session
 from . import cases
-from .compare import Tolerance, compare, describe_void
 from .feeds import Inputs, make_feeds
+from .floats import describe_not_finite
+from .mismatch import find_mismatches
 from .result import Result, fail, warn
 from .subject import Subject
 from .timing import Progress, measure, peak_memory, reset_peak_memory
-from .tolerances import choose_tolerance, given_tolerances, stored_tolerances
+from .tolerances import Tolerance, choose_tolerance, given_tolerances, stored_tolerances
 
 MAX_CALLERS = 1024
 _PROFILED_RUNS = 10
@@ -237,13 +238,13 @@ def _check(
         if result.warmup_time is None:
             result.warmup_time, first = perf_counter() - start, sample.feeds
         for name, actual in outputs.items():
-            if void := describe_void(name, actual):
-                warn(result, f"{void}, in {sample.name}" if sample.name else void, strict)
+            if doubt := describe_not_finite(name, actual):
+                warn(result, f"{doubt}, in {sample.name}" if sample.name else doubt, strict)
             if name not in sample.expected:
                 result.unchecked.append(f"{sample.name}/{name}" if sample.name else name)
                 continue
             source, expected = sample.expected[name]
-            found = compare(name, actual, expected, tolerance)
+            found = find_mismatches(name, actual, expected, tolerance)
             result.mismatches += [replace(mismatch, source=str(source)) for mismatch in found]
             result.status = "failed" if result.mismatches or result.error else "passed"
     return first

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from ..errors import InvalidArgument, blaming
+from ..image.pixels import Range
 from ..runtime.values import convert
 from ..types import OptionalType, ValueInfo
 from . import protos
@@ -54,7 +55,7 @@ def read_value(
     value: ValueInfo,
     subject: Subject,
     channels: str | None = None,
-    value_range: tuple[float, float] | None = None,
+    value_range: Range | None = None,
 ) -> Any:
     """A .pb or .npy file, or a picture, to which the last two arguments apply."""
     data = path.read_bytes()
@@ -70,7 +71,7 @@ def read_value(
             return np.frombuffer(data, np.uint8)
         from . import pictures
 
-        return pictures.to_tensor(data, value, subject.info, channels, value_range)
+        return pictures.to_tensor(data, value, subject, channels, value_range)
 
 
 def read_checked(
@@ -78,7 +79,7 @@ def read_checked(
     value: ValueInfo,
     subject: Subject,
     channels: str | None = None,
-    value_range: tuple[float, float] | None = None,
+    value_range: Range | None = None,
 ) -> Any:
     """A file's contents, or a value itself, exactly as `value` declares it."""
     is_file = isinstance(item, Path)
