@@ -77,7 +77,7 @@ def collecting_errors() -> Iterator[list[str]]:
 @contextmanager
 def ignoring(openings: tuple[str, ...]) -> Iterator[None]:
     """Drop this thread's messages that begin in one of these ways."""
-    token = _expected.set(openings)
+    token = _expected.set(_expected.get() + openings)
     try:
         yield
     finally:
