@@ -2,7 +2,7 @@
 #pragma once
 #include "block.h"
 
-enum { RUN = 64 }; /* pixels of a plane that are mapped at once */
+enum { STRIP = 64 }; /* pixels of a plane that are mapped at once */
 
 INLINE vector load_some(const float* from, int count) {
   return count >= LANES ? load(from) : load_part(from, count);
@@ -16,38 +16,73 @@ INLINE void store_some(float* to, vector x, int count) {
   }
 }
 
-INLINE vector activate(vector x, vector slope, const ortc_map* map) {
-  return at_most(at_least(leak(x, slope), all(map->low)), all(map->high));
+/* A map in registers. */
+typedef struct {
+  vector mean, scale, shift, slope, low, high;
+} lane_map;
+
+/* For `count` channels from `c` on. */
+INLINE lane_map load_map(const ortc_map* map, int c, int count) {
+  return (lane_map){
+      .mean = map->mean ? load_some(map->mean + c, count) : all(0),
+      .scale = load_some(map->scale + c, count),
+      .shift = load_some(map->shift + c, count),
+      .slope = load_some(map->slope + c, count),
+      .low = all(map->low),
+      .high = all(map->high),
+  };
 }
 
-/* The lanes are `count` channels, from `c` on. */
-INLINE vector map_channels(vector x, const ortc_map* map, int c, int count) {
-  if (!map->scale) return x;
-  if (map->mean) x = subtract(x, load_some(map->mean + c, count));
-  x = multiply_add(x, load_some(map->scale + c, count), load_some(map->shift + c, count));
-  return activate(x, load_some(map->slope + c, count), map);
+INLINE vector apply(const lane_map* map, vector x) {
+  x = multiply_add(subtract(x, map->mean), map->scale, map->shift);
+  return at_most(at_least(leak(x, map->slope), map->low), map->high);
 }
 
-INLINE void copy_pixel(float* to, const float* from, int channels, const ortc_map* map) {
-  int c = 0;
-  for (; c + LANES <= channels; c += LANES) store(to + c, map_channels(load(from + c), map, c, LANES));
-  if (c < channels) {
-    const int rest = channels - c;
-    store_part(to + c, map_channels(load_part(from + c, rest), map, c, rest), rest);
-  }
-}
-
-/* Copies `count` values of channel `c`. */
-INLINE void copy_plane(float* to, const float* from, int count, const ortc_map* map, int c) {
-  for (int x = 0; x < count; x += LANES) {
-    vector value = load_some(from + x, count - x);
-    if (map->scale) {
-      if (map->mean) value = subtract(value, all(map->mean[c]));
-      value = multiply_add(value, all(map->scale[c]), all(map->shift[c]));
-      value = activate(value, all(map->slope[c]), map);
+/* Copies `count` channels of each pixel, at most one vector. `map` may be NULL. */
+INLINE void copy_lanes(ortc_pixels to, ortc_pixels from, int rows, int columns, int count,
+                       const lane_map* map) {
+  for (int y = 0; y < rows; y++, to.data += to.row_step, from.data += from.row_step) {
+    for (int x = 0; x < columns; x++) {
+      const vector value = load_some(from.data + x * from.column_step, count);
+      store_some(to.data + x * to.column_step, map ? apply(map, value) : value, count);
     }
-    store(to + x, value);
   }
+}
+
+INLINE void copy_channels(ortc_pixels to, ortc_pixels from, int rows, int columns, int c, int count,
+                          const ortc_map* map) {
+  to.data += c, from.data += c;
+  if (!map->scale) {
+    copy_lanes(to, from, rows, columns, count, NULL);
+    return;
+  }
+  const lane_map lanes = load_map(map, c, count);
+  copy_lanes(to, from, rows, columns, count, &lanes);
+}
+
+/* From NHWC to NHWC. */
+TARGET static void copy_pixels(ortc_pixels to, ortc_pixels from, int rows, int columns, int channels,
+                               const ortc_map* map) {
+  /* Each vector of channels takes a pass, over as many rows as stay in the first cache. */
+  const int band = channels <= LANES ? rows : 1;
+  for (int y = 0; y < rows; y += band, to.data += to.row_step, from.data += from.row_step) {
+    int c = 0;
+    for (; c + LANES <= channels; c += LANES) copy_channels(to, from, band, columns, c, LANES, map);
+    if (c < channels) copy_channels(to, from, band, columns, c, channels - c, map);
+  }
+}
+
+/* Copies `count` values of channel `c`, and fills the last vector. */
+INLINE void copy_strip(float* to, const float* from, int count, const ortc_map* map, int c) {
+  if (!map->scale) {
+    for (int x = 0; x < count; x += LANES) store(to + x, load_some(from + x, count - x));
+    return;
+  }
+  const lane_map lanes = {
+      all(map->mean ? map->mean[c] : 0), all(map->scale[c]), all(map->shift[c]),
+      all(map->slope[c]),                all(map->low),      all(map->high),
+  };
+  for (int x = 0; x < count; x += LANES) store(to + x, apply(&lanes, load_some(from + x, count - x)));
 }
 
 /* Each of `rows` rows of `from` becomes a column of `to`. */
@@ -60,63 +95,64 @@ INLINE void transpose(float* to, size_t to_step, const float* from, size_t from_
     }
   }
   for (int r = whole_rows; r < rows; r++) {
-    for (int c = 0; c < whole_columns; c++) to[c * to_step + r] = from[r * from_step + c];
+    ORTC_UNROLL for (int c = 0; c < whole_columns; c++) to[c * to_step + r] = from[r * from_step + c];
   }
   for (int c = whole_columns; c < columns; c++) {
-    for (int r = 0; r < rows; r++) to[c * to_step + r] = from[r * from_step + c];
+    ORTC_UNROLL for (int r = 0; r < rows; r++) to[c * to_step + r] = from[r * from_step + c];
   }
 }
 
-/* Reads neighbours in the planes, four planes at a time. */
-INLINE void read_planes(float* to, size_t pixel_step, const float* from, size_t plane_step, int count,
-                        int channels, const ortc_map* map) {
-  float planes[4][RUN];
+/* From NCHW to NHWC, four planes at a time. */
+TARGET static void gather_planes(ortc_pixels to, ortc_pixels from, int rows, int columns, int channels,
+                                 const ortc_map* map) {
+  float strips[4][STRIP];
   for (int c = 0; c < channels; c += 4) {
-    const int some = (int)smaller(4, channels - c);
-    for (int i = 0; i < some; i++) copy_plane(planes[i], from + (c + i) * plane_step, count, map, c + i);
-    transpose(to + c, pixel_step, planes[0], RUN, some, count);
-  }
-}
-
-TARGET static void read_pixels(ortc_pixels to, ortc_pixels from, const int32_t* columns, int count,
-                               int channels, const ortc_map* shared_map) {
-  const ortc_map map = *shared_map; /* a copy, which no store can change, stays in registers */
-  for (int x = 0, run; x < count; x += run) {
-    float* pixel = to.data + x * to.pixel_step;
-    run = 1;
-    if (!from.data || columns[x] < 0) {
-      for (int c = 0; c < channels; c += LANES) store_some(pixel + c, all(0), channels - c);
-    } else if (from.channel_step == 1) {
-      copy_pixel(pixel, from.data + columns[x] * from.pixel_step, channels, &map);
-    } else {
-      while (run < RUN && x + run < count && columns[x + run] == columns[x] + run) run++;
-      read_planes(pixel, to.pixel_step, from.data + columns[x], from.channel_step, run, channels, &map);
-    }
-  }
-}
-
-TARGET static void write_pixels(ortc_pixels to, ortc_pixels from, int count, int channels,
-                                const ortc_map* shared_map) {
-  const ortc_map map = *shared_map;
-  const bool planar = to.channel_step != 1;
-  const ortc_pixels mapped = planar ? from : to;
-  if (!planar || map.scale) {
-    for (int x = 0; x < count; x++) {
-      copy_pixel(mapped.data + x * mapped.pixel_step, from.data + x * from.pixel_step, channels, &map);
-    }
-  }
-  if (!planar) return;
-  for (int c = 0; c < channels; c += 4) {
-    float* planes = to.data + c * to.channel_step;
-    const int some = (int)smaller(4, channels - c);
-    if (to.pixel_step == 1) {
-      transpose(planes, to.channel_step, from.data + c, from.pixel_step, count, some);
-      continue;
-    }
-    for (int i = 0; i < some; i++) {
-      for (int x = 0; x < count; x++) {
-        planes[i * to.channel_step + x * to.pixel_step] = from.data[x * from.pixel_step + c + i];
+    const int planes = (int)smaller(4, channels - c);
+    for (int y = 0; y < rows; y++) {
+      for (int x = 0; x < columns; x += STRIP) {
+        const int count = (int)smaller(STRIP, columns - x);
+        for (int i = 0; i < planes; i++) {
+          copy_strip(strips[i], moved(from, y, x, c + i).data, count, map, c + i);
+        }
+        transpose(moved(to, y, x, c).data, to.column_step, strips[0], STRIP, planes, count);
       }
+    }
+  }
+}
+
+/* From NHWC to NCHW. */
+TARGET static void scatter_planes(ortc_pixels to, ortc_pixels from, int rows, int columns, int channels) {
+  const int together = to.column_step == 1 ? 4 : 1;
+  for (int c = 0; c < channels; c += together) {
+    for (int y = 0; y < rows; y++) {
+      float* planes = moved(to, y, 0, c).data;
+      const float* pixels = moved(from, y, 0, c).data;
+      if (together > 1) {
+        const int count = (int)smaller(together, channels - c);
+        transpose(planes, to.channel_step, pixels, from.column_step, columns, count);
+      } else {
+        for (int x = 0; x < columns; x++) planes[x * to.column_step] = pixels[x * from.column_step];
+      }
+    }
+  }
+}
+
+TARGET static void copy(ortc_pixels to, ortc_pixels from, int rows, int columns, int channels,
+                        const ortc_map* map) {
+  if (from.channel_step != 1) {
+    gather_planes(to, from, rows, columns, channels, map);
+  } else if (to.channel_step == 1) {
+    copy_pixels(to, from, rows, columns, channels, map);
+  } else {
+    if (map->scale) copy_pixels(from, from, rows, columns, channels, map);
+    scatter_planes(to, from, rows, columns, channels);
+  }
+}
+
+TARGET static void clear(ortc_pixels to, int rows, int columns, int channels) {
+  for (int y = 0; y < rows; y++) {
+    for (int x = 0; x < columns; x++) {
+      for (int c = 0; c < channels; c += LANES) store_some(moved(to, y, x, c).data, all(0), channels - c);
     }
   }
 }
@@ -127,18 +163,18 @@ TARGET static void accumulate(float* to, const float* from, size_t count) {
 
 /* Floats sum the distances from the first pixel, and doubles the rest. Squares of the values
  * themselves would drown a small spread around a large mean. */
-TARGET static void tally(double* sums, double* squares, ortc_pixels from, size_t row_step, int rows,
-                         int columns, int channels) {
+TARGET static void tally(double* sums, double* squares, ortc_pixels from, int rows, int columns,
+                         int channels) {
   const double pixels = (double)rows * columns;
   for (int c = 0; c < channels; c += LANES) {
     const int count = (int)smaller(LANES, channels - c);
     const vector first = load_some(from.data + c, count);
     vector sum = all(0), square = all(0);
     for (int y = 0; y < rows; y++) {
-      const float* row = from.data + y * row_step + c;
+      const float* row = from.data + y * from.row_step + c;
       vector row_sum = all(0), row_square = all(0);
       for (int x = 0; x < columns; x++) {
-        const vector distance = subtract(load_some(row + x * from.pixel_step, count), first);
+        const vector distance = subtract(load_some(row + x * from.column_step, count), first);
         row_sum = add(row_sum, distance);
         row_square = multiply_add(distance, distance, row_square);
       }

@@ -11,7 +11,7 @@ static void find_windows(const ortc_layer* layer, const ortc_block* block) {
   }
 }
 
-TARGET static void convolve_directly(const ortc_layer* layer, const ortc_block* block) {
+TARGET static void convolve(const ortc_layer* layer, const ortc_block* block) {
   const ortc_weights weights = ortc_weights_of(layer);
   const size_t depth = cell_of(layer).depth, inputs = layer->inputs;
   find_windows(layer, block);
@@ -28,6 +28,7 @@ TARGET static void convolve_directly(const ortc_layer* layer, const ortc_block* 
         .bias = weights.bias + c,
         .results = block->cells + (c - block->first),
         .result_step = block->cell_step,
+        .upcoming = block->upcoming,
     };
     multiply_panel(&p, smaller(PANEL, weights.channels - c));
   }

@@ -6,11 +6,13 @@
 const ortc_kernels KERNELS = {
     .lanes = LANES,
     .panel = PANEL,
-    .read = read_pixels,
-    .write = write_pixels,
+    .copy = copy,
+    .clear = clear,
     .accumulate = accumulate,
     .tally = tally,
-    .direct = convolve_directly,
-    .winograd = convolve_by_winograd,
+    .convolve = convolve,
     .pool = pool,
+    .to_points = to_points,
+    .multiply_points = multiply_points,
+    .from_points = from_points,
 };

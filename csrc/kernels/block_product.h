@@ -2,7 +2,12 @@
 #pragma once
 #include "block.h"
 
-enum { PANEL = PANEL_VECTORS * LANES };
+enum {
+  PANEL = PANEL_VECTORS * LANES,
+  GROUP = 4,       /* rows of a panel between two prefetches */
+  PIXEL_LINES = 2, /* what memory delivers in that time */
+  LINE_BYTES = LINE * sizeof(float),
+};
 
 /* Rows of inputs times one panel of weights. A row is `runs` stretches of `length` floats. */
 typedef struct {
@@ -15,10 +20,51 @@ typedef struct {
   const float* bias; /* or NULL */
   float* results;    /* with room for a whole number of PRODUCT_ROWS */
   size_t result_step;
+  ortc_upcoming* upcoming;
 } product;
 
-/* `rows` and `vectors` are constants, so that the sums stay in registers. */
-INLINE void multiply_rows(const product* p, int first, const int rows, const int vectors) {
+/* Memory to fetch during a pass over a panel. It advances by `pace` floats for each GROUP of rows. */
+typedef struct {
+  uintptr_t at; /* no pointer, since it may pass the end of its array */
+  size_t pace;
+} stream;
+
+INLINE void fetch(stream* s, const int lines) {
+  ORTC_UNROLL for (int line = 0; line < lines; line++) prefetch((const float*)(s->at + line * LINE_BYTES));
+  s->at += s->pace * sizeof(float);
+}
+
+/* Takes one pass's share of the upcoming pixels. */
+INLINE stream next_pixels(const product* p) {
+  if (!p->upcoming->count) return (stream){(uintptr_t)p->inputs, 0};
+  ortc_area* area = &p->upcoming->areas[p->upcoming->count - 1];
+  const size_t groups = p->runs * (p->length / GROUP), left = area->length - area->fetched;
+  stream next = {(uintptr_t)(area->row + area->fetched), PIXEL_LINES * LINE};
+  while (next.pace > 1 && next.pace / 2 * groups >= left) next.pace /= 2;
+  area->fetched += next.pace * groups;
+  if (area->fetched >= area->length) {
+    area->fetched = 0;
+    if (--area->rows) area->row += area->row_step;
+    if (!area->rows) p->upcoming->count--;
+  }
+  return next;
+}
+
+INLINE void add_products(vector sums[PRODUCT_ROWS][PANEL_VECTORS], const float* const* inputs, size_t i,
+                         const float* weights, const int rows, const int vectors) {
+  vector factors[PANEL_VECTORS];
+  ORTC_UNROLL for (int v = 0; v < vectors; v++) factors[v] = load(weights + v * LANES);
+  ORTC_UNROLL for (int r = 0; r < rows; r++) {
+    const vector input = all(inputs[r][i]);
+    ORTC_UNROLL for (int v = 0; v < vectors; v++) sums[r][v] = multiply_add(input, factors[v], sums[r][v]);
+  }
+}
+
+/* One pass over the panel. `rows` and `vectors` are constants, so that the sums stay in registers. */
+INLINE void multiply_rows(const product* p, int first, stream* next_panel, const int rows,
+                          const int vectors) {
+  const int width = vectors * LANES;
+  stream panel = *next_panel, pixels = next_pixels(p);
   vector sums[PRODUCT_ROWS][PANEL_VECTORS];
   const float* inputs[PRODUCT_ROWS];
   ORTC_UNROLL for (int r = 0; r < rows; r++) {
@@ -29,18 +75,18 @@ INLINE void multiply_rows(const product* p, int first, const int rows, const int
   }
   const float* weights = p->weights;
   for (int run = 0; run < p->runs; run++) {
-    const size_t start = run * p->run_step, end = start + p->length;
-    for (size_t i = start; i < end; i++, weights += vectors * LANES) {
-      vector factors[PANEL_VECTORS];
-      ORTC_UNROLL for (int v = 0; v < vectors; v++) factors[v] = load(weights + v * LANES);
-      ORTC_UNROLL for (int r = 0; r < rows; r++) {
-        const vector input = all(inputs[r][i]);
-        ORTC_UNROLL for (int v = 0; v < vectors; v++) {
-          sums[r][v] = multiply_add(input, factors[v], sums[r][v]);
-        }
+    size_t i = run * p->run_step;
+    const size_t end = i + p->length;
+    for (const size_t whole = end - p->length % GROUP; i < whole; i += GROUP, weights += GROUP * width) {
+      fetch(&panel, (GROUP * width + 3 * LINE - 1) / (3 * LINE)); /* enough for three passes */
+      ORTC_UNROLL for (int k = 0; k < GROUP; k++) {
+        add_products(sums, inputs, i + k, weights + k * width, rows, vectors);
+        if (k == 1) fetch(&pixels, PIXEL_LINES);
       }
     }
+    for (; i < end; i++, weights += width) add_products(sums, inputs, i, weights, rows, vectors);
   }
+  *next_panel = panel;
   float* results = p->results + first * p->result_step;
   const size_t step = p->result_step;
   ORTC_UNROLL for (int r = 0; r < rows; r++) {
@@ -49,12 +95,15 @@ INLINE void multiply_rows(const product* p, int first, const int rows, const int
 }
 
 INLINE void multiply_vectors(const product* p, const int vectors) {
+  /* The next panel follows this one in memory, and each pass fetches a share of it. */
+  const int width = vectors * LANES, passes = (p->rows + PRODUCT_ROWS - 1) / PRODUCT_ROWS;
+  stream next = {(uintptr_t)(p->weights + p->runs * p->length * width), GROUP * width / passes};
   int row = 0;
   /* Four rows still keep the multipliers busy, so eight are best done as four and four. */
   for (; p->rows - row > 8 || p->rows - row == 5 || p->rows - row == 6; row += PRODUCT_ROWS) {
-    multiply_rows(p, row, PRODUCT_ROWS, vectors);
+    multiply_rows(p, row, &next, PRODUCT_ROWS, vectors);
   }
-  for (; row < p->rows; row += 4) multiply_rows(p, row, 4, vectors);
+  for (; row < p->rows; row += 4) multiply_rows(p, row, &next, 4, vectors);
 }
 
 /* `width` is the panel's: PANEL, or for the last one any whole number of vectors. */

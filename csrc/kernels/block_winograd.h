@@ -1,10 +1,11 @@
 /* Winograd's F(4x4, 3x3), at the points 0, 1, -1, 2, -2 and infinity: 36 multiplications for 144.
  * A larger or strided kernel is 3x3 too, on squares of input pixels taken as channels. */
 #pragma once
+#include "block_copy.h"
 #include "block_product.h"
 
 /* Neighbours are subtracted first, so that a flat picture gives exact zeros. */
-INLINE void to_points(vector x[SPAN]) {
+INLINE void line_to_points(vector x[SPAN]) {
   const vector even = subtract(x[4], x[2]), odd = subtract(x[3], x[1]);
   const vector at_one = multiply_add(add(x[2], x[1]), all(-4), add(x[4], x[3]));
   const vector at_minus_one = multiply_add(subtract(x[2], x[1]), all(-4), subtract(x[4], x[3]));
@@ -17,7 +18,7 @@ INLINE void to_points(vector x[SPAN]) {
 }
 
 /* Leaves TILE values. */
-INLINE void from_points(vector x[SPAN]) {
+INLINE void line_from_points(vector x[SPAN]) {
   const vector even1 = add(x[1], x[2]), odd1 = subtract(x[1], x[2]);
   const vector even2 = add(x[3], x[4]), odd2 = subtract(x[3], x[4]);
   x[0] = add(add(x[0], even2), even1);
@@ -26,104 +27,124 @@ INLINE void from_points(vector x[SPAN]) {
   x[3] = add(multiply_add(odd2, all(8), x[5]), odd1);
 }
 
-/* One vector of channels, down the columns of a tile and then along its rows. */
-INLINE void transform_input(float* to, size_t point_step, const float* from, size_t row_step,
-                            size_t column_step) {
+INLINE bool is_inside(const ortc_tile* tile, const int side) {
+  ptrdiff_t signs = 0;
+  ORTC_UNROLL for (int i = 0; i < side; i++) signs |= tile->rows[i] | tile->columns[i];
+  return signs >= 0;
+}
+
+/* `count` channels from `c` on, down the columns of a tile and then along its rows. `inside` is a
+ * constant, and spares most tiles the checks. */
+INLINE void tile_to_points(float* to, size_t point_step, const ortc_tile* tile, int c, int count,
+                           const ortc_map* map, const bool mapped, const bool inside) {
+  const lane_map lanes = mapped ? load_map(map, c, count) : (lane_map){.mean = all(0)};
   vector half[SPAN][SPAN], line[SPAN];
-  for (int x = 0; x < SPAN; x++, from += column_step) {
-    ORTC_UNROLL for (int y = 0; y < SPAN; y++) line[y] = load(from + y * row_step);
-    to_points(line);
+  for (int x = 0; x < SPAN; x++) {
+    ORTC_UNROLL for (int y = 0; y < SPAN; y++) {
+      line[y] = all(0);
+      if (!inside && (tile->rows[y] | tile->columns[x]) < 0) continue;
+      line[y] = load_some(tile->data + tile->columns[x] + c + tile->rows[y], count);
+      if (mapped) line[y] = apply(&lanes, line[y]);
+    }
+    line_to_points(line);
     ORTC_UNROLL for (int y = 0; y < SPAN; y++) half[y][x] = line[y];
   }
-  for (int y = 0; y < SPAN; y++, to += SPAN * point_step) {
+  for (int y = 0; y < SPAN; y++) {
     ORTC_UNROLL for (int x = 0; x < SPAN; x++) line[x] = half[y][x];
-    to_points(line);
-    ORTC_UNROLL for (int x = 0; x < SPAN; x++) store(to + x * point_step, line[x]);
+    line_to_points(line);
+    ORTC_UNROLL for (int x = 0; x < SPAN; x++) store(to + (y * SPAN + x) * point_step, line[x]);
   }
 }
 
-INLINE void transform_output(float* to, size_t row_step, size_t column_step, const float* from,
-                             size_t point_step) {
+INLINE void tile_from_points(const ortc_tile* tile, const float* from, size_t point_step, int c, int count,
+                             const ortc_map* map, const bool mapped, const bool inside) {
+  const lane_map lanes = mapped ? load_map(map, c, count) : (lane_map){.mean = all(0)};
   vector half[TILE][SPAN], line[SPAN];
-  for (int y = 0; y < SPAN; y++, from += SPAN * point_step) {
-    ORTC_UNROLL for (int x = 0; x < SPAN; x++) line[x] = load(from + x * point_step);
-    from_points(line);
+  for (int y = 0; y < SPAN; y++) {
+    ORTC_UNROLL for (int x = 0; x < SPAN; x++) line[x] = load(from + (y * SPAN + x) * point_step);
+    line_from_points(line);
     ORTC_UNROLL for (int x = 0; x < TILE; x++) half[x][y] = line[x];
   }
-  for (int x = 0; x < TILE; x++, to += column_step) {
+  for (int x = 0; x < TILE; x++) {
     ORTC_UNROLL for (int y = 0; y < SPAN; y++) line[y] = half[x][y];
-    from_points(line);
-    ORTC_UNROLL for (int y = 0; y < TILE; y++) store(to + y * row_step, line[y]);
+    line_from_points(line);
+    ORTC_UNROLL for (int y = 0; y < TILE; y++) {
+      if (!inside && (tile->rows[y] | tile->columns[x]) < 0) continue;
+      const vector value = mapped ? apply(&lanes, line[y]) : line[y];
+      store_some(tile->data + tile->columns[x] + c + tile->rows[y], value, count);
+    }
+  }
+}
+
+TARGET static void to_points(float* to, size_t point_step, const ortc_tile* from, int channels,
+                             const ortc_map* map) {
+  const ortc_tile tile = *from; /* a copy, which no store can change, stays in registers */
+  const bool inside = is_inside(&tile, SPAN);
+  for (int c = 0; c < channels; c += LANES) {
+    if (!inside || c + LANES > channels) {
+      tile_to_points(to + c, point_step, &tile, c, channels - c, map, map->scale, false);
+    } else if (map->scale) {
+      tile_to_points(to + c, point_step, &tile, c, LANES, map, true, true);
+    } else {
+      tile_to_points(to + c, point_step, &tile, c, LANES, map, false, true);
+    }
+  }
+}
+
+TARGET static void from_points(const ortc_tile* to, const float* from, size_t point_step, int channels,
+                               const ortc_map* map) {
+  const ortc_tile tile = *to;
+  const bool inside = is_inside(&tile, TILE);
+  for (int c = 0; c < channels; c += LANES) {
+    if (!inside || c + LANES > channels) {
+      tile_from_points(&tile, from + c, point_step, c, channels - c, map, map->scale, false);
+    } else if (map->scale) {
+      tile_from_points(&tile, from + c, point_step, c, LANES, map, true, true);
+    } else {
+      tile_from_points(&tile, from + c, point_step, c, LANES, map, false, true);
+    }
   }
 }
 
 /* A square's other pixels become distances from its first, which weights.c allows for. Otherwise a
  * cell's pixels would round differently on a flat picture, and normalisation magnifies that. */
-INLINE void subtract_first_pixel(float* square, size_t channels, size_t depth) {
-  for (size_t pixel = channels; pixel < depth; pixel += channels) {
-    for (size_t c = 0; c < channels; c++) square[pixel + c] -= square[c];
-  }
-}
-
-/* Point p goes to matrix p + 1. */
-TARGET static void transform_inputs(const ortc_layer* layer, const ortc_block* block) {
-  const ortc_cell cell = cell_of(layer);
-  const size_t run = (size_t)cell.step * layer->inputs, row_step = cell.step * block->patch_row;
-  const size_t point_step = block->point_step;
-  float* tile = block->points + point_step;
-  for (int y = 0; y < block->rows; y += TILE) {
-    for (int x = 0; x < block->columns; x += TILE, tile += block->tile_step) {
-      for (int row = 0; row < cell.step; row++) {
-        const float* from = block->patch + y * row_step + row * block->patch_row + x * run;
-        /* What the last vector writes past a run, the next run replaces. */
-        for (size_t i = 0; i < run; i += LANES) {
-          transform_input(tile + row * run + i, point_step, from + i, row_step, run);
-        }
-      }
-      subtract_first_pixel(tile + FLAT_POINT * point_step, layer->inputs, cell.depth);
+INLINE void subtract_first_pixel(float* square, const ortc_cell* cell, int channels) {
+  for (int y = 0; y < cell->square; y++) {
+    for (int x = y == 0; x < cell->square; x++) {
+      float* pixel = square + y * cell->run + x * channels;
+      for (int c = 0; c < channels; c++) pixel[c] -= square[c];
     }
   }
 }
 
-/* Each product replaces the matrix that the one before has used up, which halves the memory. */
 TARGET static void multiply_points(const ortc_layer* layer, const ortc_block* block) {
   const ortc_weights weights = ortc_weights_of(layer);
+  const ortc_cell cell = cell_of(layer);
+  const int products = cell.products * cell.products, end = block->end / products;
   product p = {
       .offsets = block->offsets,
-      .rows = block->rows * block->columns / (TILE * TILE),
-      .runs = 1,
-      .length = cell_of(layer).depth,
-      .result_step = block->tile_step,
+      .runs = cell.step,
+      .length = (size_t)cell.step * layer->inputs,
+      .run_step = cell.run,
+      .result_step = block->output_step / products,
+      .upcoming = block->upcoming,
   };
-  for (int tile = 0; tile < p.rows; tile++) block->offsets[tile] = tile * block->tile_step;
+  for (int tile = 0; tile < block->rows * block->columns / (TILE * TILE); tile++) {
+    const size_t square = tile * block->input_step;
+    if (!layer->nested) subtract_first_pixel(input_points(block, FLAT_POINT) + square, &cell, layer->inputs);
+    for (int y = 0; y < cell.products; y++) {
+      for (int x = 0; x < cell.products; x++) {
+        block->offsets[p.rows++] = square + (y * cell.run + x * layer->inputs) * layer->stride;
+      }
+    }
+  }
   for (int point = 0; point < POINTS; point++) {
-    p.inputs = block->points + (point + 1) * block->point_step;
-    for (int c = block->first; c < block->end; c += PANEL) {
-      p.weights = weights.panels + (point * weights.channels + c) * p.length;
+    p.inputs = input_points(block, point);
+    for (int c = block->first; c < end; c += PANEL) {
+      p.weights = weights.panels + (point * weights.channels + c) * cell.depth;
       p.bias = point == FLAT_POINT ? weights.bias + c : NULL;
-      p.results = block->points + point * block->point_step + (c - block->first);
+      p.results = output_points(block, point) + (c - block->first);
       multiply_panel(&p, smaller(PANEL, weights.channels - c));
     }
   }
-}
-
-TARGET static void transform_outputs(const ortc_block* block) {
-  const size_t cell_step = block->cell_step, row_step = block->columns * cell_step;
-  const size_t point_step = block->point_step;
-  const int channels = block->end - block->first;
-  const float* tile = block->points;
-  for (int y = 0; y < block->rows; y += TILE) {
-    for (int x = 0; x < block->columns; x += TILE, tile += block->tile_step) {
-      float* cells = block->cells + y * row_step + x * cell_step;
-      for (int c = 0; c < channels; c += LANES) {
-        transform_output(cells + c, row_step, cell_step, tile + c, point_step);
-      }
-    }
-  }
-}
-
-TARGET static void convolve_by_winograd(const ortc_layer* layer, const ortc_block* block) {
-  transform_inputs(layer, block);
-  multiply_points(layer, block);
-  transform_outputs(block);
 }

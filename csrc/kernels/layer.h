@@ -42,9 +42,12 @@ typedef struct {
   ortc_source* sources;
   int inputs, outputs;
   int kernel[2], stride;
-  /* 0 convolves directly. Otherwise this many outputs each way are computed together, by Winograd's
-   * method. Together they may span at most 3 * winograd * stride pixels. */
+  /* 0 convolves directly. Otherwise Winograd's method runs over squares of this many outputs a side.
+   * A square's outputs are taken as channels, and may span 3 * winograd * stride pixels together.
+   * If `nested`, they are a direct convolution within the square, and each may span that much:
+   * this needs `outputs` in multiples of 16, and no `upscale`. */
   int winograd;
+  bool nested;
 
   /* What happens to the result, in this order. */
   ortc_map map;

@@ -1,17 +1,15 @@
 #include "plan.h"
 
-enum {
-  LINE = 16,        /* floats in a cache line */
-  FEW_BLOCKS = 8,   /* fewer leave threads idle */
-};
+enum { FEW_BLOCKS = 8 }; /* fewer leave threads idle */
 
 /* How many rows and columns a block should have: of tiles for Winograd's method, else of cells. */
 static void choose_size(const ortc_layer* layer, const ortc_cell* cell, int64_t* rows, int64_t* columns) {
-  const int64_t weights = (int64_t)cell->depth * cell->channels;
+  const int64_t weights = (int64_t)cell->depth * (layer->nested ? layer->outputs : cell->channels);
   if (layer->winograd) {
-    /* Weights that no cache holds must serve more tiles for each time that they are fetched. */
-    *rows = weights > 128 * 128 ? 4 : 2;
-    *columns = weights > 256 * 256 ? 12 : 6;
+    /* More tiles use each fetched weight more often, but their points crowd it out of the cache. */
+    const bool few = layer->nested && weights <= 128 * 128, many = weights > 256 * 256;
+    *rows = few ? 1 : many ? 4 : 3;
+    *columns = few ? 4 : many ? 12 : 6;
     return;
   }
   const int64_t floats = larger((int64_t)cell->step * cell->step * layer->inputs, cell->channels);
@@ -46,6 +44,14 @@ static void cut_into_blocks(ortc_plan* plan, const ortc_layer* layer, int64_t ba
 /* An odd number of lines, so that rows don't compete for one set of the cache. */
 static size_t spread_out(size_t floats) { return (divide_up(floats, LINE) | 1) * LINE; }
 
+/* Winograd's transforms reach into NHWC tensors themselves, unless they would go pixel by pixel. */
+static void choose_copies(ortc_plan* plan, const ortc_layer* layer) {
+  const bool thin = plan->cell.side > 1 && ortc_output_channels(layer) < 32;
+  plan->has_cells = !layer->winograd || layer->planar || thin;
+  plan->has_patch = !layer->winograd || plan->cell.step > 1;
+  for (int i = 0; i < layer->source_count; i++) plan->has_patch |= layer->sources[i].planar;
+}
+
 static void lay_out_memory(ortc_plan* plan, const ortc_layer* layer) {
   const size_t cells = (size_t)plan->size[0] * plan->size[1];
   plan->patch_row = spread_out(patch_size(&plan->cell, 1, plan->size[1]) * layer->inputs);
@@ -53,16 +59,20 @@ static void lay_out_memory(ortc_plan* plan, const ortc_layer* layer) {
   const size_t patch = patch_size(&plan->cell, 0, plan->size[0]) * plan->patch_row + MAX_LANES;
   const size_t results = round_up((cells + PRODUCT_ROWS) * plan->cell_step, LINE);
   if (layer->winograd) {
-    const size_t tiles = cells / (TILE * TILE) + 3;
-    plan->tile_step = round_up(larger(plan->cell.depth + MAX_LANES - 1, plan->cell_step), LINE);
-    plan->point_step = spread_out(tiles * plan->tile_step);
-    plan->points_at = larger(patch, results);
+    const size_t tiles = cells / (TILE * TILE);
+    plan->input_step = plan->cell.square * plan->cell.run;
+    /* A source that ends within a vector writes the rest of it too. */
+    if (!plan->has_patch && layer->source_count > 1) plan->input_step += LINE;
+    plan->output_step = plan->cell_step;
+    const size_t outputs = (tiles + (layer->nested ? 1 : 3)) * plan->output_step + MAX_LANES;
+    plan->point_step = spread_out(larger(tiles * plan->input_step, outputs));
+    plan->points_at = round_up(larger(plan->has_patch ? patch : 0, plan->has_cells ? results : 0), LINE);
   } else {
     plan->cells_at = patch;
     plan->points_at = patch + larger(results, layer->operation == ORTC_SUM ? patch : 0);
   }
   plan->offsets_at = plan->points_at + (POINTS + 1) * plan->point_step;
-  plan->floats = plan->offsets_at + cells * sizeof(size_t) / sizeof(float);
+  plan->floats = plan->offsets_at + cells * plan->cell.products * sizeof(size_t) / sizeof(float);
 }
 
 ortc_plan ortc_plan_layer(const ortc_layer* layer, const ortc_shape* output) {
@@ -72,6 +82,7 @@ ortc_plan ortc_plan_layer(const ortc_layer* layer, const ortc_shape* output) {
     plan.cells[axis] = round_up(cells, layer->winograd ? TILE : 1);
   }
   cut_into_blocks(&plan, layer, output->batch);
+  choose_copies(&plan, layer);
   lay_out_memory(&plan, layer);
   return plan;
 }

@@ -10,7 +10,8 @@ typedef struct {
   int64_t blocks[3]; /* down, across, and along the channels */
 
   /* The memory for one block, in floats. */
-  size_t patch_row, cell_step, point_step, tile_step;
+  bool has_patch, has_cells;
+  size_t patch_row, cell_step, point_step, input_step, output_step;
   size_t cells_at, points_at, offsets_at, floats;
 } ortc_plan;
 

@@ -2,7 +2,7 @@
 #include "block.h"
 
 static size_t padded_channels(const ortc_layer* layer) {
-  return round_up(cell_of(layer).channels, layer->kernels->lanes);
+  return round_up(layer->nested ? layer->outputs : cell_of(layer).channels, layer->kernels->lanes);
 }
 
 static size_t panel_floats(const ortc_layer* layer) {
@@ -114,7 +114,7 @@ static void pack_winograd(const ortc_layer* layer, const filter* filters, int wi
       to_points(panel + y * SPAN * point_step + k * width, point_step, half[y], width);
     }
   }
-  if (cell.step > 1) pack_first_pixel(layer, filters, width, panel + FLAT_POINT * point_step);
+  if (cell.step > 1 && !layer->nested) pack_first_pixel(layer, filters, width, panel + FLAT_POINT * point_step);
 }
 
 bool ortc_prepare_layer(ortc_layer* layer, const ortc_kernels* kernels, const float* weights,

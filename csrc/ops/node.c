@@ -109,7 +109,10 @@ static OrtStatus* read_arithmetic(ortc_node* node, const OrtKernelInfo* info) {
   TRY(read_pair(node, info, "kernel", 1, sums ? 1 : MAX_KERNEL, layer->kernel));
   TRY(read_int(node, info, "stride", 1, sums ? 1 : MAX_STRIDE, &layer->stride));
   TRY(read_int(node, info, "winograd", 0, convolves ? MAX_STRIDE : 0, &layer->winograd));
-  const int reach = (2 * layer->winograd + 1) * layer->stride;
+  int nested;
+  TRY(read_int(node, info, "nested", 0, layer->winograd && layer->outputs % 16 == 0, &nested));
+  layer->nested = nested;
+  const int reach = (nested ? 3 * layer->winograd : 2 * layer->winograd + 1) * layer->stride;
   const bool fits = layer->kernel[0] <= reach && layer->kernel[1] <= reach;
   return require(node, !layer->winograd || fits, "winograd");
 }
@@ -119,7 +122,7 @@ static OrtStatus* read_result(ortc_node* node, const OrtKernelInfo* info) {
   int planar;
   size_t outputs;
   TRY(read_map(node, info, "map", layer->outputs, &node->maps[0], &layer->map));
-  TRY(read_int(node, info, "upscale", 1, MAX_STRIDE, &layer->upscale));
+  TRY(read_int(node, info, "upscale", 1, layer->nested ? 1 : MAX_STRIDE, &layer->upscale));
   TRY(require(node, layer->outputs % (layer->upscale * layer->upscale) == 0, "upscale"));
   TRY(read_pair(node, info, "crop_before", 0, MAX_BORDER, layer->crop_before));
   TRY(read_pair(node, info, "crop_after", -MAX_BORDER, MAX_BORDER, layer->crop_after));

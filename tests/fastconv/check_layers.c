@@ -150,6 +150,10 @@ static void check_one_layer(void) {
     for (int axis = 0; axis < 2; axis++) layer.kernel[axis] = smaller(layer.kernel[axis], 9);
     layer.upscale = pick(0, 2) ? 1 : 2;
     layer.outputs = pick(1, (wide ? 140 : 20) / layer.upscale / layer.upscale) * layer.upscale * layer.upscale;
+    if (layer.winograd && layer.upscale == 1 && pick(0, 1)) {
+      layer.nested = true, layer.outputs = 16 * pick(1, wide ? 5 : 1);
+      layer.kernel[pick(0, 1)] = smaller(3 * layer.winograd * layer.stride, 9);
+    }
     const int depth = layer.inputs * layer.kernel[0] * layer.kernel[1];
     weights = random_floats(depth * layer.outputs), bias = random_floats(layer.outputs);
     for (int i = 0; i < depth * layer.outputs; i++) weights[i] /= sqrtf(depth);

@@ -14,7 +14,7 @@ HERE, KERNELS = Path(__file__).parent, ROOT / "csrc/kernels"
 LAYOUT = [HERE / "check_layout.c", KERNELS / "cpu.c", *KERNELS.glob("layout*.c")]
 LAYERS = [
     HERE / "check_layers.c",
-    *(KERNELS / f"{name}.c" for name in ["geometry", "layer", "plan", "weights"]),
+    *(KERNELS / f"{name}.c" for name in "geometry layer plan read upcoming weights write".split()),
 ]
 FLAGS = ["-O1", "-Wall", "-Wextra", "-Werror", "-Wno-psabi", "-ffp-contract=off", "-I", KERNELS]
 SANITIZERS = ["-fsanitize=address,undefined", "-fno-sanitize-recover=all"]

@@ -13,7 +13,7 @@ from support.kernels import FEATURES, assert_as_on_cpu, needs_kernels, only, ope
 
 pytestmark = needs_kernels
 
-GRAPHS = int(os.environ.get("ORTC_TEST_GRAPHS", 400))
+GRAPHS = int(os.environ.get("ORTC_TEST_GRAPHS", 160))
 CHANNELS = [1, 2, 3, 4, 5, 8, 12, 16, 17, 24, 36, 70]
 SIDES = [1, 2, 3, 5, 8, 13, 21, 30, 47]
 

@@ -1,7 +1,7 @@
 """The rule that hands runs of operators to ortc's convolution kernels.
 
-`operators` and `windows` read nodes, `regions` chooses among them by `costs`, and `lowering` turns
-each region into `layers`. docs/fastconv.md describes the result.
+`windows`, `moves` and `pointwise` read nodes as `operations`. `regions` chooses among them by
+`costs`, and `lowering` turns each region into `layers`. docs/fastconv.md describes the result.
 """
 
 from ...model.graph import Graph

@@ -1,20 +1,30 @@
 """Estimates of time, which choose a method and decide whether a region is worth taking.
 
 The unit is one multiply-add at the CPU's full rate. The figures are fitted to timings of single
-layers on AVX2, and are the same on every machine, so that a model is always rewritten alike.
+layers with 16 lanes; with fewer, arithmetic weighs more, which favours the kernels. They are the
+same on every machine, so that a model is always rewritten alike.
 """
+
+import math
+from typing import NamedTuple
 
 from .operations import Add, Concatenate, Convolve, DepthToSpace, Move, Normalize, Operation, Pool
 from .shapes import Shape
 
-_LANES = 8
-_COPY = 10  # for an element that passes through memory
-_TRANSPOSE = 12  # more, for one that changes its layout
-_FETCH = 10  # for a weight that comes from memory
-_TRANSFORM = 200  # for one channel of a tile, to Winograd's points or back
+_LANES = 16
+_COPY = 12  # for an element that passes through memory
+_TRANSPOSE = 16  # more, for one that changes its layout
+_FETCH = 16  # for a weight that comes from memory
+_TRANSFORM = 500  # for one channel of a tile, to Winograd's points or back
 _NODE = 200_000  # for waking the threads
 # Winograd's weights are 36 matrices. These are the most elements of one, for 3x3 and for others.
 _MOST_WEIGHTS, _MOST_WIDENED_WEIGHTS = 2**20, 2**18
+
+
+class Method(NamedTuple):
+    cost: float
+    winograd: int = 0  # this and the next are explained in csrc/kernels/layer.h
+    nested: bool = False
 
 
 def _whole_vectors(channels: int) -> int:
@@ -25,25 +35,36 @@ def _cells(conv: Convolve) -> int:
     return conv.shape.size[0] * conv.shape.size[1] // conv.upscale**2
 
 
-def _direct(conv: Convolve) -> float:
-    weights = conv.taps * conv.channels * _whole_vectors(conv.outputs) / conv.upscale**2
-    return weights * (1.1 * _cells(conv) + _FETCH)
+def _direct(conv: Convolve) -> Method:
+    # A transposed convolution's empty taps are skipped only where a phase fills a panel of weights.
+    is_sparse = conv.transposed and (conv.shape.channels or 0) >= 64
+    taps = conv.taps / conv.upscale**2 if is_sparse else conv.kernel[0] * conv.kernel[1]
+    return Method(
+        taps * conv.channels * _whole_vectors(conv.outputs) * (1.1 * _cells(conv) + _FETCH)
+    )
 
 
-def _winograd(conv: Convolve, together: int) -> float:
-    step = together * conv.stride
-    depth, outputs = step**2 * conv.channels, _whole_vectors(together**2 * conv.outputs)
-    limit = _MOST_WEIGHTS if step == 1 else _MOST_WIDENED_WEIGHTS
-    if max(conv.kernel) > 2 * step + conv.stride or depth * outputs > limit:
-        return float("inf")
-    down, across = (-(-side // (4 * together * conv.upscale)) for side in conv.shape.size)
-    tiles = down * across
-    return 36 * depth * outputs * (1.2 * tiles + _FETCH) + tiles * (depth + outputs) * _TRANSFORM
+def _winograd(conv: Convolve, side: int, nested: bool) -> Method:
+    step, outputs = side * conv.stride, _whole_vectors(side**2 * conv.outputs)
+    square = 2 * step - conv.stride if nested else step
+    products = step**2 * conv.channels * outputs
+    weights = products // side**2 if nested else products
+    if (
+        max(conv.kernel) > (3 * step if nested else 2 * step + conv.stride)
+        or weights > (_MOST_WEIGHTS if step == 1 else _MOST_WIDENED_WEIGHTS)
+        or (nested and (conv.outputs % _LANES or conv.upscale > 1))
+    ):
+        return Method(math.inf)
+    down, across = (-(-length // (4 * side * conv.upscale)) for length in conv.shape.size)
+    transforms = (square * _whole_vectors(square * conv.channels) + outputs) * _TRANSFORM
+    slowness = 1.5 if weights > 2**13 else 1.2  # more weights don't stay in the cache
+    cost = down * across * (36 * products * slowness + transforms) + 36 * weights * _FETCH
+    return Method(cost, side, nested)
 
 
-def best_method(conv: Convolve) -> tuple[float, int]:
-    """The lowest cost, and the `winograd` of the layer that has it."""
-    return min([(_direct(conv), 0), *((_winograd(conv, n), n) for n in range(1, 5))])
+def best_method(conv: Convolve) -> Method:
+    ways = [_winograd(conv, side, nested) for side in range(1, 5) for nested in (False, True)]
+    return min(_direct(conv), *ways)
 
 
 def ours(operation: Operation) -> float:
@@ -51,7 +72,7 @@ def ours(operation: Operation) -> float:
     elements = operation.shape.elements
     if isinstance(operation, Convolve):
         read = operation.channels * _cells(operation) * operation.stride**2
-        return best_method(operation)[0] + (read + elements) * _COPY + _NODE
+        return best_method(operation).cost + (read + elements) * _COPY + _NODE
     if isinstance(operation, Pool):
         return (operation.stride**2 + 1) * elements * _COPY + _NODE
     return 3 * elements * _COPY + _NODE if isinstance(operation, Add) else 0
@@ -61,11 +82,8 @@ def theirs(operation: Operation) -> float:
     """What the CPU provider takes. It folds most activations and sums into its convolutions."""
     elements = operation.shape.elements
     if isinstance(operation, Convolve):
-        inputs = (
-            operation.channels
-            if operation.channels < _LANES
-            else _whole_vectors(operation.channels)
-        )
+        channels = operation.channels
+        inputs = channels if channels < _LANES else _whole_vectors(channels)
         weights = operation.taps * inputs * _whole_vectors(operation.shape.channels or 0)
         slowness = 1.5 if operation.transposed else 1.05
         return weights * (slowness * _cells(operation) + _FETCH) + elements * _COPY + _NODE

@@ -116,6 +116,7 @@ class Layer:
     kernel: Pair = (1, 1)
     stride: int = 1
     winograd: int = 0
+    nested: bool = False
     # The weights and bias, as the names of constants while they are as the model has them.
     parameters: list[np.ndarray | str] = field(default_factory=list)
     map: Map = UNCHANGED
@@ -150,6 +151,7 @@ class Layer:
             kernel=self.kernel,
             stride=self.stride,
             winograd=self.winograd,
+            nested=self.nested,
             map=self.map.encoded(self.outputs),
             upscale=self.upscale,
             crop_before=self.crop[:2],

@@ -21,7 +21,7 @@ View = list[Source]  # side by side, as channels
 
 
 def lower(graph: Graph, region: Region) -> None:
-    """Replace the region's nodes. The tensors that others read keep their names, types and layout."""
+    """Replace the region's nodes. Tensors that others read keep their names, types and layout."""
     lowering = _Lowering(graph, region)
     for name, (node, operation) in region.operations.items():
         lowering.take(name, node, operation)
@@ -152,7 +152,7 @@ class _Lowering:
         layer = self._layer("FastConv", self._moved(conv.inputs[0], conv.padding))
         layer.outputs, layer.kernel, layer.stride = conv.outputs, conv.kernel, conv.stride
         layer.upscale, layer.crop = conv.upscale, conv.crop
-        _, layer.winograd = costs.best_method(conv)
+        _, layer.winograd, layer.nested = costs.best_method(conv)
         layer.parameters = parameters_of(self.graph, conv)
         return layer
 
@@ -166,7 +166,7 @@ class _Lowering:
 
     def _depth_to_space(self, name: str, operation: operations.DepthToSpace) -> Layer:
         layer = self._sole_maker(name)
-        if not (layer and layer.parameters and layer.upscale == 1 and not any(layer.crop)):
+        if not (layer and layer.parameters) or layer.nested or layer.upscale > 1 or any(layer.crop):
             # Only a convolution can reorder channels, so one that changes nothing else stands in.
             layer = self._layer(
                 "FastConv" if operation.channels_first else "FastSum", self._view(name)

@@ -81,9 +81,17 @@ def resize(node: Reader) -> Move:
         require(node.word("keep_aspect_ratio_policy", "stretch") == "stretch")
         scales = node.constant(2, []).ravel().tolist()
         require(not (scales and node.input(3)))
+        scales = scales or _scales_for(node, node.indices(3))
     require(len(scales) == 4 and scales[:2] == [1, 1])
     require(all(scale in range(1, MAX_STRIDE + 1) for scale in scales))
     return _move(node, StepKind.REPEAT, *map(int, scales[2:] * 2))
+
+
+def _scales_for(node: Reader, sizes: list[int]) -> list[float]:
+    require(len(sizes) == 4 and node.shape.exact and node.shapes.batch(node.source) == sizes[0])
+    before = sizes[0], node.channels(), *node.shape.size
+    require(all(before))
+    return [new / old for new, old in zip(sizes, before, strict=True)]
 
 
 def depth_to_space(node: Reader) -> DepthToSpace:

@@ -1,4 +1,4 @@
-"""Reading the operators that work on each value by itself: activations, normalisation, arithmetic."""
+"""Reading the operators that work on single values: activations, normalisation, arithmetic."""
 
 import math
 
@@ -9,6 +9,12 @@ from .operations import Add, AnyLayout, Normalize, Operation, Pointwise
 from .reader import Reader, require
 from .shapes import Shape
 
+# Each element of the result depends on the same element of the inputs, so any layout will do.
+UNARY = (
+    "Abs Celu Elu Erf Exp Gelu HardSigmoid HardSwish Log Mish Neg Reciprocal Selu Sigmoid Softplus"
+    " Softsign Sqrt Tanh"
+).split()
+BINARY = "Add Div Max Min Mul Pow Sub".split()
 _LARGEST = float(np.finfo(np.float32).max)
 
 
@@ -86,7 +92,7 @@ def unary(node: Reader) -> AnyLayout:
 def binary(node: Reader) -> Operation:
     operator, names = node.node.op_type, [node.input(0), node.input(1)]
     for index, name in enumerate(names):
-        if node.graph.stored(name):
+        if node.is_constant(name):
             node.source = names[1 - index]
             node.shape = node.shapes[node.source]
             return _mapped(node, _with_constant(operator, node.per_channel(index), index == 0))

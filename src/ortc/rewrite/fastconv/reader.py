@@ -1,4 +1,4 @@
-"""Strict reading of a node. What is unusual or malformed is left to the runtime, to run or refuse."""
+"""Strict reading of a node. The runtime gets what is unusual or malformed, to run or refuse."""
 
 import math
 from collections.abc import Sequence
@@ -81,15 +81,18 @@ class Reader:
         self._inputs_read = max(self._inputs_read, index + 1)
         return self.node.input[index] if index < len(self.node.input) else ""
 
+    def is_constant(self, name: str) -> bool:
+        return bool(self.graph.stored(name)) or self.shapes.values(name) is not None
+
     def constant(self, index: int, default: object = None, kind: str = "f") -> np.ndarray:
         """A small input of floats (as float64) or, with kind "i", of integers."""
         if not (name := self.input(index)):
             require(default is not None)
             return np.asarray(default)
-        stored = self.graph.stored(name)
-        require(stored and math.prod(stored.dims) <= MAX_CHANNELS)
-        values = np.asarray(self.graph.constant(name))
-        require(values.dtype.kind == kind)
+        if stored := self.graph.stored(name):
+            require(math.prod(stored.dims) <= MAX_CHANNELS)
+        values = np.asarray(self.graph.constant(name) if stored else self.shapes.values(name))
+        require(values.dtype.kind == kind or not values.size)
         return values.astype(kind + "8")
 
     def indices(self, index: int, default: Sequence[int] | None = None) -> list[int]:

@@ -10,7 +10,7 @@ from ...types import ElementType
 from . import costs, moves, pointwise, windows
 from .operations import AnyLayout, Concatenate, Convolve, Move, Operation, Pointwise
 from .reader import Reader, Unsupported
-from .shapes import BINARY, UNARY, Shapes
+from .shapes import Shapes
 
 _READERS: dict[str, Callable[[Reader], Operation]] = {
     "Conv": windows.convolution,
@@ -33,8 +33,8 @@ _READERS: dict[str, Callable[[Reader], Operation]] = {
     "ImageScaler": pointwise.image_scaler,
     "BatchNormalization": pointwise.batch_normalization,
     "InstanceNormalization": pointwise.instance_normalization,
-    **dict.fromkeys(UNARY, pointwise.unary),
-    **dict.fromkeys(BINARY, pointwise.binary),
+    **dict.fromkeys(pointwise.UNARY, pointwise.unary),
+    **dict.fromkeys(pointwise.BINARY, pointwise.binary),
 }
 # A region must be estimated at this share of the CPU provider's time, or less.
 _WORTHWHILE = 0.9
@@ -66,18 +66,21 @@ class Region:
 
 
 def find_regions(graph: Graph) -> list[Region]:
-    shapes = Shapes(graph)
+    nodes = graph.nodes()
+    if not any(node.op_type in ("Conv", "ConvTranspose") for node in nodes):
+        return []
+    shapes = Shapes(graph, nodes)
     regions = []
-    for part in _connected_parts(_near_convolutions(graph, _read_all(graph, shapes))):
+    for part in _connected_parts(_near_convolutions(graph, _read_all(graph, nodes, shapes))):
         elements = {step.element for _, step in part.values() if isinstance(step, Convolve)}
         if len(elements) == 1:
             regions.append(Region(part, shapes, *elements))
     return regions
 
 
-def _read_all(graph: Graph, shapes: Shapes) -> Operations:
+def _read_all(graph: Graph, nodes: list[Node], shapes: Shapes) -> Operations:
     operations: Operations = {}
-    for node in graph.nodes():
+    for node in nodes:
         if operation := _read(graph, node, shapes):
             operations[node.output[0]] = node, operation
             shapes[node.output[0]] = operation.shape
@@ -85,8 +88,6 @@ def _read_all(graph: Graph, shapes: Shapes) -> Operations:
                 source = operation.inputs[0]
                 if shapes[source].channels is None:
                     shapes[source] = shapes[source]._replace(channels=operation.channels)
-        else:
-            shapes.follow(node)
     return operations
 
 
@@ -115,11 +116,9 @@ def _near_convolutions(graph: Graph, operations: Operations) -> Operations:
         if not (isinstance(operation, Convolve) or name in before):
             continue
         before.update(operation.inputs)
-        is_free = isinstance(operation, Pointwise | Move | Concatenate) and not graph.is_output(
-            name
-        )
+        is_free = isinstance(operation, Pointwise | Move | Concatenate)
         readers = (node.output[0] if node.output else "" for node in graph.users(name))
-        if name in after or (is_free and taken.issuperset(readers)):
+        if name in after or (is_free and not graph.is_output(name) and taken.issuperset(readers)):
             taken.add(name)
 
     for name, (_, operation) in operations.items():

@@ -1,32 +1,28 @@
-"""What is known of each tensor's shape, from the inputs, the weights and the model's own notes."""
+"""Each tensor's shape, and how much of that holds for every input that the model accepts."""
 
+from contextlib import suppress
 from typing import NamedTuple
 
+import numpy as np
+
 from ...model.graph import Graph
-from ...model.nodes import Node, attribute, operator_of
-from ...model.proto import pb
+from ...model.nodes import Node, names_read
+from ...model.shapes.step import Step
+from ...model.shapes.tensor import Tensor, stored
+from ...model.shapes.walk import LEFT_OUT, NO_ANSWER, take
 from ...types import ElementType
 
 Pair = tuple[int, int]
 
-# Each element of the result depends on the same element of the inputs, so any layout will do.
-UNARY = frozenset(
-    "Abs Celu Elu Erf Exp Gelu HardSigmoid HardSwish Log Mish Neg Reciprocal Selu Sigmoid Softplus"
-    " Softsign Sqrt Tanh".split()
-)
-BINARY = frozenset("Add Div Max Min Mul Pow Sub".split())
-_SAME_SHAPE = UNARY | frozenset(
-    "Affine BatchNormalization Cast Clip Dropout GroupNormalization Identity ImageScaler"
-    " InstanceNormalization LeakyRelu LRN PRelu Relu Softmax".split()
-)
-_WINDOWS = frozenset("AveragePool Conv ConvTranspose MaxPool".split())
+# A free batch and any other free dimension, in two runs on paper. Costs are weighed for the first.
+_PROBES = (1, 256), (2, 320)
 
 
 class Shape(NamedTuple):
     """A tensor seen as NCHW. Only where `channels` is known is it sure to have four axes."""
 
     channels: int | None = None
-    size: Pair = (256, 256)  # for weighing costs, a free size is taken to be this
+    size: Pair = (256, 256)
     exact: bool = False  # whether `size` follows from the inputs' types, which the runtime checks
 
     @property
@@ -35,95 +31,74 @@ class Shape(NamedTuple):
 
 
 class Shapes(dict[str, Shape]):
-    """The shape of each tensor seen so far."""
+    """The shape of each tensor that has been asked for or set."""
 
-    def __init__(self, graph: Graph) -> None:
+    def __init__(self, graph: Graph, nodes: list[Node]) -> None:
         self._graph = graph
-        self._notes = {value.name: value for value in graph.proto.value_info}
-        for value in graph.proto.input:
-            self[value.name] = _declared(value, Shape(), checked=True)
+        self._declared = {value.name for value in [*graph.proto.value_info, *graph.proto.output]}
+        first, second = (_input_shapes(graph, *probe) for probe in _PROBES)
+        self._first = _walk(graph, nodes, first)
+        self._second = self._first if first == second else _walk(graph, nodes, second)
+        # Agreement shows that a size doesn't follow the batch. With pictures it may be chance.
+        self._variable = {name for name in first if first[name][1:] != second[name][1:]}
+        for node in nodes:
+            if not self._variable.isdisjoint(names_read(node)):
+                self._variable.update(node.output)
 
     def __missing__(self, name: str) -> Shape:
-        return Shape()
+        first, second = self._probed(name)
+        if not len(first.shape) == len(second.shape) == 4:
+            return Shape()
+        _, channels, height, width = first.shape
+        exact = name not in self._variable and [height, width] == [*second.shape[2:]]
+        return Shape(channels if channels == second.shape[1] else None, (height, width), exact)
 
-    def follow(self, node: Node) -> None:
-        """Note the outputs of a node that the kernels don't run."""
-        first = next((self[name] for name in node.input if name in self), None)
-        for index, name in enumerate(node.output):
-            shape = Shape(size=first.size) if first else Shape()
-            if first and index == 0:
-                shape = self._infer(node) or shape
-            if shape.channels is None and name in self._notes:
-                shape = _declared(self._notes[name], shape, checked=False)
-            if first or shape.channels:
-                self[name] = shape
+    def batch(self, name: str) -> int | None:
+        """The first dimension, if it is fixed."""
+        first, second = (tensor.shape[:1] for tensor in self._probed(name))
+        return first[0] if first and first == second else None
+
+    def values(self, name: str) -> np.ndarray | None:
+        """Of a small tensor that the model computes alike in every run, as exporters do pads."""
+        if name and name in self._first and name not in self._variable:
+            first, second = self._probed(name)
+            with suppress(*NO_ANSWER):
+                if (first.shape, first.values) == (second.shape, second.values):
+                    return np.reshape(first.values, first.shape)
+        return None
 
     def declare(self, name: str, element: ElementType) -> None:
-        """Tell the runtime a tensor's channels, which it needs to optimise the nodes that read it."""
-        if name not in self._notes and not self._graph.is_output(name):
+        """Tell the runtime a tensor's channels, so that it can optimise the nodes that read it."""
+        if name not in self._declared:
             tensor = self._graph.proto.value_info.add(name=name).type.tensor_type
             tensor.elem_type = element
             for size in None, self[name].channels, None, None:
                 tensor.shape.dim.add(dim_value=size)
 
-    def _infer(self, node: Node) -> Shape | None:
-        operator, first = operator_of(node), self[node.input[0]]
-        if operator in _SAME_SHAPE:
-            return first
-        if operator in BINARY:
-            return self._broadcast(node)
-        if operator in ("GlobalAveragePool", "GlobalMaxPool"):
-            return Shape(first.channels, (1, 1))
-        if operator in _WINDOWS:
-            return self._window(node, first)
-        if operator in ("Resize", "Upsample"):
-            return self._resized(node, first)
-        if operator == "Transpose" and first.channels:
-            if attribute(node, "perm") == [0, 3, 1, 2] and first.exact:
-                return Shape(first.size[1], (first.channels, first.size[0]), exact=True)
-            if attribute(node, "perm") == [0, 2, 3, 1] and first.exact:
-                return Shape(first.size[0], (first.size[1], first.channels), exact=True)
-            return Shape()
-        return None
-
-    def _broadcast(self, node: Node) -> Shape:
-        shapes = [self[name] for name in node.input if name in self]
-        largest = max(shapes, key=lambda shape: shape.elements)
-        channels = [shape.channels or 0 for shape in shapes]
-        exact = all(shape.exact and shape.size in (largest.size, (1, 1)) for shape in shapes)
-        for name in (name for name in node.input if name not in self):
-            stored = self._graph.stored(name)
-            dims = [1, 1, 1, *stored.dims] if stored and len(stored.dims) <= 4 else [0, 0, 0]
-            channels.append(dims[-3])
-            exact &= dims[-2:] == [1, 1]
-        known = all(channels)
-        return Shape(max(channels) if known else None, largest.size, exact and known)
-
-    def _window(self, node: Node, first: Shape) -> Shape:
-        strides = attribute(node, "strides")
-        stride = max(int(strides[0]), 1) if isinstance(strides, list) and strides else 1
-        height, width = first.size
-        if node.op_type == "ConvTranspose":
-            return Shape(size=(height * stride, width * stride))
-        channels = first.channels
-        if node.op_type == "Conv":
-            weights = self._graph.stored(node.input[1]) if len(node.input) > 1 else None
-            channels = weights.dims[0] if weights and len(weights.dims) == 4 else None
-        return Shape(channels, (-(-height // stride), -(-width // stride)))
-
-    def _resized(self, node: Node, first: Shape) -> Shape | None:
-        values = self._graph.constant(node.input[-1]) if len(node.input) > 1 else None
-        if values is None or values.shape != (4,) or not all(0 < x < 2**31 for x in values):
-            return None
-        if values.dtype.kind == "i":
-            return Shape(int(values[1]), (int(values[2]), int(values[3])))
-        size = int(first.size[0] * float(values[2])), int(first.size[1] * float(values[3]))
-        return Shape(first.channels if values[1] == 1 else None, size)
+    def _probed(self, name: str) -> tuple[Tensor, Tensor]:
+        return self._first.get(name, LEFT_OUT), self._second.get(name, LEFT_OUT)
 
 
-def _declared(value: pb.ValueInfoProto, guess: Shape, checked: bool) -> Shape:
-    dims = [max(dim.dim_value, 0) for dim in value.type.tensor_type.shape.dim]
-    if len(dims) != 4:
-        return guess
-    size = dims[2] or guess.size[0], dims[3] or guess.size[1]
-    return Shape(dims[1] or None, size, checked and all(dims[2:]))
+def _walk(graph: Graph, nodes: list[Node], inputs: dict[str, list[int]]) -> dict[str, Tensor]:
+    """The model's own notes on shapes are not asked: they may be out of date."""
+    tensors = {name: Tensor(shape) for name, shape in inputs.items()} | {"": LEFT_OUT}
+    opset = graph.opset
+    for node in nodes:
+        with suppress(*NO_ANSWER):
+            for name in node.input:
+                if name not in tensors and (constant := graph.stored(name)):
+                    tensors[name] = stored(constant)
+            outputs = take(Step(node, opset, list(map(tensors.get, node.input))))
+            tensors.update(pair for pair in zip(node.output, outputs, strict=False) if pair[0])
+    return tensors
+
+
+def _input_shapes(graph: Graph, batch: int, side: int) -> dict[str, list[int]]:
+    return {
+        value.name: [
+            dim.dim_value if dim.dim_value > 0 else side if axis else batch
+            for axis, dim in enumerate(value.type.tensor_type.shape.dim)
+        ]
+        for value in graph.proto.input
+        if value.type.tensor_type.HasField("shape")
+    }

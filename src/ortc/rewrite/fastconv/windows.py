@@ -23,7 +23,7 @@ def transposed_convolution(node: Reader) -> Convolve:
     stride = _stride(node)
     require(outputs * stride**2 <= MAX_CHANNELS)
     top, left, bottom, right = _transposed_crop(node, kernel, stride)
-    # Each phase has a kernel of this size, which makes the result longer than the model's kernel does.
+    # Each phase has a kernel of this size. Together they may be longer than the model's.
     rows, columns = -(-kernel[0] // stride), -(-kernel[1] // stride)
     crop = top, left, bottom + rows * stride - kernel[0], right + columns * stride - kernel[1]
     height = (node.shape.size[0] - 1) * stride + kernel[0] - top - bottom
