@@ -1,6 +1,7 @@
 """How ONNX stores a tensor's elements, beside how NumPy does."""
 
 import math
+from functools import cache
 
 import numpy as np
 
@@ -10,12 +11,14 @@ from ..types import ElementType
 _BY_NAME = {str(element): element for element in ElementType if element.bits}
 
 
+@cache  # reading a dtype's name takes microseconds
 def numeric_element(dtype: np.dtype) -> ElementType:
     if dtype.name not in _BY_NAME:
         raise InvalidArgument(f"{dtype} is not one of ONNX's numeric types")
     return _BY_NAME[dtype.name]
 
 
+@cache
 def dtype_of(element: ElementType) -> np.dtype:
     dtype = element.dtype
     if dtype is None or element.bits == 6:

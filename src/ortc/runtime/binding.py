@@ -46,10 +46,10 @@ class Binding:
         signature.check_names(inputs)
         signature.select(outputs)
         self._input_index = {name: index for index, name in enumerate(signature.feedable)}
-        self._prepare(
-            {name: self._bind_input(name, buffer) for name, buffer in inputs.items()},
-            {name: self._bind_output(name, buffer) for name, buffer in outputs.items()},
-        )
+        read = {name: self._bind_input(name, buffer) for name, buffer in inputs.items()}
+        written = {name: self._bind_output(name, buffer) for name, buffer in outputs.items()}
+        _refuse_overlap(read, written, in_place)
+        self._prepare(read, written)
 
     def run(self, *, timeout: float | None = None) -> None:
         """Run once. Ctrl-C and `timeout` stop it as they stop `Session.run`."""
@@ -71,12 +71,18 @@ class Binding:
         with self._editing:
             inputs, outputs = self._inputs, self._outputs
             if name in self._input_index:
-                inputs = {**inputs, name: self._bind_input(name, buffer)}
+                new = self._bind_input(name, buffer)
+                inputs = {**inputs, name: new}
             elif name in self._core.signature.output_index:
-                outputs = {**outputs, name: self._bind_output(name, buffer)}
+                new = self._bind_output(name, buffer)
+                outputs = {**outputs, name: new}
             else:
                 bound = ", ".join(map(repr, [*inputs, *outputs]))
                 raise InvalidArgument(f"the model has no input or output {name!r}; bound: {bound}")
+            # The whole check is slow, and an input that touches no output does not need it.
+            start, end = new.span
+            if any(other.span[0] < end and start < other.span[1] for other in outputs.values()):
+                _refuse_overlap(inputs, outputs, self._in_place)
             self._prepare(inputs, outputs)
 
     def _bind_input(self, name: str, buffer: Buffer) -> _Bound:
@@ -112,7 +118,6 @@ class Binding:
 
     def _prepare(self, inputs: dict[str, _Bound], outputs: dict[str, _Bound]) -> None:
         """A run that is under way keeps the old state, and with it the old buffers."""
-        _refuse_overlap(inputs, outputs, self._in_place)
         # The runtime leaves an output unwritten when it is one of the inputs.
         passed = [(inputs[name].tensor, outputs[name].tensor) for name in outputs.keys() & inputs]
         if any(source.shape != target.shape for source, target in passed):

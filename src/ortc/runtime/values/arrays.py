@@ -41,13 +41,14 @@ def to_array(value: Any, expected: TensorType) -> np.ndarray:
         array = _literal(value, dtype)
     else:
         array = as_array(value)
-        if array.dtype.name != dtype.name:
+        if array.dtype != dtype and array.dtype.name != dtype.name:  # the byte order may differ
             module = "np" if expected.element < ElementType.BFLOAT16 else "ml_dtypes"
             raise InvalidArgument(
                 f"expected {dtype}, got {array.dtype}: convert it with .astype({module}.{dtype})"
             )
     check_shape(array.shape, expected)
-    return np.require(array, dtype, ["C_CONTIGUOUS", "ALIGNED", "ENSUREARRAY"])
+    array = np.asarray(array, dtype, order="C")
+    return array if array.flags.aligned else array.copy()
 
 
 def as_array(value: Any) -> np.ndarray:
