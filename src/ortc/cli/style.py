@@ -77,13 +77,15 @@ def _style_one(args: argparse.Namespace) -> int:
 
 def _style_many(args: argparse.Namespace) -> int:
     from .._files import ensure_writable
+    from ..image.formats import FORMATS
     from ..style.folder import make_plan
     from ..style.job import Job
     from ..style.stream import run_jobs
 
-    if args.output == "-":
+    names_a_file = Path(args.output).suffix.lower() in FORMATS and not names_a_folder(args.output)
+    if args.output == "-" or names_a_file:
         reason = "there are several inputs" if args.inputs[1:] else f"{args.inputs[0]} is a folder"
-        raise InvalidArgument(f"{reason}, so the output must be a folder")
+        raise InvalidArgument(f"{reason}, so the output must be a folder, not {args.output}")
     if "-" in args.inputs:
         raise InvalidArgument("standard input cannot be one of several inputs")
     plan = make_plan([Path(name) for name in args.inputs], Path(args.output), args.format)

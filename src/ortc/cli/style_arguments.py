@@ -179,7 +179,11 @@ def _expanded(word: str) -> list[str]:
 
 
 def _is_provider(last: str, before: list[str]) -> bool:
-    """A word that is neither a provider nor a path is taken for a misspelt provider."""
+    """A bare new word is a misspelt provider if an output precedes it, and else a new folder."""
+    import difflib
+
+    from ..image.formats import format_of
+    from ..image.mark import has_mark
     from ..runtime.providers.choose import names
     from ..runtime.providers.table import short_name
 
@@ -189,4 +193,8 @@ def _is_provider(last: str, before: list[str]) -> bool:
         return True
     if names_a_folder(last) or os.path.lexists(last) or not last.isidentifier():
         return False
-    return len(before) == 2 or names_a_folder(before[-1])
+    if names_a_folder(before[-1]) or difflib.get_close_matches(last, names()):
+        return True
+    second = Path(before[-1])
+    is_input = second.is_file() and format_of(second) and not has_mark(second)
+    return len(before) == 2 and not is_input

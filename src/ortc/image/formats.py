@@ -1,8 +1,9 @@
 """The file formats: an input's is told from its content, and an output's from its extension."""
 
 import re
-from importlib.util import find_spec
+from importlib import import_module
 from pathlib import Path
+from types import ModuleType
 from typing import NamedTuple
 
 from ..errors import InvalidArgument
@@ -86,14 +87,13 @@ def recognise(head: bytes) -> Format | None:
     return next((form for form in _IN_ORDER if re.match(form.signature, head, re.DOTALL)), None)
 
 
-def is_picture(path: Path) -> bool:
-    """Whether this file begins like a picture, whatever its name."""
+def format_of(path: Path) -> Format | None:
+    """The format of a regular file, whatever its name. None if it has none, or cannot be read."""
     try:
         with path.open("rb") as file:
-            form = recognise(file.read(HEAD_BYTES))
+            return recognise(file.read(HEAD_BYTES))
     except OSError:
-        return False
-    return form is not None and not form.is_video
+        return None
 
 
 def format_for(extension: str) -> Format:
@@ -107,19 +107,28 @@ def format_for(extension: str) -> Format:
 
 
 def has_video_extra() -> bool:
-    """Whether PyAV is installed."""
-    return find_spec("av") is not None
+    """Whether clips can be read and written."""
+    try:
+        require_extra(MP4)
+    except InvalidArgument:
+        return False
+    return True
 
 
 def require_extra(form: Format) -> None:
     """Make ready the extra that a format needs, or raise InvalidArgument with its name."""
-    if form.is_video and not has_video_extra():
-        raise InvalidArgument("video needs ortc's `video` extra: add it, or pip install av")
-    if form is HEIF:
-        try:
-            import pillow_heif
-        except ImportError:
-            raise InvalidArgument(
-                "HEIC needs ortc's `heic` extra: add it, or pip install pillow-heif"
-            ) from None
-        pillow_heif.register_heif_opener()
+    if form.is_video:
+        import_extra("av", "video", "video")
+    elif form is HEIF:
+        import_extra("pillow_heif", "heic", "HEIC").register_heif_opener()
+
+
+def import_extra(module: str, extra: str, purpose: str) -> ModuleType:
+    """The module that an extra brings. Raises InvalidArgument, which names the extra."""
+    try:
+        return import_module(module)
+    except ImportError as error:
+        package = module.replace("_", "-")
+        raise InvalidArgument(
+            f"{purpose} needs ortc's `{extra}` extra: add it, or pip install {package}"
+        ) from error

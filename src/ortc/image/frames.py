@@ -76,8 +76,9 @@ def stripes(pixels: np.ndarray) -> list[slice]:
     return [slice(top, top + rows) for top in range(0, len(pixels), rows)]
 
 
-def with_channels(pixels: np.ndarray, count: int) -> np.ndarray:
-    """The pixels with 3 or 4 channels. Transparency that has to go is laid on white."""
+def in_color(pixels: np.ndarray, alpha: bool = False) -> np.ndarray:
+    """RGB, or with `alpha` RGBA. Transparency that has to go is laid on white."""
+    count = 4 if alpha else 3
     if pixels.shape[2] == count:
         return pixels
     white = np.iinfo(pixels.dtype).max

@@ -7,7 +7,7 @@ from typing import IO
 import numpy as np
 from PIL import GifImagePlugin, Image
 
-from .frames import Frame, to_image, with_channels
+from .frames import Frame, in_color, to_image
 
 _TRANSPARENT = 255  # the palette's last entry
 _CLEAR_AFTERWARDS = 2
@@ -33,7 +33,7 @@ def write_gif(file: IO[bytes], frames: Iterable[tuple[Frame, int]], plays: int) 
 
 def _indexed(pixels: np.ndarray) -> Image.Image:
     """GIF's transparency is all or nothing, and takes one of the 256 colours."""
-    opaque = to_image(with_channels(pixels, 3))
+    opaque = to_image(in_color(pixels))
     if pixels.shape[2] < 4:
         return opaque.quantize(256)
     indexed = opaque.quantize(255)

@@ -28,6 +28,10 @@ def add_mark(file: IO[bytes], form: Format) -> None:
         length = file.seek(0, io.SEEK_END) + len(piece) - 8
         file.seek(4)
         file.write(length.to_bytes(4, "little"))
+    elif form is formats.BMP:
+        length = file.seek(0, io.SEEK_END) + len(piece)
+        file.seek(2)
+        file.write(length.to_bytes(4, "little"))
     elif form in (formats.AVIF, formats.HEIF, formats.MP4, formats.MOV):
         piece = (8 + len(_MARK)).to_bytes(4) + b"free" + _MARK
     elif form in (formats.WEBM, formats.MKV):

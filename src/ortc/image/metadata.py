@@ -61,7 +61,7 @@ def read_metadata(image: Image.Image, file: IO[bytes] | None, profile: bytes) ->
     if file and image.format == "TIFF":
         found, order = tags.read_tags(file)
     else:
-        block = image.info.get("exif") or b""
+        block = image.info.get("exif") or image.getexif().tobytes()  # a PNG can hold it as text
         found, order = tags.read_tags(io.BytesIO(block.removeprefix(b"Exif\0\0")))
     exif = {tag: value for tag, value in found.items() if tag in _DESCRIPTIVE}
     if isinstance(details := exif.get(tags.EXIF), dict):

@@ -15,7 +15,7 @@ from .._threads import map_in_order
 from .frames import Frame, stripes
 from .metadata import Metadata
 
-_COLOR_TYPES = {1: 0, 2: 4, 3: 2, 4: 6}  # by the number of channels
+_COLOR_TYPES = {1: 0, 3: 2, 4: 6}  # by the number of channels
 _AVERAGE_FILTER = 3
 _ADLER_MODULUS = 65521
 
@@ -27,7 +27,7 @@ def chunk(kind: bytes, data: bytes = b"") -> bytes:
 
 
 def write_png(file: IO[bytes], frame: Frame) -> None:
-    """Write one picture of 1 to 4 channels, in 8 or 16 bits."""
+    """Write one picture of 1, 3 or 4 channels, in 8 or 16 bits."""
     file.write(_start(frame))
     for piece in _compressed(frame.pixels):
         file.write(chunk(b"IDAT", piece))

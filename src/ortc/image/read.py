@@ -14,12 +14,13 @@ from typing import IO, Any
 
 import numpy as np
 from PIL import Image, ImageFile, UnidentifiedImageError
+from PIL.ExifTags import Base as Tag
 
 from .._files import naming
 from ..errors import InvalidArgument, OrtError, blaming
 from . import formats, tags
 from .color import as_seen, device_mode, rgb_profile, srgb_transform
-from .deep import open_image, read_16_bits
+from .deep import read_16_bits
 from .formats import HEAD_BYTES, Format
 from .frames import Clip, Frame, Wanted, check_size
 from .metadata import Metadata, read_metadata
@@ -29,7 +30,6 @@ log = logging.getLogger("ortc.image")
 
 _RAW_REFUSAL = "it is a camera's RAW file: develop it to TIFF or JPEG first"
 _PIPED_FRAME_SECONDS = 1 / 25  # as FFmpeg assumes
-_SUBFILE_TYPE, _PHOTOMETRIC, _SUB_DIRECTORIES, _DNG_VERSION = 254, 262, 330, 50706
 _SENSOR_DATA = 32803, 34892  # two values of the photometric tag
 
 
@@ -124,7 +124,7 @@ def _decoding(name: str, form: Format) -> Iterator[None]:
     except (OrtError, Image.DecompressionBombError) as error:
         raise InvalidArgument(f"{name}: {error}") from error
     except UnidentifiedImageError as error:
-        raise InvalidArgument(damaged) from error
+        raise InvalidArgument(f"{damaged}, or a rare kind that Pillow cannot read") from error
     except MemoryError:
         raise
     except Exception as error:
@@ -138,20 +138,32 @@ def _decoding(name: str, form: Format) -> Iterator[None]:
 def _open(file: IO[bytes], form: Format) -> ImageFile.ImageFile:
     if form is formats.TIFF and _is_raw(file):
         raise InvalidArgument(_RAW_REFUSAL)
-    image = open_image(file, form.name)
+    image = Image.open(file, formats=[form.name])
     check_size(*image.size)
+    if form is formats.TIFF:
+        _mend_16_bit_planes(image)
     return image
+
+
+def _mend_16_bit_planes(tiff: Any) -> None:
+    """Pillow would read an uncompressed TIFF's 16-bit colour planes as 8-bit ones."""
+    if 16 in tiff.tag_v2.get(Tag.BitsPerSample, ()) and tiff.mode in ("RGB", "RGBA"):
+        order = "L" if tiff.tag_v2.prefix == b"II" else "B"
+        for index, tile in enumerate(tiff.tile):
+            if len(band := tile.args[0]) == 1:
+                tiff.tile[index] = tile._replace(args=(f"{band};16{order}", *tile.args[1:]))
 
 
 def _is_raw(file: IO[bytes]) -> bool:
     """A DNG, a sensor's values, or a thumbnail with the real picture in a directory below it."""
     found, order = tags.read_tags(file)
+    sensor_data = [tags.numbers(tags.SHORT, order, kind) for kind in _SENSOR_DATA]
     return (
-        _DNG_VERSION in found
-        or found.get(_PHOTOMETRIC) in [tags.numbers(tags.SHORT, order, n) for n in _SENSOR_DATA]
+        Tag.DNGVersion in found
+        or found.get(Tag.PhotometricInterpretation) in sensor_data
         or (
-            _SUB_DIRECTORIES in found
-            and found.get(_SUBFILE_TYPE) == tags.numbers(tags.LONG, order, 1)
+            Tag.SubIFDs in found
+            and found.get(Tag.NewSubfileType) == tags.numbers(tags.LONG, order, 1)
         )
     )
 
@@ -235,4 +247,4 @@ def _canvas_kept(image: Any) -> Iterator[None]:
     copy = canvas.copy() if canvas else None
     yield
     if copy:
-        image._prev_im = copy
+        image._prev_im = copy  # noqa: SLF001 (Pillow has no public way)

@@ -10,16 +10,16 @@ from .._threads import map_in_order
 from . import tags
 from .frames import Frame, stripes
 
-BIG_FROM_BYTES = 4 * 10**9  # an ordinary TIFF's offsets have 32 bits
+_BIG_FROM_BYTES = 4 * 10**9  # an ordinary TIFF's offsets have 32 bits
 
 _DEFLATE, _DIFFERENCES, _STRAIGHT_ALPHA = 8, 2, 2
 _GREY, _RGB = 1, 2
 
 
 def write_tiff(file: IO[bytes], frame: Frame) -> None:
-    """Write one picture of 1 to 4 channels, in 8 or 16 bits. The file must be able to seek."""
+    """Write one picture of 1, 3 or 4 channels, in 8 or 16 bits. The file must be able to seek."""
     pixels, metadata = frame.pixels, frame.metadata
-    order, big = metadata.byte_order, pixels.nbytes >= BIG_FROM_BYTES
+    order, big = metadata.byte_order, pixels.nbytes >= _BIG_FROM_BYTES
 
     def compress(rows: slice) -> bytes:
         differences = np.array(pixels[rows], pixels.dtype.newbyteorder(order), order="C")
@@ -54,7 +54,7 @@ def write_tiff(file: IO[bytes], frame: Frame) -> None:
         Tag.StripByteCounts: longs(*lengths),
         Tag.Predictor: shorts(_DIFFERENCES),
     }
-    if channels in (2, 4):
+    if channels == 4:
         directory[Tag.ExtraSamples] = shorts(_STRAIGHT_ALPHA)
     if metadata.xmp:
         directory[Tag.XMLPacket] = tags.Value(tags.BYTE, metadata.xmp)

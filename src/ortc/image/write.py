@@ -15,7 +15,7 @@ from PIL import Image, PngImagePlugin
 from ..errors import InvalidArgument, OrtError
 from . import formats
 from .formats import Format
-from .frames import Clip, Frame, stripes, to_image, with_channels
+from .frames import Clip, Frame, in_color, stripes, to_image
 from .mark import add_mark
 from .metadata import Metadata
 from .png import write_apng, write_png
@@ -51,8 +51,6 @@ def write_clip(file: IO[bytes], clip: Clip, encoding: Encoding) -> None:
 
             clip = replace(clip, frames=_alike(clip.frames))
             write_video(file, clip, form, encoding.quality, encoding.is_stream)
-            if not encoding.is_stream:
-                add_mark(file, form)
         elif not encoding.is_stream:
             _write_file(file, clip, encoding)
         elif form is formats.GIF or (form.animates and clip.is_animation):
@@ -60,6 +58,8 @@ def write_clip(file: IO[bytes], clip: Clip, encoding: Encoding) -> None:
         else:
             for frame in clip.frames:
                 _write_to_stream(file, Clip(iter([frame])), encoding)
+        if not encoding.is_stream:
+            add_mark(file, form)
 
 
 @contextmanager
@@ -84,7 +84,10 @@ def _write_to_stream(stream: IO[bytes], clip: Clip, encoding: Encoding) -> None:
 
 def _write_file(file: IO[bytes], clip: Clip, encoding: Encoding) -> None:
     form = encoding.form
-    start = list(itertools.islice(clip.frames, 1 if clip.count == 1 and not clip.video else 2))
+    is_still = clip.count == 1 and not clip.video  # else only the second frame tells
+    start = list(itertools.islice(clip.frames, 1 if is_still else 2))
+    if start[0].metadata.exif and not form.has_metadata:
+        log.warning("%s holds no EXIF or XMP, so they are left out", form.name)
     if len(start) == 1:
         _write_still(file, _fitted(start[0], form), encoding)
     elif form.animates:
@@ -95,27 +98,26 @@ def _write_file(file: IO[bytes], clip: Clip, encoding: Encoding) -> None:
             f"several pictures came, and a {form.name} file holds one: "
             "write to standard output, an animation or a video"
         )
-    add_mark(file, form)
 
 
 def _alike(frames: Iterator[Frame]) -> Iterator[Frame]:
     """Frames with the first one's shape, all written in colour."""
-    size, channels = None, 3
+    size, alpha = None, False
     for number, frame in enumerate(frames, 1):
         if not size:
-            size, channels = frame.size, max(3, frame.pixels.shape[2])
+            size, alpha = frame.size, frame.pixels.shape[2] == 4
         if frame.size != size:
             raise InvalidArgument(
                 f"picture {number} has another size than the first, so they make no one clip"
             )
-        yield replace(frame, pixels=with_channels(frame.pixels, channels), was_grey=False)
+        yield replace(frame, pixels=in_color(frame.pixels, alpha), was_grey=False)
 
 
 def _fitted(frame: Frame, form: Format) -> Frame:
     """The frame with the channels that its file is to have."""
     pixels = frame.pixels
     if pixels.shape[2] == 4 and not form.has_alpha:
-        pixels = with_channels(pixels, 3)
+        pixels = in_color(pixels)
     # Far more programs read 16-bit grey than 16-bit colour.
     if frame.was_grey and pixels.dtype == np.uint16 and pixels.shape[2] == 3 and _is_grey(pixels):
         pixels = pixels[:, :, :1]

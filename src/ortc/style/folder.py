@@ -8,7 +8,7 @@ from pathlib import Path
 
 from .._files import real_path
 from ..errors import InvalidArgument
-from ..image.formats import FORMATS, RAW_EXTENSIONS, format_for, has_video_extra, is_picture
+from ..image.formats import FORMATS, RAW_EXTENSIONS, format_for, format_of, has_video_extra
 
 log = logging.getLogger("ortc.style")
 
@@ -102,7 +102,7 @@ def _inputs(folder: Path, above: list[Path], output: Path, plan: Plan) -> Iterat
         elif _is_clip(path) and not has_video_extra():
             plan.passed_over.append(path)
         elif os.path.isfile(path):
-            if has_known_name or is_picture(path):
+            if has_known_name or ((form := format_of(path)) and not form.is_video):
                 yield path
         elif not os.path.exists(path):  # a broken link, perhaps to a folder: its job reports it
             if has_known_name or not path.suffix:

@@ -13,7 +13,7 @@ from PIL import Image
 
 from ..errors import InvalidArgument
 from ..image.color import as_seen
-from ..image.frames import to_image, with_channels
+from ..image.frames import in_color, to_image
 from ..image.pixels import Range
 from ..image.read import read_picture
 from ..model.info import ModelInfo
@@ -175,4 +175,4 @@ def _checked_pixels(array: np.ndarray) -> np.ndarray:
     if not array.size:
         raise InvalidArgument(f"the picture is empty: {array.shape[1]}x{array.shape[0]}")
     pixels = np.atleast_3d(array)
-    return with_channels(pixels, max(3, pixels.shape[2]))
+    return in_color(pixels, alpha=pixels.shape[2] == 4)

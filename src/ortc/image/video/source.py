@@ -24,6 +24,7 @@ from .container import is_cut_off
 log = logging.getLogger("ortc.image")
 
 USUAL_RATE = Fraction(25)
+_WITH_ALPHA = {"vp8": "libvpx", "vp9": "libvpx-vp9"}
 
 
 @contextmanager
@@ -115,6 +116,7 @@ class VideoSource:
 
     def _decoded(self) -> Iterator[av.VideoFrame]:
         others = self.other_tracks if self.wanted.sound else []
+        decoder = self._decoder()
         for packet in self.container.demux([self.stream, *others]):
             if packet.is_corrupt:
                 raise InvalidArgument(f"{self.name} is cut off or damaged: a packet is incomplete")
@@ -122,10 +124,22 @@ class VideoSource:
                 if packet.size:
                     self.other_packets.append(packet)
                 continue
-            for frame in self.stream.decode(packet):
+            for frame in decoder.decode(packet):
                 if frame.is_corrupt:
                     raise InvalidArgument(f"{self.name} is damaged at {frame.time or 0:.1f} s")
                 yield frame
+
+    def _decoder(self) -> av.VideoCodecContext:
+        """FFmpeg's own decoders of VP8 and VP9 drop a WebM's transparency."""
+        own = self.stream.codec_context
+        has_alpha = "alpha_mode" in map(str.lower, self.stream.metadata)
+        if not (has_alpha and own.name in _WITH_ALPHA):
+            return own
+        decoder = av.CodecContext.create(_WITH_ALPHA[own.name], "r")
+        assert isinstance(decoder, av.VideoCodecContext)
+        decoder.colorspace, decoder.color_range = own.colorspace, own.color_range
+        decoder.color_primaries, decoder.color_trc = own.color_primaries, own.color_trc
+        return decoder
 
     def _settle(self, first: av.VideoFrame) -> np.ndarray:
         """Take note of what the first frame says, and return its 2 x 2 display matrix."""

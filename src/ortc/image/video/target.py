@@ -17,7 +17,7 @@ from av.video.reformatter import VideoReformatter
 
 from .. import formats
 from ..formats import Format
-from ..frames import Clip, Frame, with_channels
+from ..frames import Clip, Frame, in_color
 from .colors import BT601, UNSPECIFIED, Colors, to_frame
 from .source import USUAL_RATE, VideoSource
 from .tracks import add_track
@@ -42,6 +42,7 @@ def write_video(file: IO[bytes], clip: Clip, form: Format, quality: int, is_stre
         tracks = {old.index: add_track(output, old, source.name) for old in others if source}
         if source:
             _copy_labels(source, output)
+        output.start_encoding()
         for frame in itertools.chain([first], frames, [None]):
             while source and source.other_packets:
                 packet = source.other_packets.popleft()
@@ -57,7 +58,8 @@ def encoder_settings(form: Format, quality: int) -> tuple[str, dict[str, str]]:
     if form is formats.WEBM:
         factor = str(round(63 - 0.43 * quality))
         return "libvpx-vp9", {"crf": factor, "b": "0", "cpu-used": "4", "row-mt": "1"}
-    return "libx264", {"crf": str(round(51 - 0.37 * quality))}
+    # MP4 stores durations in the order of decoding, so B-frames would upset an uneven rate.
+    return "libx264", {"crf": str(round(51 - 0.37 * quality)), "bf": "0"}
 
 
 @contextmanager
@@ -124,8 +126,8 @@ class _VideoTrack:
         self._reformatter = VideoReformatter()
         self._durations: dict[int | None, int] = {}  # by time, of the frames inside the encoder
         self._tick = (source and source.stream.time_base) or _MILLISECOND
-        self._channels = first.pixels.shape[2] if form.has_alpha else 3
-        self._layout = "yuva420p" if self._channels == 4 else "yuv420p"
+        self._has_alpha = form.has_alpha and first.pixels.shape[2] == 4
+        self._layout = "yuva420p" if self._has_alpha else "yuv420p"
         width, height = first.size
         if form is not formats.WEBM and (width % 2 or height % 2):
             width, height = width + width % 2, height + height % 2
@@ -157,7 +159,7 @@ class _VideoTrack:
         return packets
 
     def _converted(self, frame: Frame) -> av.VideoFrame:
-        pixels = with_channels(frame.pixels, self._channels)
+        pixels = in_color(frame.pixels, self._has_alpha)
         if frame.size != self._size:
             right, below = np.subtract(self._size, frame.size)
             pixels = np.pad(pixels, [(0, below), (0, right), (0, 0)], "edge")
