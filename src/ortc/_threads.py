@@ -79,7 +79,7 @@ class WriteBehind(Generic[Item]):
         self._writing.add_done_callback(lambda _: self._room.release())
 
     def _items(self) -> Iterator[Item]:
-        while (item := self._waiting.get()) is not None and not self._is_abandoned:
+        while (item := self._waiting.get()) is not None:
             self._room.release()
             yield item
         if self._is_abandoned:
@@ -101,7 +101,7 @@ class WriteBehind(Generic[Item]):
         self._writing.result()
 
     def close(self) -> None:
-        """Stop the writing, if it has not ended."""
+        """Stop the writing, if it has not ended, after the item that it has been given."""
         self._is_abandoned = True
         self.end()
         abandon(self._writing)

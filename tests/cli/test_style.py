@@ -1,19 +1,22 @@
-import io
+"""ortc-style's arguments, files and folders. Pipes and signals are in test_style_process.py."""
+
+import gc
+import logging
 import os
-import pty
-import signal
 import struct
-import subprocess
-import time
 import zlib
-from contextlib import suppress
+from pathlib import Path
 
 import numpy as np
 import pytest
 from PIL import Image
 
-from support import command, python, script
-from support.models import RELU, save
+from ortc.cli.style import main
+from ortc.style import plan_folder
+
+from support import python, windows_only
+from support.clips import decoded, make_clip
+from support.models import RELU, model, save
 from support.networks import INVERT, noise, pixels
 
 PICTURE = noise(20, 30)
@@ -27,38 +30,48 @@ def here(tmp_path, monkeypatch):
     return tmp_path
 
 
-def style(*args, **options):
-    return command("ortc-style", *args, **options)
+@pytest.fixture
+def style(capsys, monkeypatch):
+    """Gives a call of the command in this process, which returns what it said on stderr."""
+    monkeypatch.setattr(Image, "MAX_IMAGE_PIXELS", Image.MAX_IMAGE_PIXELS)
+    monkeypatch.setattr(logging.getLogger("ortc"), "handlers", [])
+
+    def style(*words, status=0):
+        try:
+            returned = main(list(map(str, words)))
+        except SystemExit as usage_error:
+            returned = usage_error.code
+        printed, said = capsys.readouterr()
+        assert (returned, printed) == (status, ""), said
+        return said
+
+    yield style
+    gc.unfreeze()
+    for name in "ortc", "ortc.image", "ortc.style", "ortc.tester":
+        logging.getLogger(name).setLevel(logging.NOTSET)
 
 
 def names(folder):
-    return sorted(str(p.relative_to(folder)) for p in folder.rglob("*") if p.is_file())
+    return sorted(p.relative_to(folder).as_posix() for p in folder.rglob("*") if p.is_file())
 
 
-def test_is_silent_when_all_is_well():
+def test_is_silent_when_all_is_well(style):
     os.rename("in.png", "фото 1.jpg")
-    done = style("invert.onnx", "фото 1.jpg", "結果 1.PNG")
-    assert (done.stdout, done.stderr) == ("", "")
+    assert style("invert.onnx", "фото 1.jpg", "結果 1.PNG") == ""
     np.testing.assert_array_equal(pixels("結果 1.PNG"), 255 - PICTURE)
 
 
-def test_verbose_says_what_was_chosen_and_why():
-    said = style("invert.onnx", "in.png", "out.png", "cpu", "-v", "--range", "-1:1").stderr
+def test_verbose_says_what_was_chosen_and_why(style):
+    said = style("invert.onnx", "in.png", "out.png", "cpu", "-v", "--range", "-1:1")
     for part in "rgb, by default", "range -1:1, as given", "provider ", "load: ", "write: ":
         assert part in said
-
-
-def test_stdin_and_stdout(here):
-    done = style("invert.onnx", "-", "-", input=(here / "in.png").read_bytes(), text=False)
-    np.testing.assert_array_equal(pixels(io.BytesIO(done.stdout)), 255 - PICTURE)
-    assert style("demo", "in.png", "-", "--format", "jpg", text=False).stdout[:2] == b"\xff\xd8"
 
 
 def test_imports_neither_onnx_nor_the_official_package():
     code = "import sys; from ortc.cli.style import main; main(); print(*sys.modules)"
     loaded = python(code, "invert.onnx", "in.png", "out.png").stdout.split()
     assert os.path.exists("out.png")
-    assert not {"onnx", "onnxruntime", "ml_dtypes", "rich"} & set(loaded)
+    assert not {"onnx", "onnxruntime", "ml_dtypes", "rich", "av", "imagecodecs"} & set(loaded)
 
 
 @pytest.mark.parametrize(
@@ -72,19 +85,25 @@ def test_imports_neither_onnx_nor_the_official_package():
         ("demo in.png absent/out.png", "there is no folder absent"),
         ("demo in.png out.xyz", "one of the extensions"),
         ("demo in.png ./in.png", "is the input"),
-        ("demo in.png link.png", "is the input"),
+        ("invert.onnx in.png invert.onnx", "is the model"),
+        ("demo in.png out.png new.png", "several inputs, so the output must be a folder"),
+        ("demo . new.gif", "is a folder, so the output must be a folder"),
+        ("demo - in.png new/", "standard input cannot be one of several"),
+        ("demo in.png out.png --format jpg", "contradicts the name"),
+        ("demo in.png new.jpg --depth 16", "JPEG cannot hold --depth 16"),
+        ("demo in.png new.png --cutout", "--cutout needs a model that gives a mask"),
+        ("demo in.png new.png nosuch", "unknown provider 'nosuch'"),
         ("demo in.png out.png cdua", "unknown provider 'cdua'"),
         ("demo in.png out.png nnapi", "the nnapi provider cannot load"),
         ("demo . styled --format xyz", "one of the extensions"),
         ("demo . .", "is the input folder"),
     ],
 )
-def test_a_failure_is_one_line_and_changes_no_file(here, arguments, cause):
+def test_a_failure_is_one_line_and_changes_no_file(style, here, arguments, cause):
     save(here / "relu.onnx", RELU)
     save(here / "out.png", b"precious")
-    (here / "link.png").symlink_to("in.png")
     before = {path: path.read_bytes() for path in here.iterdir()}
-    (line,) = style(*arguments.split(), status=1).stderr.splitlines()
+    (line,) = style(*arguments.split(), status=1).splitlines()
     assert line.startswith("error: ")
     assert cause in line
     assert {path: path.read_bytes() for path in here.iterdir()} == before
@@ -93,18 +112,18 @@ def test_a_failure_is_one_line_and_changes_no_file(here, arguments, cause):
 @pytest.mark.parametrize(
     "flag", ["--strength=2", "--size=0", "--range=1", "--quality=x", "--colour"]
 )
-def test_wrong_usage(flag):
-    assert "usage: " in style("demo", "in.png", "out.png", flag, status=2).stderr
+def test_wrong_usage(style, flag):
+    assert "usage: " in style("demo", "in.png", "out.png", flag, status=2)
 
 
 @pytest.mark.parametrize(
     ("side", "cause"), [(16000, "limit of 250 megapixels"), (15000, "damaged")]
 )
-def test_the_limit_is_250_megapixels_and_found_in_the_header(here, side, cause):
+def test_the_limit_is_250_megapixels_and_found_in_the_header(style, here, side, cause):
     claim = bytearray((here / "in.png").read_bytes())
     claim[16:24] = struct.pack(">II", side, side)
     claim[29:33] = struct.pack(">I", zlib.crc32(claim[12:29]))
-    assert cause in style("demo", save(here / "in.png", bytes(claim)), "out.png", status=1).stderr
+    assert cause in style("demo", save(here / "in.png", bytes(claim)), "out.png", status=1)
 
 
 @pytest.fixture
@@ -117,60 +136,133 @@ def photos(here):
     return here / "photos"
 
 
-def test_a_folder(here, photos):
-    assert style("invert.onnx", photos, "styled").stderr == "3 styled\n"
+def test_a_folder(style, here, photos):
+    assert style("invert.onnx", photos, "styled") == "3 styled\n"
     assert names(here / "styled") == ["a.jpg", "a.png", "trip/b.webp"]
     np.testing.assert_array_equal(pixels("styled/a.png"), 255 - PICTURE)
 
 
-def test_one_format_for_a_folder_overwrites_nothing(here, photos):
+def test_one_format_for_a_folder_overwrites_nothing(style, here, photos):
     Image.fromarray(PICTURE).save(photos / "a.jpg.png")
     style("invert.onnx", photos, "styled", "--format", "png")
     assert names(here / "styled") == ["a.jpg.png", "a.jpg.png.png", "a.png", "trip/b.webp.png"]
 
 
-def test_a_bad_file_is_reported_and_the_rest_are_done(here, photos):
+@pytest.mark.posix
+def test_a_bad_file_is_reported_and_the_rest_are_done(style, here, photos):
     (photos / "a\x1b[2J.png").write_bytes((photos / "a.png").read_bytes()[:100])
-    error, summary = style("invert.onnx", photos, "styled", status=1).stderr.splitlines()
+    error, summary = style("invert.onnx", photos, "styled", status=1).splitlines()
     assert r"a\x1b[2J.png is a damaged" in error
     assert summary == "3 styled, 1 failed"
     assert len(names(here / "styled")) == 3
 
 
-def test_an_output_folder_inside_the_input_is_not_styled_again(photos):
+def test_an_output_folder_inside_the_input_is_not_styled_again(style, photos):
     style("invert.onnx", photos, photos / "styled")
-    assert style("invert.onnx", photos, photos / "styled").stderr == "3 styled\n"
+    assert style("invert.onnx", photos, photos / "styled") == "3 styled\n"
 
 
-def test_ctrl_c_leaves_no_partial_file_and_skip_existing_resumes(here):
-    os.mkdir("photos")
-    Image.fromarray(noise(600, 600)).save("photos/0.png")
-    for number in range(1, 40):
-        os.link("photos/0.png", f"photos/{number}.png")
-    with subprocess.Popen(
-        [script("ortc-style"), "invert.onnx", "photos", "styled"],
-        stderr=subprocess.PIPE,
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
-    ) as process:
-        while not list(here.glob("styled/*.png")) and process.poll() is None:
-            time.sleep(0.005)
-        process.send_signal(signal.SIGINT)
-        assert (process.stderr.read(), process.wait()) == (b"interrupted\n", 130)
-    done = names(here / "styled")
-    assert all(pixels(here / "styled" / name).shape == (600, 600, 3) for name in done)
-    said = style("invert.onnx", "photos", "styled", "--skip-existing").stderr
-    assert said == f"{40 - len(done)} styled, {len(done)} skipped\n"
+def test_skip_existing_resumes_a_folder(style, here, photos):
+    style("invert.onnx", photos / "a.png", "styled/")
+    assert style("demo", photos, "styled", "--skip-existing") == "2 styled, 1 skipped\n"
+    np.testing.assert_array_equal(pixels("styled/a.png"), 255 - PICTURE)
 
 
-def test_a_terminal_gets_a_progress_bar(photos):
-    ours, theirs = pty.openpty()
-    words = [script("ortc-style"), "invert.onnx", photos, "styled"]
-    shown = b""
-    with subprocess.Popen(words, stderr=theirs, env={**os.environ, "TERM": "xterm"}):
-        os.close(theirs)
-        with suppress(OSError):
-            while chunk := os.read(ours, 4096):
-                shown += chunk
-    os.close(ours)
-    assert b"3/3" in shown
-    assert b"pictures/s" in shown
+@pytest.mark.parametrize("ending", [["out/"], ["out"], ["out/", "cpu"], [f"out{os.sep}"]], ids=str)
+def test_several_inputs_go_into_a_folder(style, here, photos, ending):
+    assert style("invert.onnx", "in.png", photos / "a.jpg", *ending) == "2 styled\n"
+    assert names(here / "out") == ["a.jpg", "in.png"]
+
+
+def test_inputs_of_one_name_keep_apart(style, here, photos):
+    Image.fromarray(PICTURE).save("a.png")
+    style("invert.onnx", "a.png", "photos/*.png", photos / "trip", "out/")
+    assert names(here / "out") == ["a.png", "a.png.png", "trip/b.webp"]
+
+
+@pytest.mark.parametrize("flags", [[], ["--format", "png"], ["--format", "jpg"]], ids=str)
+@pytest.mark.parametrize("name", ["a.png", "no extension"])
+def test_one_file_gets_the_name_that_it_would_get_in_a_folder(style, here, flags, name):
+    os.renames("in.png", f"photos/{name}")
+    style("invert.onnx", "photos", "all", *flags)
+    style("invert.onnx", f"photos/{name}", f"one{os.sep}", *flags)
+    assert names(here / "one") == names(here / "all")
+
+
+def test_a_pattern_on_two_photos_destroys_neither(style, here):
+    Image.fromarray(noise(9, 9)).save("other.png")
+    assert "kept as other.backup.png" in style("invert.onnx", "in.png", "other.png")
+    np.testing.assert_array_equal(pixels("other.backup.png"), noise(9, 9))
+    np.testing.assert_array_equal(pixels("other.png"), 255 - PICTURE)
+    assert style("invert.onnx", "in.png", "other.png") == ""
+
+
+def test_an_encoders_error_stops_only_its_picture(style, here, photos, monkeypatch):
+    def broken_encoder(*_):
+        raise ValueError("no encoder")
+
+    Image.init()
+    monkeypatch.setitem(Image.SAVE, "JPEG", broken_encoder)
+    error, summary = style("invert.onnx", photos, "styled", status=1).splitlines()
+    assert error.endswith("a.jpg: the result cannot be written as JPEG: no encoder")
+    assert summary == "2 styled, 1 failed"
+    assert names(here / "styled") == ["a.png", "trip/b.webp"]
+
+
+@pytest.mark.posix
+def test_links_are_followed_and_odd_entries_are_named(style, here, photos):
+    os.renames("in.png", "elsewhere/c.png")
+    for name, place in {"linked": "../elsewhere", "up": ".", "loop.png": "loop.png"}.items():
+        (photos / name).symlink_to(place)
+    os.mkfifo(photos / "fifo.png")
+    (photos / "shot.CR2").write_bytes(b"II*\0\x10\0\0\0CR\x02\0")
+    said = style("invert.onnx", photos, "styled", status=1)
+    for part in "up is a link", "loop.png: Too many", "fifo.png is not", "shot.CR2: it is a camera":
+        assert part in said
+    assert said.endswith("4 styled, 3 failed\n")
+    assert names(here / "styled") == ["a.jpg", "a.png", "linked/c.png", "trip/b.webp"]
+
+
+@pytest.mark.posix
+def test_a_link_to_the_input_is_not_written_through(style):
+    os.symlink("in.png", "link.png")
+    assert "is the input" in style("demo", "in.png", "link.png", status=1)
+
+
+def test_an_unreadable_subfolder_is_reported(style, photos, monkeypatch, caplog):
+    def listdir(folder, real=os.listdir):  # permissions would not stop root
+        if Path(folder).name == "trip":
+            raise PermissionError(13, "Permission denied", str(folder))
+        return real(folder)
+
+    monkeypatch.setattr(os, "listdir", listdir)
+    assert len(plan_folder(photos, "styled")) == 2
+    assert "trip" in caplog.text
+    said = style("invert.onnx", photos, "styled", status=1)
+    assert said.endswith("trip: Permission denied\n2 styled, 1 failed\n")
+
+
+def test_clips_in_a_folder_are_styled(style, here, photos):
+    make_clip(photos / "trip/c.MOV", codec="libx264")
+    assert style("invert.onnx", photos, "styled", "--format", "png") == "4 styled\n"
+    assert len(decoded("styled/trip/c.MOV")) == 5
+    style("invert.onnx", photos, "small", "--format", "webm")
+    assert names(here / "small") == ["a.jpg", "a.png", "trip/b.webp", "trip/c.MOV.webm"]
+
+
+def test_the_flags_of_a_model_reach_it(style, here):
+    picture = "float[1, 3, H, W]"
+    text = f"({picture} x, float k, {picture} z) => ({picture} a, {picture} b)"
+    save(here / "m.onnx", model(text + " { a = Identity(x) c = Mul(x, k) b = Add(c, z) }"))
+    Image.new("RGB", (30, 20), (10, 10, 10)).save("z.png")
+    flags = "--take b --feed k=0.5 --feed z=z.png --range 0:1 --output-range -1:1 --tile 16"
+    style("m.onnx", "in.png", "out.png", *flags.split())
+    assert abs(pixels("out.png") - (255 + PICTURE / 2 + 10) / 2).max() <= 1
+    assert "is the feed for z" in style("m.onnx", "in.png", "z.png", *flags.split(), status=1)
+
+
+@windows_only
+def test_a_target_that_is_open_elsewhere_is_reported_by_its_name(style, here):
+    with open("out.jpg", "wb"):
+        assert style("invert.onnx", "in.png", "out.jpg", status=1).startswith("error: out.jpg: ")
+    assert not list(here.glob(".ortc*"))

@@ -7,30 +7,11 @@ import pytest
 from PIL import Image, ImageCms, ImageOps, ImageSequence
 
 import ortc
-from ortc.style import Styler
+from ortc.image import tags
 
 from support import data, each_file, package, python
-from support.networks import INVERT, SAME, noise, pixels
-
-
-@pytest.fixture
-def convert(tmp_path):
-    styler = Styler(SAME, size=None)
-
-    def convert(source, name="out.png", **options):
-        if isinstance(source, bytes):
-            (tmp_path / "in").write_bytes(source)
-            source = tmp_path / "in"
-        styler.style_file(source, tmp_path / name, **options)
-        return tmp_path / name
-
-    return convert
-
-
-def encoded(image, kind="PNG", **options):
-    file = io.BytesIO()
-    (Image.fromarray(image) if isinstance(image, np.ndarray) else image).save(file, kind, **options)
-    return file.getvalue()
+from support.files import encoded, styler
+from support.networks import INVERT, noise, pixels
 
 
 @pytest.mark.parametrize("path", each_file("images/pngsuite/[!x]*.png"))
@@ -110,14 +91,14 @@ def test_transparency_is_kept_or_laid_on_white(convert, extension):
 
 
 @pytest.mark.parametrize("source_kind", ["GIF", "PNG", "WEBP"])
-@pytest.mark.parametrize("extension", ["gif", "png", "webp"])
+@pytest.mark.parametrize("extension", ["gif", "png", "webp", "avif"])
 def test_an_animation_keeps_its_frames_and_timing(tmp_path, source_kind, extension):
     first, *rest = (Image.new("RGB", (8, 8), (level,) * 3) for level in (0, 100, 200))
     options = {"append_images": rest, "duration": [50, 120, 300], "loop": 0, "lossless": True}
     first.save(tmp_path / "in", source_kind, save_all=True, **options)
-    Styler(INVERT).style_file(tmp_path / "in", tmp_path / f"out.{extension}", quality=100)
+    styler(INVERT).style_file(tmp_path / "in", tmp_path / f"out.{extension}", quality=100)
     result = Image.open(tmp_path / f"out.{extension}")
-    assert result.info["loop"] == 0
+    assert result.info.get("loop") == (None if extension == "avif" else 0)
     frames = [
         (f.convert("L").getpixel((0, 0)), f.info["duration"])
         for f in ImageSequence.Iterator(result)
@@ -174,3 +155,42 @@ def test_a_cut_off_picture_is_an_error(convert, kind):
     whole = encoded(noise(64, 64), kind)
     with pytest.raises(ortc.InvalidArgument, match=f"damaged or cut-off {kind}"):
         convert(whole[: len(whole) // 2])
+
+
+@pytest.mark.parametrize("shape", [(1, 1, 3), (700, 300, 3), (300, 500, 4), (3, 90_000, 3)])
+@pytest.mark.parametrize("extension", ["png", "tif"])
+def test_a_picture_written_in_stripes_is_exact(convert, shape, extension):
+    picture = noise(*shape) | 1
+    result = convert(encoded(picture, "TIFF"), f"out.{extension}")
+    np.testing.assert_array_equal(Image.open(result), picture)
+
+
+@pytest.mark.parametrize(
+    ("name", "extra_tags"),
+    [
+        ("a.dng", {50706: 1}),
+        ("dng.tif", {50706: 1}),
+        ("a.NEF", {}),
+        ("thumbnail.tif", {254: 1, 330: 8}),
+    ],
+)
+def test_a_cameras_raw_file_is_refused(convert, tmp_path, name, extra_tags):
+    found, order = tags.read_tags(io.BytesIO(thumbnail := encoded(noise(8, 8), "TIFF")))
+    found |= {tag: tags.numbers(tags.LONG, order, value) for tag, value in extra_tags.items()}
+    body = thumbnail[8:] + tags.pack_tags(found, order, len(thumbnail))
+    (tmp_path / name).write_bytes(tags.header(order, len(thumbnail)) + body)
+    with pytest.raises(ortc.InvalidArgument, match=f"{name}: it is a camera's RAW file"):
+        convert(tmp_path / name)
+
+
+@pytest.mark.parametrize("extension", ["png", "jpg", "webp", "avif", "tif", "bmp", "gif"])
+def test_only_a_strangers_file_beside_the_input_gets_a_backup(convert, tmp_path, extension):
+    source, target = (tmp_path / f"{stem}.{extension}" for stem in "ab")
+    for photo in range(2):
+        for path in source, target:
+            Image.fromarray(noise(8, 8, seed=photo)).save(path)
+        precious = target.read_bytes()
+        for _ in range(2):
+            convert(source, target.name, model=INVERT)
+        assert target.with_stem(["b.backup", "b.backup2"][photo]).read_bytes() == precious
+    assert len(list(tmp_path.iterdir())) == 4

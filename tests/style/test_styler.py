@@ -1,15 +1,17 @@
+import base64
 import logging
 import pickle
 
 import numpy as np
 import onnxruntime
 import pytest
+from PIL import Image
 
 import ortc
 from ortc.style import Styler
 
 from support import data
-from support.models import identity, save, to_ort_format
+from support.models import identity, model, save, to_ort_format
 from support.networks import INVERT, SAME, noise, pixels
 
 
@@ -80,7 +82,37 @@ def test_a_pickle_carries_the_model_and_loads_it_once(tmp_path, caplog):
     caplog.set_level(logging.INFO, "ortc.style")
     for _ in range(3):
         np.testing.assert_array_equal(pickle.loads(pickled)(picture), expected)
-    assert caplog.messages.count("provider cpu") == 1
+    assert sum(message.startswith("provider ") for message in caplog.messages) == 1
+
+
+def test_a_pickle_of_the_first_release_opens(tmp_path):
+    """Made by commit 9fce574, from INVERT with a strength of 0.25 and most other keywords."""
+    styler = pickle.loads(
+        base64.b64decode("""
+    gASVVwEAAAAAAACME29ydGMuc3R5bGUucGlwZWxpbmWUjAZTdHlsZXKUk5QpgZR9lCiMBV9zcGVjlIwSb3J0Yy5zdHls
+    ZS5uZXR3b3JrlIwLTmV0d29ya1NwZWOUk5QpgZR9lCiMBnNvdXJjZZRDbggKOmQKEgoDdG9wCgF4EgF5IgNTdWI6ABIB
+    ZyoNEAFCA3RvcEoEAAB/Q1odCgF4EhgKFggBEhIKAggBCgIIAwoDEgFICgMSAVdiHQoBeRIYChYIARISCgIIAQoCCAMK
+    AxIBSAoDEgFXQgQKABAVlIwJcHJvdmlkZXJzlF2UjANjcHWUYYwIY2hhbm5lbHOUjANiZ3KUjAt2YWx1ZV9yYW5nZZRL
+    AEv/hpSMB3Jld3JpdGWUiXVijAVfc2l6ZZRLQIwJX3N0cmVuZ3RolEc/0AAAAAAAAIwMX2tlZXBfY29sb3JzlImMBV9z
+    YWlklI+UdWIu
+    """)
+    )
+    picture = noise(9, 9)
+    for copy in styler, pickle.loads(pickle.dumps(styler)):
+        assert abs(copy(picture) - (0.75 * picture + 0.25 * (255 - picture))).max() <= 0.5
+    Image.fromarray(picture).save(tmp_path / "in.png")
+    styler.style_file(tmp_path / "in.png", tmp_path / "out.png")
+    np.testing.assert_array_equal(pixels(tmp_path / "out.png"), styler(picture))
+
+
+def test_a_pickle_carries_a_fed_picture(tmp_path):
+    two_inputs = "float[1, 3, H, W] x, float[1, 3, A, B] style"
+    tint = "mean = GlobalAveragePool(style) y = Min(x, mean)"
+    Image.new("RGB", (8, 8), (10, 20, 30)).save(path := tmp_path / "style.png")
+    source = model(f"({two_inputs}) => (float[1, 3, H, W] y) {{ {tint} }}")
+    pickled = pickle.dumps(Styler(source, value_range=(0, 255), feed={"style": path}))
+    path.unlink()
+    assert (pickle.loads(pickled)(np.full((9, 9, 3), 99, np.uint8)) == (10, 20, 30)).all()
 
 
 def test_the_demo_smooths_noise_and_keeps_the_colour():

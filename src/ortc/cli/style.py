@@ -3,6 +3,7 @@
 import argparse
 import gc
 import os
+import signal
 import sys
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -69,7 +70,6 @@ def _style_one(args: argparse.Namespace) -> int:
         # While the input is being read, and before its errors: swapped arguments show here.
         styler = _styler(args)
         transfer.style(styler, show)
-        show("writing", 0, None)
         del styler  # its memory is freed while the picture is being written
         transfer.finish()
     return 0
@@ -149,4 +149,6 @@ def run(args: argparse.Namespace) -> int:
 
 def main(words: list[str] | None = None) -> int:
     """The entry point."""
+    if words is None:  # the process is ours, and `kill` must leave no partial file
+        signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     return execute(run, parse(sys.argv[1:] if words is None else words), FLAGS)

@@ -90,11 +90,9 @@ class Transfer:
                     file = output.enter_context(self.job.output())
                     writer = WriteBehind(partial(self._write, file))
                     self._writer = output.enter_context(closing(writer))
-                if done == 0 and clip.count in (1, None):
-                    pixels = styler(frame.pixels, progress=show_tiles)
-                else:
-                    show("frames", done, clip.count)
-                    pixels = styler(frame.pixels)
+                pixels = styler(frame.pixels, progress=None if done else show_tiles)
+                if done or clip.count not in (1, None):
+                    show("frames", done + 1, clip.count)
                 self._writer.put(replace(frame, pixels=np.atleast_3d(pixels)))
             self._writer.end()
             self._output = output.pop_all()

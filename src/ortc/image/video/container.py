@@ -18,7 +18,7 @@ def is_cut_off(file: IO[bytes], is_matroska: bool) -> bool:
 
 def _boxes_end(file: IO[bytes], length: int) -> int:
     """MP4 and MOV are rows of boxes. Phones append data of their own, which is no box."""
-    at = 0
+    at, kind = 0, b""
     while at + 8 <= length:
         file.seek(at)
         head = file.read(16)
@@ -28,7 +28,7 @@ def _boxes_end(file: IO[bytes], length: int) -> int:
         if size < 8 or (at + size > length and kind not in _BOXES_WITH_MEDIA):
             break
         at += size
-    return at
+    return at + 8 * (kind == b"moof")  # a fragment's index is followed by its frames
 
 
 def _matroska_end(file: IO[bytes], length: int) -> int:

@@ -1,0 +1,180 @@
+"""ortc-style as a process: pipes, limits, signals and the terminal."""
+
+import io
+import os
+import signal
+import subprocess
+import sys
+import time
+from contextlib import suppress
+
+import numpy as np
+import pytest
+from PIL import Image, ImageSequence
+
+from ortc.image.piped import Pipe, split_pictures
+
+from support import command, data, python, run, script
+from support.clips import make_clip, pyav
+from support.files import encoded
+from support.models import save
+from support.networks import INVERT, noise, pixels
+
+PICTURES = [noise(20, 30, seed=seed) for seed in range(12)]
+STYLE = [script("ortc-style"), "invert.onnx"]
+
+
+@pytest.fixture(autouse=True)
+def here(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    save(tmp_path / "invert.onnx", INVERT)
+    Image.fromarray(noise(200, 200)).save("in.png")
+    return tmp_path
+
+
+def style(*args, **options):
+    return command("ortc-style", "invert.onnx", *args, **options)
+
+
+def in_shell(line, status, **options):
+    """`line` calls the command as "$@"."""
+    return run("sh", "-c", line, "sh", *STYLE, status=status, text=False, **options)
+
+
+def split(stream):
+    return list(split_pictures(Pipe(io.BytesIO(stream)), "the pipe"))
+
+
+@pytest.mark.parametrize("kind", ["PNG", "JPEG", "WEBP", "BMP", "TIFF", "GIF", "AVIF"])
+def test_a_pipe_is_cut_between_its_pictures(kind):
+    thumbnail = b"Exif\0\0" + encoded(PICTURES[0], "JPEG") if kind == "JPEG" else b""
+    files = [encoded(picture, kind, exif=thumbnail) for picture in PICTURES[:3]]
+    assert split(b"".join(files)) == files
+
+
+def test_a_phones_jpeg_with_a_preview_is_one_picture():
+    photo = data("images/icc/frame_size.mpo").read_bytes()
+    assert len(split(photo * 2)) == 2
+
+
+def test_each_piped_picture_comes_out_before_the_next_goes_in():
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "bufsize": 0}
+    with subprocess.Popen([*STYLE, "-", "-"], **pipes) as process:
+        results = split_pictures(Pipe(process.stdout), "stdout")
+        for picture in PICTURES:
+            process.stdin.write(encoded(picture))
+            np.testing.assert_array_equal(pixels(io.BytesIO(next(results))), 255 - picture)
+    assert process.returncode == 0
+
+
+def test_piped_pictures_make_an_animation_but_no_jpeg():
+    piped = {"input": b"".join(map(encoded, PICTURES)), "text": False}
+    style("-", "out.png", **piped)
+    frames = [np.asarray(frame) for frame in ImageSequence.Iterator(Image.open("out.png"))]
+    np.testing.assert_array_equal(frames, 255 - np.array(PICTURES))
+    assert b"several pictures came" in style("-", "out.jpg", **piped, status=1).stderr
+    assert not os.path.exists("out.jpg")
+
+
+def test_a_cut_off_pipe_is_an_error_after_its_whole_pictures():
+    piped = b"".join(map(encoded, PICTURES[:3]))[:-100]
+    done = style("-", "-", "--format", "jpg", input=piped, text=False, status=1)
+    assert b"picture 3 of standard input is a damaged or cut-off PNG" in done.stderr
+    assert [file[:2] for file in split(done.stdout)] == [b"\xff\xd8"] * 2
+
+
+@pytest.mark.posix
+@pytest.mark.parametrize(
+    ("line", "error"),
+    [
+        ('"$@" - out.png <&-', "standard input: it is closed"),
+        ('"$@" in.png - >&-', "standard output: it is closed"),
+        ('ulimit -f 20; "$@" in.png out.bmp', "out.bmp: File too large"),
+        ('ulimit -f 20; "$@" in.png out.mp4', "out.mp4: File too large"),
+        ('ulimit -f 20; PYTHONUNBUFFERED=1 "$@" in.png - >in', "standard output: File too large"),
+    ],
+)
+def test_a_stream_or_a_disk_that_fails_is_named(here, line, error):
+    if "mp4" in line:
+        pyav()
+    assert in_shell(line, status=1).stderr.decode() == f"error: {error}\n"
+    assert {path.stem for path in here.iterdir()} == {"in", "invert"}
+
+
+@pytest.mark.posix
+def test_without_stderr_no_note_lands_in_the_picture():
+    picture = in_shell('"$@" in.png - --verbose 2>&-', status=0).stdout
+    assert split(picture) == [picture]
+
+
+@pytest.mark.skipif(not os.path.exists("/proc/self/statm"), reason="it needs Linux's limits")
+def test_lack_of_memory_is_not_blamed_on_the_picture():
+    Image.new("1", (14000, 14000)).save("large.png")
+    code = """
+        import resource, sys
+        from ortc.cli.style import main
+        main(["invert.onnx", "in.png", "out.png"])
+        used = int(open("/proc/self/statm").read().split()[0]) * resource.getpagesize()
+        resource.setrlimit(resource.RLIMIT_AS, (used + 150 * 10**6,) * 2)
+        sys.exit(main(["invert.onnx", "large.png", "out.png"]))
+    """
+    assert python(code, status=1).stderr == "error: out of memory\n"
+
+
+@pytest.mark.posix
+@pytest.mark.parametrize("signal_number", [signal.SIGINT, signal.SIGTERM])
+def test_an_interrupted_clip_leaves_no_partial_file(here, signal_number):
+    make_clip("in.mp4", [np.zeros((64, 64, 3), np.uint8)] * 300)
+    save(here / "out.webm", b"precious")
+    with subprocess.Popen(
+        [STYLE[0], "demo", "in.mp4", "out.webm"],
+        stderr=subprocess.PIPE,
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+    ) as process:
+        while process.poll() is None and not is_writing(here):
+            time.sleep(0.005)
+        process.send_signal(signal_number)
+        assert process.wait() == 128 + signal_number
+        assert process.stderr.read() == (
+            b"interrupted\n" if signal_number == signal.SIGINT else b""
+        )
+    assert (here / "out.webm").read_bytes() == b"precious"
+    assert not list(here.glob(".ortc*"))
+
+
+def is_writing(folder):
+    """The check that a folder is writable makes such a file too, for an instant."""
+    partial = set(folder.glob(".ortc*"))
+    time.sleep(0.02)
+    return partial & set(folder.glob(".ortc*"))
+
+
+@pytest.mark.posix
+@pytest.mark.parametrize(
+    ("words", "expected"),
+    [
+        (". styled", [b"1/1", b"pictures/s"]),
+        ("in.png out.png --tile 100", [b"tiles/s"]),
+        ("in.gif out.gif", [b"/12", b"frames/s"]),
+    ],
+)
+def test_a_terminal_gets_a_progress_bar(words, expected):
+    import pty
+
+    if "gif" in words:
+        first, *rest = map(Image.fromarray, PICTURES)
+        first.save("in.gif", save_all=True, append_images=rest)
+    code = "from ortc.cli import style; style._BAR_DELAY = 0; style.main()"
+    ours, theirs = pty.openpty()
+    shown = b""
+    with subprocess.Popen(
+        [sys.executable, "-c", code, "invert.onnx", *words.split()],
+        stderr=theirs,
+        env={**os.environ, "TERM": "xterm"},
+    ):
+        os.close(theirs)
+        with suppress(OSError):
+            while chunk := os.read(ours, 4096):
+                shown += chunk
+    os.close(ours)
+    assert [part for part in expected if part not in shown] == []
