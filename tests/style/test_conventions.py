@@ -11,6 +11,7 @@ from PIL import Image
 import ortc
 from ortc.cli.main import main
 from ortc.style.engine import Engine
+from ortc.style.network import Network
 from ortc.style.options import StyleOptions
 
 from support import data
@@ -35,6 +36,7 @@ CONSTANTS = {
     "half": 0.5,
     "fifth": 0.2,
     "mean": 114.0,
+    "none": np.zeros(3, "f"),
 }
 MODELS = {
     "plain": ([CONV], UNIT, UNIT),
@@ -50,6 +52,12 @@ MODELS = {
     "residual for 0-1": ([DETAIL.format(bias="small"), "Add(x, @)"], UNIT, UNIT),
     "clipped residual": (
         [DETAIL.format(bias="levels"), "Add(x, @)", "Clip(@, zero, top)"],
+        BYTES,
+        BYTES,
+    ),
+    "restoring for 0-255": (
+        # It sharpens a little, and in the darkest levels alone it lifts the tones.
+        ["Sub(half, x)", "Relu(@)", "Add(x, @)", DETAIL.format(bias="none"), "Sub(v3, @)"],
         BYTES,
         BYTES,
     ),
@@ -92,6 +100,14 @@ def test_a_given_input_range_leaves_the_outputs_to_be_found(caplog):
     assert "guessing `output_range=(0, 255)`" in caplog.text
     restyle(source, picture, value_range=UNIT, output_range=UNIT)
     assert "nearly all black or saturated" in caplog.messages[-1]
+
+
+@pytest.mark.parametrize(("span", "gain"), [(UNIT, 16.0), (BYTES, 0.02)])
+def test_a_given_range_holds_for_the_output_unless_that_is_clearly_on_another(span, gain, caplog):
+    source, picture = chain("Mul(x, gain)", gain=gain), photo(20, 20) // 16
+    styled = restyle(source, picture, value_range=span)
+    assert abs(styled - picture * gain).max() <= 0.5
+    assert "guessing" not in caplog.text
 
 
 def first_plane_set_to(value, description="", **metadata):
@@ -293,6 +309,32 @@ def test_a_mask_and_a_cutout(name):
     np.testing.assert_array_equal(restyle(source, picture[:, :, :3]), 255 * red)
     cutout = restyle(source, picture, cutout=True)
     np.testing.assert_array_equal(cutout, np.dstack([picture[:, :, :3], picture[:, :, 3:] * red]))
+
+
+@pytest.mark.parametrize(
+    ("deviation", "span"), [(64, BYTES), (1, (-2, 2.4)), (0.25, UNIT), (0.004, (-0.005, 0.005))]
+)
+@pytest.mark.parametrize("folded", [False, True])
+def test_a_masks_first_layer_shows_the_range_that_it_was_trained_on(deviation, span, folded):
+    """As after training on values of this deviation, with batch normalisation."""
+    w = weights(w=(16, 3, 3, 3))["w"]
+    variance = np.float32(np.geomspace(0.1, 10, 16) * deviation**2) * 8
+    shift, one = np.float32(np.resize([1.4, -1.4], 16)), np.ones(16, "f")
+    first = ["Conv(x, w)", "BatchNormalization<epsilon = 0.0>(@, one, shift, mean, variance)"]
+    if folded:
+        w, first = w / np.sqrt(variance)[:, None, None, None], ["Conv(x, w, shift)"]
+    constants = {"w": w, "one": one, "shift": shift, "mean": 0 * one, "variance": variance}
+    source = chain(*first, "ReduceMean<axes = [1]>(@)", "Sigmoid(@)", **constants)
+    assert Network(StyleOptions(source)).conventions == (span, UNIT)
+
+
+def test_depths_are_shown_from_their_least_to_their_most():
+    w = np.full((1, 3, 1, 1), 900, "f")
+    source = chain("Conv(x, w, b)", "Relu(@)", w=w, b=np.float32([500]))
+    picture = photo(40, 700)
+    total = picture.sum(axis=2, keepdims=True)
+    expected = (total - total.min()) / np.ptp(total) * 255
+    assert abs(restyle(source, picture) - expected).max() <= 0.51
 
 
 def test_a_cutout_needs_a_mask():

@@ -157,6 +157,18 @@ def test_an_upscaler_that_sees_the_whole_picture_gets_all_of_it():
     assert abs(restyle(source, picture) - plain_run(source, picture)).max() <= 1
 
 
+def test_an_upscaler_by_a_fraction_keeps_its_factor():
+    source = chain('Resize(x, "", s)', s=np.float32([1, 1, 1.5, 1.5]))
+    picture = noise(64, 100)
+    np.testing.assert_array_equal(restyle(source, picture), plain_run(source, picture))
+
+
+def test_a_size_that_is_baked_into_one_side_is_not_freed():
+    steps = "ReduceSum(x, rows)", "Div(@, count)", "Sub(x, @)", "Add(@, grey)"
+    source = chain(*steps, shape="1, 3, 32, W", rows=[2], count=32.0, grey=128.0)
+    assert abs(restyle(source, photo(96, 128), **BYTES).mean() - 128) < 2
+
+
 def test_a_mask_of_half_the_size_is_resized_back(caplog):
     source = chain("AveragePool<kernel_shape = [2, 2], strides = [2, 2]>(x)")
     flat = np.full((31, 45, 3), 99, np.uint8)

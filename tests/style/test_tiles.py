@@ -77,18 +77,44 @@ def test_a_large_picture_is_tiled_at_full_size_by_default(caplog):
     assert not caplog.messages
 
 
-def pixel_shuffler(height, width):
-    """An upscaler with its size in two Reshapes, as PyTorch once exported them."""
+def pixel_shuffler(height, width, order="0, 1, 4, 3, 5, 2"):
+    """An upscaler with its size in two Reshapes. No single operator has this order of channels."""
     return chain(
         "Conv<pads = [2, 2, 2, 2]>(x, w)",
         "Reshape(@, blocks)",
-        "Transpose<perm = [0, 1, 4, 2, 5, 3]>(@)",
+        f"Transpose<perm = [{order}]>(@)",
         "Reshape(@, large)",
         shape=f"1, 3, {height}, {width}",
         w=blur(5).repeat(4, 0) + weights(w=(12, 3, 5, 5))["w"] / 8,
         blocks=[-1, 3, 2, 2, height, width],
         large=[-1, 3, 2 * height, 2 * width],
     )
+
+
+def test_pytorchs_pixel_shuffle_is_freed():
+    picture, order = noise(13, 70), "0, 1, 4, 2, 5, 3"
+    styled, tiles = in_tiles(pixel_shuffler(32, 40, order), picture)
+    assert tiles == 1
+    assert abs(styled - plain_run(pixel_shuffler(13, 70, order), picture)).max() <= 1
+
+
+@pytest.mark.parametrize("width", [96, 99, 101])
+def test_a_network_that_pads_to_a_multiple_pads_its_tiles_alike(width):
+    source = chain(
+        "Shape(x)",
+        "Neg(@)",
+        "Mod(@, multiples)",
+        "Concat<axis = 0>(none, @)",
+        "Pad(x, @)",
+        *["Conv<pads = [1, 1, 1, 1]>(@, w3)"] * 2,
+        "Slice(@, none, v1)",
+        multiples=[1, 1, 8, 8],
+        none=[0] * 4,
+        **CONSTANTS,
+    )
+    styled, tiles = in_tiles(source, noise(72, width), tile=30)
+    assert tiles > 4
+    assert abs(styled - plain_run(source, noise(72, width))).max() <= 1
 
 
 @pytest.mark.parametrize("size", [(32, 40), (33, 41), (101, 75)])

@@ -13,6 +13,7 @@ from .pixels import Range
 BYTES: Range = 0, 255
 UNIT: Range = 0, 1
 SIGNED: Range = -1, 1
+STANDARDISED: Range = -2, 2.4  # less the mean of photos, and divided by their deviation
 
 _MOVE_VALUES = (
     kinds.RESHAPES
@@ -98,13 +99,52 @@ def input_range(graph: Graph, name: str) -> Range | None:
     return None
 
 
-def has_weights_for_bytes(graph: Graph, name: str) -> bool:
-    """Training keeps a first layer's results near 1, so from 0-255 its weights are tiny."""
+def range_of_training(graph: Graph, name: str) -> Range | None:
+    """From the first layer's weights, where they speak against 0 to 1.
+
+    Training keeps a layer's results near 1, and batch normalisation keeps them near its biases.
+    So the smaller the weights are, the wider is the range that they learnt from.
+    """
     layer, gain, _ = _first_layer(graph, name)
-    weights = graph.constant(layer.input[1]) if layer and operator_of(layer) == "Conv" else None
-    if weights is None or not weights.size:
-        return False
-    return abs(gain) * math.sqrt(np.square(weights, dtype=float).sum() / len(weights)) < 0.05
+    if not (layer and (filters := _filters(graph, layer))):
+        return None
+    weights, biases = filters[0] * gain, filters[1]
+    if 0 < np.abs(weights).sum(axis=1).mean() < 0.25:
+        return BYTES
+    lengths = np.sort(np.linalg.norm(weights, axis=1))
+    # Normalisation leaves each filter at a scale of its own. Without it, biases tell nothing.
+    if len(lengths) < 8 or not lengths[-2] > 2.5 * lengths[1]:
+        return None
+    spread = float(np.linalg.norm(biases) / np.linalg.norm(lengths))
+    if 1.5 < spread < 20:
+        return STANDARDISED
+    if 0.001 < spread < 0.03 and np.median(lengths) > 5:
+        end = float(f"{spread / 2:.1g}")
+        return -end, end
+    return None
+
+
+def _filters(graph: Graph, layer: Node) -> tuple[np.ndarray, np.ndarray] | None:
+    """A convolution's weights, in rows, and its biases, with a normalisation after it folded in."""
+
+    def constants(node: Node) -> list[np.ndarray]:
+        arrays = (graph.constant(name) for name in node.input[1:])
+        return [array.astype(float) for array in arrays if array is not None and array.ndim]
+
+    match operator_of(layer), constants(layer):
+        case "Conv", [weights, *biases] if weights.ndim == 4 and weights.size:
+            weights = weights.reshape(len(weights), -1)
+            bias = biases[0] if biases else np.zeros(len(weights))
+        case _:
+            return None
+    after = graph.sole_user(layer.output[0])
+    if after and operator_of(after) == "BatchNormalization":
+        parts = constants(after)
+        if [part.shape for part in [bias, *parts]] == [weights.shape[:1]] * 5:
+            scale, shift, mean, variance = parts
+            factor = scale / np.sqrt(abs(variance) + attribute(after, "epsilon", 1e-5))
+            return weights * factor[:, None], (bias - mean) * factor + shift
+    return weights, bias
 
 
 def _limits(graph: Graph, node: Node) -> tuple[str, float, float] | None:
@@ -136,6 +176,11 @@ def _bounds(graph: Graph, name: str, depth: int = 0) -> Range:
             low, high = sorted(end * gain + offset for end in _bounds(graph, source, depth + 1))
             return low, high
     return -math.inf, math.inf
+
+
+def is_open_above(graph: Graph, name: str) -> bool:
+    """Whether the result has 0 for its floor and no ceiling, as after a last Relu."""
+    return _bounds(graph, name) == (0, math.inf)
 
 
 def output_range(graph: Graph, name: str) -> Range | None:

@@ -29,6 +29,9 @@ def free_constants(graph: Graph, export: Trace) -> None:
     for step in export.steps:
         if step.operator in rules and (freed := rules[step.operator](graph, step)):
             graph.replace([step.node], [freed])
+    for steps in zip(export.steps, export.steps[1:], export.steps[2:], strict=False):
+        if shuffle := _pixel_shuffle(graph, *steps):
+            graph.replace([step.node for step in steps], [shuffle])
 
 
 def free_inputs(graph: Graph, size_axes: Mapping[str, tuple[int, int]]) -> None:
@@ -116,11 +119,33 @@ def _open_ends(graph: Graph, step: Step) -> Node | None:
     return _with_inputs(step.node, source, starts, graph.add_constant(np.array(ends, "i8")), *rest)
 
 
+def _pixel_shuffle(graph: Graph, split: Step, turn: Step, join: Step) -> Node | None:
+    """PyTorch's pixel shuffle came as two Reshapes, which hold the size, around a Transpose."""
+    if [split.operator, turn.operator, join.operator] != ["Reshape", "Transpose", "Reshape"]:
+        return None
+    users = [graph.sole_user(step.node.output[0]) for step in (split, turn)]
+    if users != [turn.node, join.node] or len(turn.shape) != 6:
+        return None
+    batch, channels, block, _, height, width = turn.shape
+    shapes = split.shape, turn.shape[3], turn.permutation(), join.outputs[0]
+    large = batch, channels, height * block, width * block
+    if shapes != ((batch, channels * block**2, height, width), block, [0, 1, 4, 2, 5, 3], large):
+        return None
+    if channels > 1 and split.opset < 11:  # older opsets know only another order of the channels
+        return None
+    mode = {"mode": "CRD"} if channels > 1 else {}
+    source = split.node.input[:1]
+    return make_node("DepthToSpace", source, join.node.output, blocksize=block, **mode)
+
+
 def binding_operator(export: Trace, larger: Trace) -> str | None:
     """The first operator that holds the export size, from dry runs at that and a larger size."""
-    grown = {step.node.output[0]: step for step in larger.steps}
-    binding = (step for step in export.steps if _binds(step, grown[step.node.output[0]]))
-    return next((step.operator for step in binding), None)
+    grown = {(step.operator, step.node.output[0]): step for step in larger.steps}
+    for step in export.steps:
+        twin = grown.get((step.operator, step.node.output[0]))  # none if it has been rewritten
+        if twin and _binds(step, twin):
+            return step.operator
+    return None
 
 
 def _binds(step: Step, grown: Step) -> bool:

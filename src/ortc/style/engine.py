@@ -1,6 +1,7 @@
 """Engine: from the pixels of a picture of any size, through a network, to pixels like them."""
 
 import logging
+from dataclasses import replace
 from functools import lru_cache, partial
 
 import numpy as np
@@ -29,6 +30,8 @@ class Engine:
             raise InvalidArgument(
                 "`cutout` needs a model that gives a mask, and this gives colours"
             )
+        if network.conventions.output_range == "depths":  # each tile would get a scale of its own
+            options = replace(options, tile=options.tile or "off")
         plan = partial(
             make_plan, geometry=network.geometry, options=options, is_mask=network.is_mask
         )
@@ -40,8 +43,8 @@ class Engine:
         if not (width and height):
             raise InvalidArgument("the picture has no pixels")
         sizes = self._plan((height, width)).sizes
-        factor = 1 if self._options.cutout or not sizes else sizes.whole_factor or 1
-        width, height = width * factor, height * factor
+        if sizes and sizes.upscales and not self._options.cutout:
+            width, height = (round(side * (sizes.factor or 1)) for side in (width, height))
         if width * height > MAX_RESULT_PIXELS:
             raise InvalidArgument(
                 f"the result would be {width}x{height}, which is over the limit of "

@@ -80,10 +80,12 @@ def make_feed(
 
 
 def declared_size(value: ValueInfo, form: PixelFormat) -> Size | None:
-    """The height and width of an input, if it fixes both."""
+    """The height and width that an input fixes. Where it fixes one, that stands for both."""
     match value.shape and [value.shape[axis] for axis in form.size_axes]:
         case [int(height), int(width)]:
             return height, width
+        case [int(side), _] | [_, int(side)]:
+            return side, side
     return None
 
 

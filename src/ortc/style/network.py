@@ -52,7 +52,7 @@ class Network:
         export_size = self.inputs.size or self._size_of_result()
         self.geometry = Geometry(graph, self.inputs, self._result.name, export_size, self._try_size)
         self._sessions = sessions or Sessions(options, graph)
-        trials = Trials(lambda span: self._trial(self._trial_size, span))
+        trials = Trials(self._trial, lambda: self._trial_size)
         self.result_channels = channels = self._count_channels()
         self.is_mask = channels == 2 or channels == 1 < self.inputs.format.channels
         self.conventions = find_conventions(
@@ -105,12 +105,15 @@ class Network:
                     f"the model's result has NaN or infinity in it. It was given values from "
                     f"{span_in[0]:g} to {span_in[1]:g}; if it wants others, set `value_range`"
                 )
-        if span_out is None:
+        if span_out == "logits":
             logits = planes[1:] - planes[:1] if len(planes) == 2 else planes
             planes = 0.5 + 0.5 * np.tanh(logits / 2)  # the sigmoid, which this way cannot overflow
         elif len(planes) == 2:
             planes = planes[1:]
-        return to_pixels(planes, self.inputs.format.bgr, span_out or UNIT, stack.dtype)
+        if span_out == "depths":
+            planes = (planes - planes.min()) / (np.ptp(planes) or 1)
+        span = UNIT if isinstance(span_out, str) else span_out
+        return to_pixels(planes, self.inputs.format.bgr, span, stack.dtype)
 
     def close(self) -> None:
         self._sessions.close()

@@ -1,5 +1,6 @@
 """Choosing how a picture goes through a network: whole, resized, or in tiles."""
 
+import logging
 import math
 from typing import NamedTuple
 
@@ -9,6 +10,8 @@ from .options import StyleOptions
 from .planes import LONGEST_SIDE, shrunk
 from .ports import Size
 from .tiles import Cutting, Overlap, cut
+
+log = logging.getLogger("ortc.style")
 
 # The memory for a run's tensors. Tiles grow past the usual where a wide margin would waste work.
 _USUAL_BYTES = 300e6
@@ -26,7 +29,10 @@ class Plan(NamedTuple):
 
 
 def make_plan(photo: Size, geometry: Geometry, options: StyleOptions, is_mask: bool) -> Plan:
-    return _Planner(geometry, options, is_mask).plan(photo)
+    plan = _Planner(geometry, options, is_mask).plan(photo)
+    rows, columns = (len(cutting.pieces) for cutting in plan.cuttings) if plan.cuttings else (1, 1)
+    log.info("working at %dx%d, in %d by %d tiles", *plan.size[::-1], columns, rows)
+    return plan
 
 
 class _Planner(NamedTuple):
@@ -57,7 +63,7 @@ class _Planner(NamedTuple):
         if sizes.whole_factor and tile != "off":
             if exact := self._exact_overlap(side):
                 return self._tiled(size, sizes, side, exact)
-            if sizes.whole_factor > 1 or tile:
+            if sizes.upscales or tile:
                 plan = self._tiled(size, sizes, side, self._blended_overlap(side))
                 return plan._replace(
                     note=f"this model is fixed at {width}x{height}: working in tiles of that size, "
@@ -73,7 +79,7 @@ class _Planner(NamedTuple):
             return self._in_given_tiles(size, sizes, int(tile))
         largest = self._side_within(_MOST_BYTES)
         exact = self._exact_overlap(largest) if factor else None
-        upscales = bool(sizes and sizes.factor and sizes.factor > 1)
+        upscales = bool(sizes and sizes.upscales)
         if self.options.size == "auto" and not upscales:
             exported = geometry.at_export_size if self.is_mask else None
             if exported and not self._exact_overlap(min(exported.smallest)):

@@ -1,18 +1,15 @@
 """The sizes that a network takes, and the sizes of its results."""
 
-import logging
 from collections.abc import Callable, Iterable
 from fractions import Fraction
 from typing import NamedTuple, TypeAlias
 
 from ..ports import Size
 
-log = logging.getLogger("ortc.style")
-
 # From the size of a picture to that of the result, or to None if the network does not take it.
 Measure: TypeAlias = Callable[[Size], Size | None]
 
-_STEPS = 1, 2, 3, 4, 6, 8, 12, 16, 32, 64, 128, 256
+STEPS = 1, 2, 3, 4, 6, 8, 12, 16, 32, 64, 128, 256
 
 
 class Sizes(NamedTuple):
@@ -29,6 +26,10 @@ class Sizes(NamedTuple):
     @property
     def whole_factor(self) -> int | None:
         return int(self.factor) if self.factor and self.factor.denominator == 1 else None
+
+    @property
+    def upscales(self) -> bool:
+        return bool(self.factor and self.factor > 1)
 
     @property
     def covered(self) -> Size:
@@ -66,12 +67,7 @@ def find_sizes(measure: Measure, starts: Iterable[Size], leap: int) -> Sizes | N
             found.append(sizes)
             if sizes.trim == (0, 0):  # else it may only be rounding, at a start that suits it ill
                 break
-    best = min(found, key=lambda sizes: (sum(map(abs, sizes.trim)), sizes.step), default=None)
-    if best:
-        log.info(
-            "sizes: steps of %d from %d px; factor %s", best.step, best.smallest[0], best.factor
-        )
-    return best
+    return min(found, key=lambda sizes: (sum(map(abs, sizes.trim)), sizes.step), default=None)
 
 
 def lowered(sizes: Sizes, measure: Measure, floors: Iterable[int]) -> Sizes:
@@ -93,7 +89,7 @@ def _sizes_from(start: Size, measure: Measure, leap: int) -> Sizes | None:
     if not (first and far and far[0] > first[0]):
         return None
     factor = Fraction(far[0] - first[0], leap)
-    for step in _STEPS:
+    for step in STEPS:
         near = measure((height + step, width + 3 * step))
         if near and 3 * (near[0] - first[0]) == near[1] - first[1] == 3 * step * factor:
             return Sizes(start, step, factor, _trim(start, first, factor))

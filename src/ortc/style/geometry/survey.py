@@ -12,13 +12,13 @@ from ...rewrite.free_size import MUCH_LONGER, binding_operator, free_constants, 
 from ..inputs import Inputs
 from ..ports import Size, picture_sides
 from .reach import Reach, find_reach
-from .sizes import Measure, Sizes, find_sizes, lowered, one_size
+from .sizes import STEPS, Measure, Sizes, find_sizes, lowered, one_size
 
 log = logging.getLogger("ortc.style")
 
 _STARTS = (64, 64), (192, 192), (256, 256)
 _USUAL_SIZE = 768, 768
-_USUAL_BYTES_A_PIXEL = 512  # for a graph that cannot be followed
+_USUAL_BYTES_A_PIXEL = 2048  # for a graph that cannot be followed
 
 
 class Geometry:
@@ -99,10 +99,23 @@ class Geometry:
     def reach(self) -> Reach | None:
         size, trace = self._usual
         reach = self._reach_in(trace)
-        if self.export_size or not (reach and reach.local):
+        if not (self._is_free and trace and reach and reach.local):
             return reach
         # A network may be free, and still work at a constant size inside.
-        return reach._replace(local=self._reach_in(self._dry_run(_much_larger(size))) == reach)
+        if not self.export_size and self._reach_in(self._dry_run(_much_larger(size))) != reach:
+            return reach._replace(local=False)
+        return reach._replace(grid=math.lcm(reach.grid, self._padding_period(size, trace)))
+
+    def _padding_period(self, size: Size, trace: Trace) -> int:
+        """The multiple that the network pads its picture to. A tile must get the same padding."""
+        graph = self._graph
+        pads = graph.nodes("Pad") if graph else []
+        if graph and any(len(pad.input) > 1 and not graph.stored(pad.input[1]) for pad in pads):
+            for period in STEPS:
+                longer = self._dry_run((size[0] + period, size[1] + period))
+                if longer and _paddings(longer) == _paddings(trace):
+                    return period
+        return 1
 
     @property
     def is_local(self) -> bool:
@@ -152,6 +165,10 @@ class Geometry:
         sizes = find_sizes(measure, [*_STARTS, self._usual[0]], MUCH_LONGER)
         # Padding changes the border, so a local network gets as little of it as may be.
         return sizes and lowered(sizes, measure, (8, 16, 32, 64) if self.is_local else (64,))
+
+
+def _paddings(trace: Trace) -> list[list[int]]:
+    return [step.numbers("pads", 1) for step in trace.steps if step.operator == "Pad"]
 
 
 def _much_larger(size: Size) -> Size:

@@ -3,14 +3,14 @@
 import logging
 import re
 from pathlib import Path
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 
 from ...errors import OrtError
 from ...image import pixels, range_clues
 from ...image.pixels import INPUT_RANGE_KEY, OUTPUT_RANGE_KEY, RANGES, Range
-from ...image.range_clues import BYTES
+from ...image.range_clues import BYTES, UNIT
 from ...model.graph import Graph
 from ...model.info import ModelInfo
 from ...model.source import Source
@@ -22,8 +22,10 @@ log = logging.getLogger("ortc.style")
 
 
 class Conventions(NamedTuple):
+    """Logits go through a sigmoid. Depths have no scale, so each result's own span is taken."""
+
     input_range: Range
-    output_range: Range | None  # None is a mask of logits, which have no bounds
+    output_range: Range | Literal["logits", "depths"]
 
 
 class Evidence(NamedTuple):
@@ -41,24 +43,49 @@ def find_conventions(options: StyleOptions, evidence: Evidence) -> Conventions:
     """Logs a guess as a note. It makes only the trial runs that the graph leaves a need for."""
     known_in, known_out = _known_ranges(options, evidence)
     shown_in, shown_out = _shown_ranges(evidence)
-    shown_in, shown_out = known_in or shown_in, known_out or shown_out
-    trials, is_mask = evidence.trials, evidence.is_mask
+    span_in, span_out = known_in or shown_in, known_out or shown_out
     try:
-        span_in = shown_in or trials.input_range(shown_out, is_mask)
-        found = Conventions(span_in, known_out or trials.output_range(span_in, shown_out, is_mask))
-        is_plain = found == (BYTES, BYTES) and bool(shown_in or trials.any_scale_gives_the_same())
+        if span_in and known_out:
+            found = Conventions(span_in, known_out)
+        else:
+            found = _by_trial(evidence, span_in, span_out)
+            found = found._replace(output_range=known_out or found.output_range)
+        is_plain = found == (BYTES, BYTES) and (
+            bool(span_in) or evidence.trials.any_scale_gives_the_same()
+        )
     except OrtError as error:  # it may yet take the photo's size, and else fails with that too
         log.info("a trial run failed: %s", error)
-        found, is_plain = Conventions(shown_in or BYTES, shown_out or shown_in or BYTES), False
+        found, is_plain = Conventions(span_in or BYTES, span_out or span_in or BYTES), False
+
     reason = "from the graph" if shown_in else "from trial runs"
     if known_in:
         reason = "as given" if options.value_range else "from the model's metadata or description"
     log.info("range %g:%g, %s", *found.input_range, reason)
-    log.info("output range %s", "{:g}:{:g}".format(*found[1]) if found[1] else "of logits")
-    is_as_told = known_in and (known_out or found.output_range in (known_in, None))
-    if not (is_plain or is_as_told):
-        log.warning("%s", _note(found, bool(known_in), options.source if evidence.graph else None))
+    log.info("output range %s", found.output_range)
+
+    guesses: dict[str, Range] = {} if known_in else {"value_range": found.input_range}
+    differs = found.output_range != found.input_range
+    is_evident = known_out or (evidence.is_mask and found.output_range == UNIT)
+    if differs and not is_evident and not isinstance(found.output_range, str):
+        guesses["output_range"] = found.output_range
+    if guesses and not is_plain:
+        log.warning("%s", _note(guesses, options.source if evidence.graph else None))
     return found
+
+
+def _by_trial(evidence: Evidence, span_in: Range | None, span_out: Range | None) -> Conventions:
+    """Completes what the user, the model and its graph leave open."""
+    trials, graph, is_mask = evidence.trials, evidence.graph, evidence.is_mask
+    is_unbounded = is_mask and not span_out
+    may_be_depths = (
+        is_unbounded and graph and range_clues.is_open_above(graph, evidence.result.name)
+    )
+    if may_be_depths and trials.has_own_scale(span_in or UNIT):
+        return Conventions(span_in or UNIT, "depths")
+    span_in = span_in or trials.input_range(span_out, is_mask)
+    if is_unbounded and trials.gives_logits(span_in):
+        return Conventions(span_in, "logits")
+    return Conventions(span_in, trials.output_range(span_in, span_out, is_mask))
 
 
 def _known_ranges(options: StyleOptions, evidence: Evidence) -> tuple[Range | None, Range | None]:
@@ -82,8 +109,8 @@ def _shown_ranges(evidence: Evidence) -> tuple[Range | None, Range | None]:
         return span_in, span_out
     span_in = span_in or range_clues.input_range(graph, photo.name)
     span_out = span_out or range_clues.output_range(graph, result.name)
-    if evidence.is_mask and not span_in and range_clues.has_weights_for_bytes(graph, photo.name):
-        return BYTES, span_out
+    if evidence.is_mask:  # trials tell nothing of a mask
+        span_in = span_in or range_clues.range_of_training(graph, photo.name)
     return span_in, span_out
 
 
@@ -91,17 +118,13 @@ def _range_of_type(value: ValueInfo) -> Range | None:
     return BYTES if value.dtype == np.uint8 else None
 
 
-def _note(found: Conventions, input_is_known: bool, source: Source | None) -> str:
-    span_in, span_out = found
-    keywords = [] if input_is_known else [f"`value_range={span_in}`"]
-    settings = {INPUT_RANGE_KEY: span_in}
-    if span_out and span_out != span_in:
-        keywords.append(f"`output_range={span_out}`")
-        settings[OUTPUT_RANGE_KEY] = span_out
-    note = f"guessing {' '.join(keywords)} for this model; give another range if that looks wrong"
+def _note(guesses: dict[str, Range], source: Source | None) -> str:
+    keywords = " ".join(f"`{keyword}={span}`" for keyword, span in guesses.items())
+    note = f"guessing {keywords} for this model; give another range if that looks wrong"
+    keys = {"value_range": INPUT_RANGE_KEY, "output_range": OUTPUT_RANGE_KEY}
     names = {span: name for name, span in RANGES.items()}
-    if isinstance(source, Path) and all(span in names for span in settings.values()):
-        flags = " ".join(f"--set {key}={names[span]}" for key, span in settings.items())
+    if isinstance(source, Path) and all(span in names for span in guesses.values()):
+        flags = " ".join(f"--set {keys[word]}={names[span]}" for word, span in guesses.items())
         note += f", or record it with `ortc meta {_typed(source)} {flags}`"
     return note
 
