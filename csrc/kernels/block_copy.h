@@ -2,7 +2,11 @@
 #pragma once
 #include "block.h"
 
-enum { STRIP = 64 }; /* pixels of a plane that are mapped at once */
+enum {
+  PASS = 8,    /* pixels that share the loading of a map */
+  STRIP = 64,  /* pixels of a plane that are mapped at once */
+  AHEAD = 512, /* floats */
+};
 
 INLINE vector load_some(const float* from, int count) {
   return count >= LANES ? load(from) : load_part(from, count);
@@ -60,15 +64,30 @@ INLINE void copy_channels(ortc_pixels to, ortc_pixels from, int rows, int column
   copy_lanes(to, from, rows, columns, count, &lanes);
 }
 
+INLINE void fetch_ahead(const float* data, size_t floats) {
+  for (size_t i = 0; i < floats; i += LINE) prefetch((uintptr_t)data + (AHEAD + i) * sizeof(float));
+}
+
 /* From NHWC to NHWC. */
 TARGET static void copy_pixels(ortc_pixels to, ortc_pixels from, int rows, int columns, int channels,
                                const ortc_map* map) {
-  /* Each vector of channels takes a pass, over as many rows as stay in the first cache. */
-  const int band = channels <= LANES ? rows : 1;
-  for (int y = 0; y < rows; y += band, to.data += to.row_step, from.data += from.row_step) {
-    int c = 0;
-    for (; c + LANES <= channels; c += LANES) copy_channels(to, from, band, columns, c, LANES, map);
-    if (c < channels) copy_channels(to, from, band, columns, c, channels - c, map);
+  if (channels < LANES || (channels == LANES && rows > 1)) {
+    copy_channels(to, from, rows, columns, 0, channels, map);
+    return;
+  }
+  /* Each vector of channels takes a pass. Short passes keep the order that memory is fastest in. */
+  for (int y = 0; y < rows; y++) {
+    for (int x = 0; x < columns; x += PASS) {
+      const ortc_pixels target = moved(to, y, x, 0), origin = moved(from, y, x, 0);
+      const int count = (int)smaller(PASS, columns - x);
+      if (rows == 1) { /* as in a sum, which has no product to fetch for it */
+        fetch_ahead(origin.data, (size_t)count * channels);
+        fetch_ahead(target.data, (size_t)count * channels);
+      }
+      int c = 0;
+      for (; c + LANES <= channels; c += LANES) copy_channels(target, origin, 1, count, c, LANES, map);
+      if (c < channels) copy_channels(target, origin, 1, count, c, channels - c, map);
+    }
   }
 }
 

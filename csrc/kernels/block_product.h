@@ -6,6 +6,7 @@ enum {
   PANEL = PANEL_VECTORS * LANES,
   GROUP = 4,       /* rows of a panel between two prefetches */
   PIXEL_LINES = 2, /* what memory delivers in that time */
+  SLAB = 512,      /* rows of a panel that the cache keeps from one pass to the next */
   LINE_BYTES = LINE * sizeof(float),
 };
 
@@ -16,8 +17,9 @@ typedef struct {
   int rows;
   int runs;
   size_t length, run_step;
-  const float* weights;
+  const float *weights, *next_weights;
   const float* bias; /* or NULL */
+  bool adds;         /* to the results, in place of the bias */
   float* results;    /* with room for a whole number of PRODUCT_ROWS */
   size_t result_step;
   ortc_upcoming* upcoming;
@@ -30,7 +32,7 @@ typedef struct {
 } stream;
 
 INLINE void fetch(stream* s, const int lines) {
-  ORTC_UNROLL for (int line = 0; line < lines; line++) prefetch((const float*)(s->at + line * LINE_BYTES));
+  ORTC_UNROLL for (int line = 0; line < lines; line++) prefetch(s->at + line * LINE_BYTES);
   s->at += s->pace * sizeof(float);
 }
 
@@ -67,11 +69,12 @@ INLINE void multiply_rows(const product* p, int first, stream* next_panel, const
   stream panel = *next_panel, pixels = next_pixels(p);
   vector sums[PRODUCT_ROWS][PANEL_VECTORS];
   const float* inputs[PRODUCT_ROWS];
+  float* results = p->results + first * p->result_step;
+  const size_t step = p->result_step;
   ORTC_UNROLL for (int r = 0; r < rows; r++) {
     inputs[r] = p->inputs + p->offsets[smaller(first + r, p->rows - 1)];
-    ORTC_UNROLL for (int v = 0; v < vectors; v++) {
-      sums[r][v] = p->bias ? load(p->bias + v * LANES) : all(0);
-    }
+    const float* start = p->adds ? results + r * step : p->bias;
+    ORTC_UNROLL for (int v = 0; v < vectors; v++) sums[r][v] = start ? load(start + v * LANES) : all(0);
   }
   const float* weights = p->weights;
   for (int run = 0; run < p->runs; run++) {
@@ -87,17 +90,15 @@ INLINE void multiply_rows(const product* p, int first, stream* next_panel, const
     for (; i < end; i++, weights += width) add_products(sums, inputs, i, weights, rows, vectors);
   }
   *next_panel = panel;
-  float* results = p->results + first * p->result_step;
-  const size_t step = p->result_step;
   ORTC_UNROLL for (int r = 0; r < rows; r++) {
     ORTC_UNROLL for (int v = 0; v < vectors; v++) store(results + r * step + v * LANES, sums[r][v]);
   }
 }
 
 INLINE void multiply_vectors(const product* p, const int vectors) {
-  /* The next panel follows this one in memory, and each pass fetches a share of it. */
+  /* Each pass fetches a share of the next weights. */
   const int width = vectors * LANES, passes = (p->rows + PRODUCT_ROWS - 1) / PRODUCT_ROWS;
-  stream next = {(uintptr_t)(p->weights + p->runs * p->length * width), GROUP * width / passes};
+  stream next = {(uintptr_t)p->next_weights, GROUP * width / passes};
   int row = 0;
   /* Four rows still keep the multipliers busy, so eight are best done as four and four. */
   for (; p->rows - row > 8 || p->rows - row == 5 || p->rows - row == 6; row += PRODUCT_ROWS) {
@@ -106,8 +107,7 @@ INLINE void multiply_vectors(const product* p, const int vectors) {
   for (; row < p->rows; row += 4) multiply_rows(p, row, &next, 4, vectors);
 }
 
-/* `width` is the panel's: PANEL, or for the last one any whole number of vectors. */
-TARGET static void multiply_panel(const product* p, size_t width) {
+TARGET static void multiply_slab(const product* p, size_t width) {
   switch (width / LANES) {
     case 1: multiply_vectors(p, 1); break;
     case 2: multiply_vectors(p, 2); break;
@@ -115,5 +115,26 @@ TARGET static void multiply_panel(const product* p, size_t width) {
     case 3: multiply_vectors(p, 3); break;
     case 4: multiply_vectors(p, 4); break;
 #endif
+  }
+}
+
+/* `width` is the panel's: PANEL, or for the last one any whole number of vectors. */
+TARGET static void multiply_panel(const product* p, size_t width) {
+  if (p->runs * p->length <= SLAB) {
+    multiply_slab(p, width);
+    return;
+  }
+  product slab = *p;
+  const size_t length = divide_up(p->length, divide_up(p->length, SLAB));
+  slab.runs = 1;
+  for (int run = 0; run < p->runs; run++) {
+    for (size_t start = 0; start < p->length; start += length) {
+      slab.inputs = p->inputs + run * p->run_step + start;
+      slab.length = smaller(length, p->length - start);
+      const bool is_last = run == p->runs - 1 && start + length >= p->length;
+      slab.next_weights = is_last ? p->next_weights : slab.weights + slab.length * width;
+      multiply_slab(&slab, width);
+      slab.weights += slab.length * width, slab.adds = true;
+    }
   }
 }

@@ -142,6 +142,9 @@ TARGET static void multiply_points(const ortc_layer* layer, const ortc_block* bl
     p.inputs = input_points(block, point);
     for (int c = block->first; c < end; c += PANEL) {
       p.weights = weights.panels + (point * weights.channels + c) * cell.depth;
+      const int next_point = (point + (c + PANEL >= end)) % POINTS;
+      const int next_channel = c + PANEL < end ? c + PANEL : block->first;
+      p.next_weights = weights.panels + (next_point * weights.channels + next_channel) * cell.depth;
       p.bias = point == FLAT_POINT ? weights.bias + c : NULL;
       p.results = output_points(block, point) + (c - block->first);
       multiply_panel(&p, smaller(PANEL, weights.channels - c));

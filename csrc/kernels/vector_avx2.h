@@ -23,7 +23,6 @@ INLINE vector load_part(const float* from, int count) {
 INLINE void store_part(float* to, vector x, int count) {
   _mm256_maskstore_ps(to, first_lanes(count), x);
 }
-INLINE void prefetch(const float* at) { _mm_prefetch((const char*)at, _MM_HINT_T1); }
 
 INLINE vector all(float x) { return _mm256_set1_ps(x); }
 INLINE vector add(vector a, vector b) { return _mm256_add_ps(a, b); }

@@ -2,6 +2,7 @@
 #pragma once
 #include <arm_neon.h>
 #include <stddef.h>
+#include <stdint.h>
 
 #include "compiler.h"
 
@@ -26,8 +27,14 @@ INLINE void store_part(float* to, vector x, int count) {
   if (count > 1) vst1q_lane_f32(to + 1, x, 1);
   if (count > 2) vst1q_lane_f32(to + 2, x, 2);
 }
-/* A hint to fetch into the second-level cache. It is left to the hardware here. */
-INLINE void prefetch(const float* at) { (void)at; }
+/* A hint to fetch into the second-level cache. Any address will do. */
+INLINE void prefetch(uintptr_t address) {
+#ifdef __GNUC__
+  __builtin_prefetch((const void*)address, 0, 2);
+#else
+  (void)address;
+#endif
+}
 
 INLINE vector all(float x) { return vdupq_n_f32(x); }
 INLINE vector add(vector a, vector b) { return vaddq_f32(a, b); }

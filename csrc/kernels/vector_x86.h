@@ -1,5 +1,8 @@
 /* What AVX2 and AVX-512 share. */
 #pragma once
+#include <stdint.h>
+
+INLINE void prefetch(uintptr_t address) { _mm_prefetch((const char*)address, _MM_HINT_T1); }
 
 INLINE void transpose_4x4(float* to, size_t to_step, const float* from, size_t from_step) {
   __m128 a = _mm_loadu_ps(from), b = _mm_loadu_ps(from + from_step);

@@ -32,17 +32,33 @@ static filter filter_of(const ortc_layer* layer, const float* weights, const flo
   return (filter){weights + output * size, bias[output], y / up * layer->stride, x / up * layer->stride};
 }
 
-static inline float tap(const ortc_layer* layer, const filter* f, size_t input, int y, int x) {
-  const size_t rows = layer->kernel[0], columns = layer->kernel[1];
-  const size_t row = (size_t)(y - f->top), column = (size_t)(x - f->left); /* huge if negative */
-  if (!f->weights || row >= rows || column >= columns) return 0;
-  return f->weights[(input * rows + row) * columns + column];
+/* One place of the window, in each filter of a panel. */
+typedef struct {
+  const float* first[MAX_PANEL]; /* for the first input channel */
+  size_t step[MAX_PANEL];        /* to the next one */
+} tap;
+
+static void find_tap(const ortc_layer* layer, const filter* filters, int width, int y, int x, tap* found) {
+  static const float zero = 0;
+  const int rows = layer->kernel[0], columns = layer->kernel[1];
+  for (int i = 0; i < width; i++) {
+    const int row = y - filters[i].top, column = x - filters[i].left;
+    const bool inside = filters[i].weights && row >= 0 && row < rows && column >= 0 && column < columns;
+    found->first[i] = inside ? filters[i].weights + row * columns + column : &zero;
+    found->step[i] = inside ? rows * columns : 0;
+  }
+}
+
+static void read_tap(float* restrict to, const tap* from, size_t input, int width) {
+  for (int i = 0; i < width; i++) to[i] = from->first[i][input * from->step[i]];
 }
 
 static bool is_used(const ortc_layer* layer, const filter* filters, int width, int y, int x) {
+  tap place;
+  find_tap(layer, filters, width, y, x, &place);
   for (int i = 0; i < width; i++) {
     for (int input = 0; input < layer->inputs; input++) {
-      if (tap(layer, &filters[i], input, y, x) != 0) return true;
+      if (place.first[i][input * place.step[i]] != 0) return true;
     }
   }
   return false;
@@ -59,9 +75,9 @@ static ortc_taps pack_direct(const ortc_layer* layer, const filter* filters, int
   }
   for (int y = top; y < bottom; y++) {
     for (int x = left; x < right; x++) {
-      for (int input = 0; input < layer->inputs; input++) {
-        for (int i = 0; i < width; i++) *panel++ = tap(layer, &filters[i], input, y, x);
-      }
+      tap place;
+      find_tap(layer, filters, width, y, x, &place);
+      for (int input = 0; input < layer->inputs; input++, panel += width) read_tap(panel, &place, input, width);
     }
   }
   return (ortc_taps){top, left, (int)larger(bottom - top, 0), (int)larger(right - left, 0)};
@@ -98,20 +114,20 @@ static void pack_first_pixel(const ortc_layer* layer, const filter* filters, int
 static void pack_winograd(const ortc_layer* layer, const filter* filters, int width, float* panel) {
   const ortc_cell cell = cell_of(layer);
   const size_t point_step = padded_channels(layer) * cell.depth;
-  for (size_t k = 0; k < cell.depth; k++) {
-    const int pixel = (int)(k / layer->inputs), top = pixel / cell.step, left = pixel % cell.step;
-    const size_t input = k % layer->inputs;
-    float column[3][MAX_PANEL], half[SPAN][3][MAX_PANEL];
-    for (int x = 0; x < 3; x++) {
-      for (int y = 0; y < 3; y++) {
-        for (int i = 0; i < width; i++) {
-          column[y][i] = tap(layer, &filters[i], input, top + y * cell.step, left + x * cell.step);
-        }
-      }
-      to_points((float*)half + x * MAX_PANEL, 3 * MAX_PANEL, column, width);
+  float* row = panel;
+  for (int pixel = 0; pixel < cell.step * cell.step; pixel++) {
+    tap taps[3][3];
+    for (int i = 0; i < 9; i++) {
+      const int y = pixel / cell.step + i / 3 * cell.step, x = pixel % cell.step + i % 3 * cell.step;
+      find_tap(layer, filters, width, y, x, &taps[i / 3][i % 3]);
     }
-    for (int y = 0; y < SPAN; y++) {
-      to_points(panel + y * SPAN * point_step + k * width, point_step, half[y], width);
+    for (int input = 0; input < layer->inputs; input++, row += width) {
+      float column[3][MAX_PANEL], half[SPAN][3][MAX_PANEL];
+      for (int x = 0; x < 3; x++) {
+        for (int y = 0; y < 3; y++) read_tap(column[y], &taps[y][x], input, width);
+        to_points((float*)half + x * MAX_PANEL, 3 * MAX_PANEL, column, width);
+      }
+      for (int y = 0; y < SPAN; y++) to_points(row + y * SPAN * point_step, point_step, half[y], width);
     }
   }
   if (cell.step > 1 && !layer->nested) pack_first_pixel(layer, filters, width, panel + FLAT_POINT * point_step);

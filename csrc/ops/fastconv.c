@@ -58,6 +58,7 @@ static OrtStatus* compute(void* kernel, OrtKernelContext* context) {
   int64_t statistics[] = {batch, 2, channels};
   OrtValue* value;
   TRY(make_output(node, context, 0, 4, node->layer.planar ? nchw : nhwc, &value, &output.data));
+  ortc_ask_for_huge_pages(output.data, batch * channels * size[0] * size[1] * sizeof(float));
   if (node->has_statistics) TRY(make_output(node, context, 1, 3, statistics, &value, &output.statistics));
 
   OrtAllocator* allocator;

@@ -1,5 +1,19 @@
 #include "host.h"
 
+#ifdef __linux__
+#include <sys/mman.h>
+#endif
+
+void ortc_ask_for_huge_pages(void* memory, size_t bytes) {
+#ifdef MADV_HUGEPAGE
+  const uintptr_t page = 2 << 20, start = ((uintptr_t)memory + page - 1) / page * page;
+  const uintptr_t end = ((uintptr_t)memory + bytes) / page * page;
+  if (start < end) madvise((void*)start, end - start, MADV_HUGEPAGE);
+#else
+  (void)memory, (void)bytes;
+#endif
+}
+
 static bool succeeded(const ortc_runtime_host* self, OrtStatus* status) {
   if (status) self->api->ReleaseStatus(status);
   return !status;
@@ -9,7 +23,9 @@ static bool succeeded(const ortc_runtime_host* self, OrtStatus* status) {
 static void* allocate(const ortc_host* host, size_t bytes) {
   const ortc_runtime_host* self = (const ortc_runtime_host*)host;
   void* memory = NULL;
-  return succeeded(self, self->api->AllocatorAlloc(self->allocator, bytes, &memory)) ? memory : NULL;
+  if (!succeeded(self, self->api->AllocatorAlloc(self->allocator, bytes, &memory))) return NULL;
+  if (!self->context) ortc_ask_for_huge_pages(memory, bytes); /* a run's own blocks are small */
+  return memory;
 }
 
 static void release(const ortc_host* host, void* memory) {

@@ -12,3 +12,6 @@ typedef struct {
 
 ortc_runtime_host ortc_host_of(const OrtApi* api, OrtAllocator* allocator,
                                const OrtKernelContext* context);
+
+/* For memory that is about to be filled. Faults of small pages cost more than most layers do. */
+void ortc_ask_for_huge_pages(void* memory, size_t bytes);

@@ -12,11 +12,11 @@ from .operations import Add, Concatenate, Convolve, DepthToSpace, Move, Normaliz
 from .shapes import Shape
 
 _LANES = 16
-_COPY = 12  # for an element that passes through memory
-_TRANSPOSE = 16  # more, for one that changes its layout
-_FETCH = 16  # for a weight that comes from memory
+_COPY = 20  # for an element that passes through memory
+_TRANSPOSE = 25  # more, for one that changes its layout
+_FETCH = 20  # for a weight that comes from memory
 _TRANSFORM = 500  # for one channel of a tile, to Winograd's points or back
-_NODE = 200_000  # for waking the threads
+_NODE = 500_000  # for waking the threads
 # Winograd's weights are 36 matrices. These are the most elements of one, for 3x3 and for others.
 _MOST_WEIGHTS, _MOST_WIDENED_WEIGHTS = 2**20, 2**18
 
@@ -49,10 +49,9 @@ def _winograd(conv: Convolve, side: int, nested: bool) -> Method:
     square = 2 * step - conv.stride if nested else step
     products = step**2 * conv.channels * outputs
     weights = products // side**2 if nested else products
-    if (
-        max(conv.kernel) > (3 * step if nested else 2 * step + conv.stride)
-        or weights > (_MOST_WEIGHTS if step == 1 else _MOST_WIDENED_WEIGHTS)
-        or (nested and (conv.outputs % _LANES or conv.upscale > 1))
+    reach = 3 * step if nested else 2 * step + conv.stride
+    if max(conv.kernel) > reach or weights > (
+        _MOST_WEIGHTS if step == 1 else _MOST_WIDENED_WEIGHTS
     ):
         return Method(math.inf)
     down, across = (-(-length // (4 * side * conv.upscale)) for length in conv.shape.size)
@@ -63,7 +62,9 @@ def _winograd(conv: Convolve, side: int, nested: bool) -> Method:
 
 
 def best_method(conv: Convolve) -> Method:
-    ways = [_winograd(conv, side, nested) for side in range(1, 5) for nested in (False, True)]
+    ways = [_winograd(conv, side, nested=False) for side in range(1, 5)]
+    if conv.outputs % _LANES == 0 and conv.upscale == 1 and max(conv.kernel) > 3:
+        ways += [_winograd(conv, side, nested=True) for side in range(1, 5)]
     return min(_direct(conv), *ways)
 
 
@@ -74,7 +75,7 @@ def ours(operation: Operation) -> float:
         read = operation.channels * _cells(operation) * operation.stride**2
         return best_method(operation).cost + (read + elements) * _COPY + _NODE
     if isinstance(operation, Pool):
-        return (operation.stride**2 + 1) * elements * _COPY + _NODE
+        return (operation.stride**2 + 1) * elements * 2 * _COPY + _NODE
     return 3 * elements * _COPY + _NODE if isinstance(operation, Add) else 0
 
 
@@ -82,13 +83,14 @@ def theirs(operation: Operation) -> float:
     """What the CPU provider takes. It folds most activations and sums into its convolutions."""
     elements = operation.shape.elements
     if isinstance(operation, Convolve):
-        channels = operation.channels
+        channels, outputs = operation.channels, _whole_vectors(operation.shape.channels or 0)
         inputs = channels if channels < _LANES else _whole_vectors(channels)
-        weights = operation.taps * inputs * _whole_vectors(operation.shape.channels or 0)
-        slowness = 1.5 if operation.transposed else 1.05
-        return weights * (slowness * _cells(operation) + _FETCH) + elements * _COPY + _NODE
+        slowness = 2.0 if operation.transposed else 1.05
+        # It fetches the weights while it multiplies.
+        products = operation.taps * inputs * outputs * max(slowness * _cells(operation), _FETCH)
+        return products + outputs * math.prod(operation.shape.size) * _COPY / 2 + _NODE
     if isinstance(operation, Pool):
-        return ours(operation)
+        return ours(operation) / 2
     if isinstance(operation, Normalize):
         return elements * (4 * _COPY + 2 * _TRANSPOSE)
     return 2 * elements * _COPY if isinstance(operation, Move | Concatenate | DepthToSpace) else 0

@@ -103,7 +103,7 @@ class Source(NamedTuple):
         return [self.tensor.output, self.tensor.statistics][: 1 + self.normalized]
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, repr=False)
 class Layer:
     """A node in the making: later operators fold into it for as long as nothing else reads it."""
 

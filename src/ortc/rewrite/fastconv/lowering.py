@@ -40,6 +40,8 @@ class _Lowering:
     def take(self, name: str, node: Node, operation: operations.Operation) -> None:
         self.label = text(node.name) or text(name)
         result = self._lower(node, operation)
+        if isinstance(operation, operations.Convolve | operations.Pool | operations.Add):
+            self.layers[-1].name = text(node.name) or self.layers[-1].name  # for profiles
         if isinstance(result, Layer):
             self.makers[name], result = result, [Source(result, result.channels)]
         self.views[name] = result

@@ -1,4 +1,7 @@
-"""What a node does, in the few terms that the kernels know."""
+"""What a node does, in the few terms that the kernels know.
+
+The classes have no `==` or `repr`: generating those would slow each start by milliseconds.
+"""
 
 from dataclasses import dataclass
 
@@ -7,18 +10,22 @@ from .layers import Map, Step
 from .shapes import Pair, Shape
 
 
-@dataclass
+@dataclass(eq=False, repr=False)
 class Operation:
+    """One node."""
+
     inputs: list[str]  # the pictures that it reads: no weights or other constants
     shape: Shape  # of its output
 
 
-@dataclass
+@dataclass(eq=False, repr=False)
 class Pointwise(Operation):
+    """An activation, batch normalisation, or arithmetic with a constant."""
+
     map: Map
 
 
-@dataclass
+@dataclass(eq=False, repr=False)
 class Normalize(Operation):
     """Instance normalisation, and then the map."""
 
@@ -26,7 +33,7 @@ class Normalize(Operation):
     epsilon: float
 
 
-@dataclass
+@dataclass(eq=False, repr=False)
 class Move(Operation):
     """Padding, a crop or nearest upsampling."""
 
@@ -34,11 +41,13 @@ class Move(Operation):
 
 
 class Concatenate(Operation):
-    pass
+    """Pictures side by side, as channels."""
 
 
-@dataclass
+@dataclass(eq=False, repr=False)
 class Add(Operation):
+    """The sum or the difference of two pictures."""
+
     subtracts: bool = False
 
 
@@ -46,21 +55,25 @@ class AnyLayout(Operation):
     """An operator of the runtime's, such as Tanh, that can work on NHWC as it is."""
 
 
-@dataclass
+@dataclass(eq=False, repr=False)
 class DepthToSpace(Operation):
+    """Channels become squares of `factor` pixels a side."""
+
     factor: int
     channels_first: bool  # ONNX's CRD order
 
 
-@dataclass
+@dataclass(eq=False, repr=False)
 class Pool(Operation):
+    """The maximum or the average of each window."""
+
     operator: str
     kernel: Pair
     stride: int
     padding: Step
 
 
-@dataclass
+@dataclass(eq=False, repr=False)
 class Convolve(Operation):
     """A transposed convolution is an ordinary one to `upscale`² phases, interleaved and cropped."""
 
