@@ -35,7 +35,7 @@ def style() -> Iterator[Row]:
         commands = {"ours": [*STYLE, FISH, ours], "theirs": [*PEER, FISH, theirs]}
         seconds, memory = time_processes(commands, rounds=21)
         assert_within_one_level(ours, theirs)
-        yield Row("`ortc-style`, Candy, 720²", "a script", **seconds, target=0.8)
+        yield Row("`ortc-style`, Candy, 720²", "a script", **seconds, target=0.55)
         yield Row("its peak memory", "a script", **memory, target=1, unit="B")
 
 
@@ -46,7 +46,16 @@ def folder() -> Iterator[Row]:
         seconds, _ = time_processes(commands, rounds=5)
         for path in theirs.iterdir():
             assert_within_one_level(ours / path.name, path)
-        yield Row("`ortc-style`, a folder of 16", "the script's loop", **seconds, target=0.7)
+        yield Row("`ortc-style`, a folder of 16", "the script's loop", **seconds, target=0.35)
+
+
+def full_size() -> Iterator[Row]:
+    with tempfile.TemporaryDirectory() as name:
+        Image.open(FISH).resize((4000, 3000)).save(photo := Path(name, "photo.jpg"))
+        command = [*STYLE, photo, Path(name, "styled.jpg"), "--size", "full"]
+        _, memory = time_processes({"ours": command}, rounds=1)
+    work = "peak memory, Candy, 12 megapixels with `--size full`"
+    yield Row(work, "the limit", memory["ours"], 2e9, target=1, unit="B")
 
 
 def growth() -> Iterator[Row]:
@@ -83,4 +92,4 @@ def info() -> Iterator[Row]:
     yield Row("its peak memory", "the limit", memory["ours"], 100e6, target=1, unit="B")
 
 
-GROUPS = [style, folder, growth, info]
+GROUPS = [style, folder, full_size, growth, info]

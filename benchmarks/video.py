@@ -1,0 +1,111 @@
+"""ortc-style on clips and animations: its time beside its parts and a script, and its memory."""
+
+import sys
+import tempfile
+import time
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+import av
+import numpy as np
+import onnx
+from harness import CANDY, DATA, Row, script, time_processes
+from PIL import Image
+
+import ortc
+from ortc.image.formats import MP4
+from ortc.image.video.target import encoder_settings
+
+WIDTH, HEIGHT, FRAMES = 1280, 720, 24
+PEER = [sys.executable, Path(__file__).with_name("official_video.py")]
+
+
+def candy_for_720p(path: Path) -> Path:
+    """The script cannot free Candy's size, so both sides get an export at the clip's."""
+    model = onnx.load(CANDY)
+    for value in model.graph.input[0], model.graph.output[0]:
+        value.type.tensor_type.shape.dim[3].dim_value = WIDTH
+    for attribute in (a for node in model.graph.node for a in node.attribute):
+        if attribute.name == "output_shape":  # which includes a border of one pixel
+            attribute.ints[1] = (attribute.ints[1] - 2) * WIDTH // HEIGHT + 2
+    onnx.save(model, path)
+    return path
+
+
+def panning(count: int, width: int, height: int) -> Iterator[np.ndarray]:
+    photo = np.asarray(Image.open(DATA / "images/photos/1080.jpg").resize((width, height)))
+    return (np.roll(photo, 3 * index, axis=1) for index in range(count))
+
+
+def encode(path: Path, frames: Iterable[av.VideoFrame], width: int, height: int) -> Path:
+    codec, options = encoder_settings(MP4, 90)
+    with av.open(path, "w") as clip:
+        video = clip.add_stream(codec, 24, options, width=width, height=height, thread_type="AUTO")
+        for frame in frames:
+            clip.mux(video.encode(frame))
+        clip.mux(video.encode(None))
+    return path
+
+
+def make_clip(path: Path, count: int, width: int, height: int) -> Path:
+    frames = map(av.VideoFrame.from_ndarray, panning(count, width, height))
+    return encode(path, frames, width, height)
+
+
+def decoded(path: Path) -> list[av.VideoFrame]:
+    with av.open(path) as clip:
+        return list(clip.decode(video=0))
+
+
+def network_and_encoder(model: Path, styled: list[av.VideoFrame], target: Path) -> float:
+    """The seconds that they take on data that is ready for them, with nothing to load."""
+    frames = [av.VideoFrame.from_ndarray(frame.to_ndarray(), "yuv420p") for frame in styled]
+    (pixels,) = panning(1, WIDTH, HEIGHT)
+    with ortc.Session(model, ["fastconv"]) as session:
+        feeds = {session.inputs[0].name: pixels.transpose(2, 0, 1)[None].astype("f", order="C")}
+        for _ in range(2):  # the second run still plans its memory
+            session.run(feeds)
+        start = time.perf_counter()
+        for _ in frames:
+            session.run(feeds)
+        encode(target, frames, WIDTH, HEIGHT)
+        return time.perf_counter() - start
+
+
+def video() -> Iterator[Row]:
+    with tempfile.TemporaryDirectory() as name:
+        ours, theirs, parts = (Path(name, f"{side}.mp4") for side in ("ours", "theirs", "parts"))
+        model = candy_for_720p(Path(name, "candy.onnx"))
+        clip = make_clip(Path(name, "clip.mp4"), FRAMES, WIDTH, HEIGHT)
+        commands = {
+            "ours": [script("ortc-style"), model, clip, ours],
+            "theirs": [*PEER, model, clip, theirs],
+        }
+        seconds, _ = time_processes(commands, rounds=1)
+        styled = decoded(ours)
+        for a, b in zip(styled, decoded(theirs), strict=True):  # they round YUV in other ways
+            assert abs(a.to_ndarray().astype(int) - b.to_ndarray()).mean() < 8
+        alone = network_and_encoder(model, styled, parts)
+    work = f"`ortc-style`, Candy, {FRAMES} frames of 720p"
+    yield Row(work, "a script with PyAV", **seconds, target=0.45)
+    yield Row("the same", "the network and the encoder alone", seconds["ours"], alone, target=1.25)
+
+
+def length() -> Iterator[Row]:
+    """The short clip has more frames than the encoder looks ahead."""
+    with tempfile.TemporaryDirectory() as name:
+        style = [script("ortc-style"), "demo"]
+        clips = [make_clip(Path(name, f"{count}.mp4"), count, 320, 180) for count in (600, 60)]
+        animations = [clip.with_suffix(".gif") for clip in clips]
+        for kind, sources, targets in [
+            ("a clip", clips, [Path(name, "out.mp4")] * 2),
+            ("a clip to GIF", clips, animations),
+            ("an animation", animations, [Path(name, "out.png")] * 2),
+        ]:
+            long, short = ([*style, *paths] for paths in zip(sources, targets, strict=True))
+            _, memory = time_processes({"ours": long, "theirs": short}, rounds=1)
+            work = f"peak memory, {kind}, 600 frames"
+            yield Row(work, "60 frames", **memory, target=1.1, unit="B")
+
+
+GROUPS = [video, length]
