@@ -52,6 +52,13 @@ def test_a_pipe_is_cut_between_its_pictures(kind):
     assert split(b"".join(files)) == files
 
 
+@pytest.mark.parametrize("kind", ["GIF", "TIFF"])
+def test_a_file_that_seems_to_begin_again_is_not_cut(kind):
+    first, *rest = map(Image.fromarray, PICTURES[:3])
+    file = encoded(first, kind, save_all=True, append_images=rest, comment="GIF89a")
+    assert split(file) == [file]
+
+
 def test_a_phones_jpeg_with_a_preview_is_one_picture():
     photo = data("images/icc/frame_size.mpo").read_bytes()
     assert len(split(photo * 2)) == 2

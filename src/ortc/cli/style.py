@@ -5,6 +5,7 @@ import gc
 import os
 import signal
 import sys
+import warnings
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -149,6 +150,7 @@ def run(args: argparse.Namespace) -> int:
 
 def main(words: list[str] | None = None) -> int:
     """The entry point."""
-    if words is None:  # the process is ours, and `kill` must leave no partial file
-        signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    if words is None:  # the process is ours
+        signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))  # to clean up
+        warnings.showwarning = lambda message, *_: note(f"note: {message}")  # Pillow's, on bad EXIF
     return execute(run, parse(sys.argv[1:] if words is None else words), FLAGS)

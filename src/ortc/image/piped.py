@@ -6,9 +6,12 @@ A picture is handed on as soon as its last byte has come, where its format says 
 import io
 import logging
 import re
+import sys
 from collections.abc import Iterator
 from contextlib import suppress
 from typing import IO
+
+from PIL.ExifTags import Base as Tag
 
 from . import formats, tags
 from .formats import HEAD_BYTES, Format
@@ -88,6 +91,8 @@ def _length(pipe: Pipe, form: Format) -> int:
         return _png_length(pipe)
     if form is formats.JPEG:
         return _jpeg_length(pipe)
+    if form is formats.GIF:
+        return _gif_length(pipe)
     if form is formats.WEBP:
         return 8 + _number(pipe, 4, 4, big_endian=False)
     if form is formats.BMP and (length := _number(pipe, 2, 4, big_endian=False)) > 54:
@@ -125,23 +130,38 @@ def _declared_images(segment: bytes) -> int:
     return int.from_bytes(value.data, "little" if order == "<" else "big")
 
 
+def _gif_length(pipe: Pipe) -> int:
+    def palette_bytes(flags: int) -> int:
+        return 6 << (flags & 7) if flags & 0x80 else 0
+
+    at = 13 + palette_bytes(_number(pipe, 10, 1))
+    while (kind := _number(pipe, at, 1)) != ord(";"):
+        at += 11 + palette_bytes(_number(pipe, at + 9, 1)) if kind == ord(",") else 2
+        while size := _number(pipe, at, 1):
+            at += 1 + size
+        at += 1
+    return at + 1
+
+
 def _length_until_next(pipe: Pipe, form: Format) -> int:
     """The other formats don't state their length, so look for the same start again."""
-    # A TIFF's signature is short enough to turn up among pixels.
-    start = pipe.peek(0, 4 if form is formats.TIFF else 10)
-    pattern, at = re.compile(re.escape(start) if form is not formats.GIF else form.signature), 0
+    is_tiff = form is formats.TIFF and b"*" in pipe.peek(2, 2)  # BigTIFF's start is long enough
+    if is_tiff and _tiff_pages(pipe, 0) > 1:  # each page can begin like a file
+        return len(pipe.peek(0, sys.maxsize))
+    pattern, at = re.compile(re.escape(pipe.peek(0, 4 if is_tiff else 8))), 0
     while True:
         at = pipe.find(pattern, at + 1)
-        if form is not formats.TIFF or _is_tiff(pipe, at):
+        if not is_tiff or _tiff_pages(pipe, at):  # four bytes can turn up among pixels
             return at
 
 
-def _is_tiff(pipe: Pipe, start: int) -> bool:
-    """Whether a directory with a width, a height and strips lies where the header points."""
+def _tiff_pages(pipe: Pipe, start: int) -> int:
+    """0 if the header points to no directory with a width and a height; 2 stands for several."""
     big_endian = pipe.peek(start, 2) == b"MM"
     with suppress(EOFError):
         directory = start + _number(pipe, start + 4, 4, big_endian)
-        count = min(_number(pipe, directory, 2, big_endian), 16)
-        found = {_number(pipe, directory + 2 + 12 * i, 2, big_endian) for i in range(count)}
-        return {256, 257, 273} <= found
-    return False
+        end = directory + 2 + 12 * _number(pipe, directory, 2, big_endian)
+        found = {_number(pipe, at, 2, big_endian) for at in range(directory + 2, end, 12)[:4]}
+        if {Tag.ImageWidth, Tag.ImageLength} <= found:
+            return 2 if _number(pipe, end, 4) else 1
+    return 0
