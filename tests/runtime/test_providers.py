@@ -1,16 +1,23 @@
+import contextlib
 import gc
 import json
-import os
+import re
+import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
 
 import ortc
+from ortc.runtime import probe
+from ortc.runtime.providers import nvidia, plugins
+from ortc.runtime.providers.append import spell
 from ortc.runtime.providers.choose import find
+from ortc.runtime.providers.table import BUILT_IN
 
-from support import command, data, missing, python
-from support.models import RELU, identity, model
+from support import ROOT, command, data, missing, python
+from support.models import RELU, identity, model, save
 
 X = np.float32([-1, 2])
 
@@ -48,24 +55,95 @@ def test_names_options_and_order_are_checked():
             ortc.Session(RELU, choices)
 
 
-def test_a_plugin_that_is_no_library_is_named(tmp_path):
-    with pytest.raises(ortc.EPFail, match="cannot load libabsent.so"):
-        ortc.Session(RELU, [str(tmp_path / "libabsent.so")])
+@pytest.mark.parametrize("name", ["libabsent.so", "libcustom_ep.so", "libcudnn_ep.so"])
+def test_a_missing_plugin_is_named_and_nothing_is_advised(tmp_path, name):
+    with pytest.raises(ortc.EPFail, match=f"cannot load {name}") as caught:
+        ortc.Session(RELU, [str(tmp_path / name)])
+    assert str(caught.value).endswith(f"there is no file {tmp_path / name}")
 
 
-def test_openvino_in_its_own_build():
-    library = os.environ.get("ORTC_TEST_OPENVINO") or missing(
-        "set ORTC_TEST_OPENVINO to its library"
+def test_a_broken_plugin_package_does_not_stop_auto(tmp_path):
+    (tmp_path / "onnxruntime_ep_broken.py").write_text("import its_vendors_sdk")
+    code = "from ortc.runtime.probe import why_unusable; print(why_unusable('broken'))"
+    assert "is broken: No module named 'its_vendors_sdk'" in python(code, cwd=tmp_path).stdout
+
+
+def test_the_probe_looks_at_the_values(monkeypatch):
+    source, x, expected = probe._trial()
+    monkeypatch.setattr(probe, "_trial", lambda: (source, x, expected + 1))
+    assert "gets a convolution wrong" in probe.why_unusable.__wrapped__("cpu")
+
+
+@pytest.mark.parametrize(
+    ("name", "false", "true"),
+    [
+        ("cuda", "0", "1"),
+        ("qnn", "0", "1"),
+        ("dml", "false", "true"),
+        ("openvino", "false", "true"),
+    ],
+)
+def test_each_provider_gets_its_own_booleans(name, false, true):
+    spelt = spell(BUILT_IN[name], {"a": False, "b": True, "c": "True", "device_id": 1})
+    assert spelt == {"a": false, "b": true, "c": true, "device_id": "1"}
+
+
+@pytest.mark.parametrize("name", ["qnn", "dml", "coreml", "xnnpack"])
+def test_an_option_that_ortc_does_not_know_reaches_the_provider(name):
+    with contextlib.suppress(ortc.EPFail):  # but not InvalidArgument
+        ortc.Session(RELU, [(name, {"added_next_year": 1})])
+
+
+def test_a_misspelt_option_gets_a_note(tmp_path):
+    provider = "dml:device_filtre=gpu"
+    done = command("ortc", "bench", save(tmp_path / "m.onnx", RELU), "-p", provider, status=1)
+    assert "note: ortc knows no option 'device_filtre' of dml" in done.stderr
+    assert "did you mean 'device_filter'?" in done.stderr
+
+
+def test_a_plugins_device_is_chosen_by_type_and_id():
+    found = [
+        plugins.PluginDevice(None, kind, number, "Acme")
+        for kind, number in [("npu", 0), ("gpu", 0), ("gpu", 1), ("cpu", 0)]
+    ]
+    choices = [(None, None), ("GPU", None), ("gpu", "1"), ("cpu", "0")]
+    assert [plugins.select(found, *choice) for choice in choices] == found
+    assert plugins.select(found, "GPU.1", None) == plugins.select(found[1:], None, "1") == found[2]
+    with pytest.raises(ortc.EPFail, match="no gpu 2, only device_type=npu,device_id=0"):
+        plugins.select(found, "gpu", "2")
+
+
+def test_on_windows_cudnns_parts_are_opened_before_cudnn(tmp_path, monkeypatch):
+    parts = "graph adv cnn engines_precompiled engines_runtime_compiled heuristic ops".split()
+    files = [f"cu13/bin/x86_64/{name}64_13.dll" for name in ("cudart", "cublasLt", "cublas")]
+    files += [*(f"cudnn/bin/cudnn_{part}64_9.dll" for part in parts), "cudnn/bin/cudnn64_9.dll"]
+    paths = [tmp_path / "nvidia" / name for name in files]
+    for path in [*paths, tmp_path / "nvidia/__init__.py"]:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.touch()
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.setattr(sys, "platform", "win32")
+    assert nvidia.wheel_libraries() == paths
+
+
+def test_every_pip_command_pastes_into_any_shell():
+    """cmd keeps single quotes, and PowerShell 5 has no &&. Brackets need quotes in zsh."""
+    pages = [ROOT / "README.md", *ROOT.glob("docs/*.md"), *ROOT.glob("src/ortc/**/*.py")]
+    texts = [page.read_text("utf-8") for page in pages]
+    texts += [provider.remedy for provider in BUILT_IN.values()]
+    commands = re.findall(r"pip (?:un)?install [^`\n]*", "\n".join(texts))
+    assert len(commands) > 10
+    assert [line for line in commands if re.search(r"&&| '| [^\s\"]*\[", line)] == []
+
+
+def test_this_systems_shell_passes_the_remedy_on():
+    echo = f'"{sys.executable}" -c "import sys; print(*sys.argv[1:])"'
+    remove, install = (
+        subprocess.check_output(f"{echo} {arguments}", shell=True, text=True).split()
+        for arguments in re.findall("`pip (.*?)`", BUILT_IN["cuda"].remedy)
     )
-    code = f"""
-        import ortc
-        provider = "openvino", {{"device_type": "CPU"}}
-        session = ortc.Session({RELU!r}, [provider], dimensions={{"N": 2}})
-        print(*session.placement(), *session.run({{"x": [-1, 2]}})["y"])
-    """
-    assert python(code, env={"ORTC_LIBRARY": library}).stdout.split() == ["openvino", "0.0", "2.0"]
-    wrong = python(code.replace("device_type", "device"), env={"ORTC_LIBRARY": library}, status=1)
-    assert "cannot load: Invalid provider_option key: device" in wrong.stderr
+    assert remove[:4] == ["uninstall", "-y", "onnxruntime", "onnxruntime-gpu"]
+    assert install == ["install", "onnxruntime-gpu[cuda,cudnn]"]
 
 
 @pytest.fixture(params=["webgpu", pytest.param("cuda", marks=pytest.mark.gpu)])
@@ -136,8 +214,47 @@ def test_a_plugin_loads_by_path(device):
     assert ortc.Session(RELU, [str(path)]).run({"x": X})["y"].tolist() == [0, 2]
 
 
+@pytest.fixture
+def webgpu():
+    if reason := ortc.check_providers()["webgpu"]:
+        missing(reason)
+
+
+def test_a_plugin_gets_the_chosen_device(webgpu):
+    last = plugins.devices(find("webgpu").plugin)[-1]
+    session = ortc.Session(RELU, [("webgpu", {"device_type": last.type, "device_id": last.id})])
+    assert session.run({"x": X})["y"].tolist() == [0, 2]
+    with pytest.raises(ortc.EPFail, match="it has no npu 0, only device_type="):
+        ortc.Session(RELU, [("webgpu", {"device_type": "npu"})])
+
+
+@pytest.mark.parametrize(
+    ("options", "config"),
+    [({"enableGraphCapture": True}, {}), ({}, {BUILT_IN["webgpu"].replay_entry: 1})],
+)
+def test_a_captured_graph_computes_anew_in_its_bound_values(webgpu, options, config):
+    session = ortc.Session(RELU, [("webgpu", options)], config=config)
+    with pytest.raises(ortc.InvalidArgument, match="replays a captured graph"):
+        session.run({"x": X})
+    x, y = ortc.Value(X, "webgpu"), ortc.Value(X, "webgpu")
+    binding = session.bind({"x": x}, {"y": y})
+    for step in range(4):
+        x.copy_from([step, -1])
+        binding.run()
+        assert y.numpy().tolist() == [step, 0]
+
+
+def test_a_captured_graph_refuses_an_input_that_the_cpu_reads(webgpu):
+    source = model("(float[2] x, int64[1] shape) => (float[N] y) { y = Reshape(x, shape) }")
+    session = ortc.Session(source, [("webgpu", {"enableGraphCapture": True})])
+    x, shape, y = (ortc.Value(array, "webgpu") for array in (X, np.int64([2]), X))
+    with pytest.raises(ortc.InvalidArgument, match="cannot have 'shape'"):
+        session.bind({"x": x, "shape": shape}, {"y": y})
+
+
 def test_bench_checks_a_device_against_the_cpu(device):
-    done = command("ortc", "bench", data("models/mnist.onnx"), "-p", "cpu", "-p", device, "--json")
+    flags = "-p", "cpu", "-p", device, "--runs", "1", "--json"
+    done = command("ortc", "bench", data("models/mnist.onnx"), *flags)
     cpu, other = json.loads(done.stdout)["results"]
     assert (cpu["status"], other["status"]) == ("not checked", "passed")
     assert other["nodes"][device] > 0

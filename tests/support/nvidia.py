@@ -1,4 +1,4 @@
-"""Stand-ins for the NVIDIA libraries, on which the real CUDA provider loads. They compute nothing."""
+"""Stand-ins for NVIDIA's libraries, on which the real CUDA provider loads. They compute nothing."""
 
 import re
 from pathlib import Path
@@ -6,24 +6,27 @@ from pathlib import Path
 from . import run, tool
 
 BEHAVIOUR = Path(__file__).with_name("nvidia.c")
-DRIVER = "libcuda.so.1"
+DRIVER, CUDNN = "libcuda.so.1", "libcudnn.so.9"
 
 
 def build(provider, folder):
-    """The driver goes into `folder`/driver, and the rest where the nvidia-* wheels would put it."""
+    """Fills three folders: `driver`, and `cuda` and `cudnn`, laid out as their wheels are."""
     listing = run(tool("readelf"), "--wide", "--dynamic", "--dyn-syms", provider).stdout
     functions = {name: [] for name in [*re.findall(r"\[(libcu\w+\.so\.\d+)\]", listing), DRIVER]}
     for name, library in re.findall(r" UND (_*cu\w+)(?:@(\S+))?", listing):
         functions[library or DRIVER].append(name)
+    # The provider opens cuDNN itself, and asks for these by name.
+    asked = run(tool("grep"), "-zaxE", r"cudnn[A-Z]\w+", provider, env={"LC_ALL": "C"}).stdout
+    functions[CUDNN] = sorted(set(filter(None, asked.split("\0"))))
+    places = {DRIVER: "driver", CUDNN: "cudnn/nvidia/cudnn/lib"}
     for library, names in functions.items():
-        place = "driver" if library == DRIVER else "nvidia/cuda/lib"
-        _compile(folder / place / library, names)
+        _compile(folder / places.get(library, "cuda/nvidia/cu13/lib") / library, names)
 
 
 def _compile(library, names):
     source = BEHAVIOUR.read_text()
     for name in names:
-        if not re.search(rf"\b{name}\(", source):
+        if not re.search(rf"\b{name}[(,]", source):
             body = "stand_in_create(handle)" if re.search("[a-z]Create(With|_v2|$)", name) else 0
             source += f"int {name}(void **handle) {{ return {body}; }}\n"
     library.parent.mkdir(parents=True, exist_ok=True)

@@ -1,24 +1,34 @@
 """The small jobs on which `ortc providers --check` compares a provider with the CPU."""
 
-from collections.abc import Callable, Iterator
-from functools import cache, partial
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from time import perf_counter
 from typing import Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
 from ..errors import OrtError
-from ..model import tiny
-from ..model.nodes import AttributeValue
+from ..model.graph import Graph
+from ..runtime.providers.diagnose import reason_of
 from ..runtime.session import Session
 from ..runtime.values.device import Device
 from ..runtime.values.value import Value
 from ..style.demo import demo_model
-from .terminal import describe
+from ..types import ElementType
 
 # Relative to the largest right value. TF32, float16 and bfloat16 stay within it.
 _TOLERANCE = 0.02
-_SIDE = 24  # of a convolution's input. All is small, since a software GPU is 10,000 times slower.
+# All is small, since a software GPU is thousands of times slower than a real one.
+_SHAPE = 1, 32, 24, 24
+
+
+class _Layer(NamedTuple):
+    """A convolution from 32 channels to 32."""
+
+    operator: str = "Conv"
+    kernel: int = 3
+    stride: int = 1
+    group: int = 1
 
 
 class Outcome(NamedTuple):
@@ -39,7 +49,7 @@ def run_checks(provider: str) -> Iterator[tuple[str, Outcome]]:
         try:
             yield name, check(provider)
         except OrtError as error:
-            yield name, Outcome("failed", note=describe(error))
+            yield name, Outcome("failed", note=reason_of(error))
 
 
 def _noise(*shape: int) -> np.ndarray:
@@ -61,10 +71,9 @@ def _run(session: Session, x: np.ndarray) -> np.ndarray:
     return np.asarray(y)
 
 
-@cache
-def _reference(model: bytes) -> Session:
-    """Unoptimised, the CPU uses other kernels, so its own row is a comparison too."""
-    return Session(model, optimization="none")
+def _reference(model: bytes, x: np.ndarray) -> np.ndarray:
+    """Unoptimised, the CPU uses other kernels, so its own rows are a comparison too."""
+    return _run(Session(model, optimization="none"), x)
 
 
 def _judge(
@@ -88,14 +97,23 @@ def _judge(
     return Outcome("passed", difference, seconds, note)
 
 
-def _convolution(
-    weights: tuple[int, ...], provider: str, operator: str = "Conv", **attributes: AttributeValue
-) -> Outcome:
-    x = _noise(1, 32, _SIDE, _SIDE)
-    model = tiny.convolution(_noise(*weights), x.shape, operator, **attributes)
+def _network(layers: Sequence[_Layer]) -> bytes:
+    graph = Graph.new("convolutions")
+    tensor = graph.add_input("x", ElementType.FLOAT32, _SHAPE)
+    for operator, kernel, stride, group in layers:
+        weights = _noise(32, 32 // group, kernel, kernel)
+        weights /= np.sqrt(weights[0].size)  # which keeps the values within float16's range
+        window = {"kernel_shape": [kernel] * 2, "strides": [stride] * 2, "pads": [kernel // 2] * 4}
+        tensor = graph.op(operator, tensor, weights, group=group, **window)
+    graph.add_output(tensor, ElementType.FLOAT32)
+    return graph.serialize()
+
+
+def _convolve(layers: Sequence[_Layer], provider: str) -> Outcome:
+    model, x = _network(layers), _noise(*_SHAPE)
     session = Session(model, [provider])
-    y = _run(session, x)
-    return _judge(session, y, _run(_reference(model), x), _fastest(partial(_run, session, x)))
+    run = partial(_run, session, x)
+    return _judge(session, run(), _reference(model, x), _fastest(run))
 
 
 def _memory_of(provider: str) -> str:
@@ -116,12 +134,11 @@ def _copy(provider: str) -> Outcome:
 
 def _bound_run(provider: str) -> Outcome:
     """With new contents each time, which shows a provider that keeps to the first."""
-    inputs, device = _noise(2, 1, 32, _SIDE, _SIDE), _memory_of(provider)
-    model = tiny.convolution(_noise(32, 32, 3, 3), inputs[0].shape)
-    expected = np.stack([_run(_reference(model), each) for each in inputs])
+    model, inputs, device = _network([_Layer()]), _noise(2, *_SHAPE), _memory_of(provider)
+    expected = np.stack([_reference(model, each) for each in inputs])
     session = Session(model, [provider])
     x, y = Value(inputs[0], device), Value.zeros(expected[0].shape, np.float32, device)
-    binding = session.bind({"x": x}, {"y": y})
+    binding = session.bind({"x": x}, {session.outputs[0].name: y})
 
     def step(contents: np.ndarray) -> np.ndarray:
         x.copy_from(contents)
@@ -138,18 +155,20 @@ def _demo_picture(provider: str) -> Outcome:
     squares = (rows // 8 + columns // 8) % 2
     picture = np.array([[8 * columns, 10 * rows, 40 + 180 * squares]], np.float32)
     session = Session(demo_model(), [provider], dimensions={"height": 24, "width": 32})
-    painting, expected = _run(session, picture), _run(_reference(demo_model()), picture)
+    painting, expected = _run(session, picture), _reference(demo_model(), picture)
     return _judge(session, painting, expected, _fastest(partial(_run, session, picture)), np.mean)
 
 
+_LAYERS = {
+    "3x3": _Layer(),
+    "depthwise": _Layer(group=32),
+    "1x1": _Layer(kernel=1),
+    "transposed": _Layer("ConvTranspose", stride=2),
+    "5x5, strided": _Layer(kernel=5, stride=2),
+}
 CHECKS: dict[str, Check] = {
-    "convolution 3x3": partial(_convolution, (32, 32, 3, 3), pads=[1] * 4),
-    "convolution 1x1": partial(_convolution, (64, 32, 1, 1)),
-    "convolution 5x5, strided": partial(_convolution, (32, 32, 5, 5), strides=[2, 2]),
-    "convolution, depthwise": partial(_convolution, (32, 1, 3, 3), group=32),
-    "convolution, transposed": partial(
-        _convolution, (32, 32, 3, 3), operator="ConvTranspose", strides=[2, 2]
-    ),
+    **{f"convolution {name}": partial(_convolve, [layer]) for name, layer in _LAYERS.items()},
+    "all five in a row": partial(_convolve, list(_LAYERS.values())),
     "copy 4 MB there and back": _copy,
     "bound run": _bound_run,
     "demo picture": _demo_picture,

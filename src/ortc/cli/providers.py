@@ -42,13 +42,11 @@ def _entry(name: str, reason: str | None) -> dict[str, Any]:
     from ..runtime.providers import plugins
     from ..runtime.providers.choose import find
 
-    plugin = None if reason else find(name).plugin
-    return {
-        "name": name,
-        "usable": not reason,
-        "reason": reason and reason.removeprefix(f"the {name} provider cannot load: "),
-        "devices": list(map(str, plugins.devices(plugin))) if plugin else [],
-    }
+    brief = reason and reason.removeprefix(f"the {name} provider cannot load: ")
+    entry: dict[str, Any] = {"name": name, "usable": not reason, "reason": brief}
+    if not reason and (plugin := find(name).plugin):
+        entry["devices"] = list(map(str, plugins.devices(plugin)))
+    return entry
 
 
 def _machine() -> dict[str, str]:
@@ -101,11 +99,11 @@ def _print(document: dict[str, Any]) -> None:
         header = "provider", "check", "result", "difference", "ms", ""
         print_table(list(map(_check_row, document["checks"])), header, numbers=range(3, 5))
         print()
-    rows = [
-        (e["name"], "usable" if e["usable"] else "no", e["reason"] or "; ".join(e["devices"]))
-        for e in document["providers"]
-    ]
-    print_table(sorted(rows, key=lambda row: row[1] == "no"))
+    # Not as a table, which would break a remedy's command over several lines.
+    for entry in sorted(document["providers"], key=lambda entry: not entry["usable"]):
+        state = "usable" if entry["usable"] else "no"
+        detail = entry["reason"] or "; ".join(entry.get("devices", ()))
+        print(printable(f"{entry['name']:8}  {state:6}  {detail}".rstrip()))
 
 
 def _check_row(check: dict[str, Any]) -> tuple[str, ...]:

@@ -4,7 +4,7 @@ import numpy as np
 
 from ..types import ElementType
 from .graph import Graph
-from .nodes import AttributeValue, make_node
+from .nodes import make_node
 
 
 def relu() -> bytes:
@@ -17,16 +17,11 @@ def relu() -> bytes:
     return graph.serialize()
 
 
-def convolution(
-    weights: np.ndarray,
-    shape: tuple[int, ...],
-    operator: str = "Conv",
-    **attributes: AttributeValue,
-) -> bytes:
-    """From `x`, of this shape, to `y`, both float32. It has no bias."""
-    graph = Graph.new(operator)
+def convolution(weights: np.ndarray, shape: tuple[int, ...]) -> bytes:
+    """From `x`, of this shape, to `y`, both float32. It has no padding and no bias."""
+    graph = Graph.new("Conv")
     inputs = graph.add_input("x", ElementType.FLOAT32, shape), graph.add_constant(weights)
-    graph.add_node(make_node(operator, inputs, "y", kernel_shape=weights.shape[2:], **attributes))
+    graph.add_node(make_node("Conv", inputs, "y", kernel_shape=weights.shape[2:]))
     graph.add_output("y", ElementType.FLOAT32)
     return graph.serialize()
 

@@ -1,20 +1,24 @@
 """compile_model: do a provider's slow preparation once, ahead of time."""
 
+import logging
 import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from ..errors import InvalidArgument
+from ..errors import InvalidArgument, OrtError, plain_message
 from ..model.source import Model, as_source, is_ort_format
 from ..raw import api, native_path, out, own
 from . import loading, saving
+from .core import Core
 from .options import Options
 from .probe import resolve
 from .process.environment import environment
 from .process.turns import turn
-from .providers.choose import Choice
+from .providers.choose import Choice, Chosen
 
 _SMALLEST_EXTERNAL_WEIGHT = 1024  # bytes
+
+log = logging.getLogger("ortc.providers")
 
 
 def compile_model(
@@ -28,6 +32,7 @@ def compile_model(
 
     Providers such as OpenVINO, QNN and TensorRT compile nodes; others leave them as they are.
     Load the result with the same providers. `config` holds the runtime's session entries.
+    A result that does not load on this machine gets a warning from the logger `ortc.providers`.
     Raises EPFail if a provider cannot load, and leaves `target` as it was on any error.
     """
     source, target, chosen = as_source(model), Path(target), resolve(providers)
@@ -52,3 +57,13 @@ def compile_model(
                 job, native_path(weights), _SMALLEST_EXTERNAL_WEIGHT
             )
         compiler.CompileModel(environment(), job)
+    _warn_unless_it_loads(target, chosen)
+
+
+def _warn_unless_it_loads(target: Path, chosen: Sequence[Chosen]) -> None:
+    """OpenVINO's CPU device cannot read what it writes. No error: it may be for another machine."""
+    if any(choice.provider.name not in ("cpu", "fastconv") for choice in chosen):
+        try:
+            Core(target, chosen, Options(log_level=logging.CRITICAL)).close()
+        except OrtError as error:
+            log.warning("%s is written, but does not load here: %s", target, plain_message(error))

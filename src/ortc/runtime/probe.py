@@ -9,7 +9,7 @@ import numpy as np
 from ..errors import EPFail, OrtError
 from .core import Core
 from .options import Options
-from .providers.choose import Choice, Chosen, choose, find, names, parse
+from .providers.choose import Choice, Chosen, choose, names, parse
 from .providers.diagnose import failure
 
 
@@ -33,9 +33,13 @@ def why_unusable(name: str) -> str | None:
     model, x, expected = _trial()
     options = Options(threads=1, log_level=logging.CRITICAL)
     try:
-        y = Core(model, choose([name]), options).run({"x": x})["y"]
+        chosen = choose([name])
+    except EPFail as error:
+        return str(error)
+    try:
+        y = Core(model, chosen, options).run({"x": x})["y"]
     except OrtError as error:
-        return str(error if isinstance(error, EPFail) else failure(find(name), error))
+        return str(failure(chosen[0].provider, error))
     if y.shape != expected.shape or not np.allclose(y, expected, rtol=0, atol=0.5):
         return f"the {name} provider loads, but gets a convolution wrong; try another driver"
     return None

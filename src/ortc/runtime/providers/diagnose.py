@@ -15,6 +15,11 @@ _INSTALL_CUDA = 'run `pip install "onnxruntime-gpu[cuda,cudnn]"`'
 _INSTALL_CUDA_12 = 'run `pip install "onnxruntime-gpu[cuda,cudnn]==1.26.0"`, the last for CUDA 12'
 _NO_DRIVER = "the NVIDIA driver is missing: install it"
 
+_NOISE = [
+    r"^\w+: (Non-zero status .*? Status Message: )?",  # the C function, and the node
+    r" ; GPU=-?\d+ ; hostname=.*",  # the host's name, and a line of source
+    r" with the cudnn frontend json:.*",
+]
 # CUDA says this of a driver that is missing, too.
 _OLD_DRIVER = r"driver version is insufficient|undefined symbol: cu[A-Z]"
 _NOT_LOADED = r"Failed to load (shared )?library"
@@ -30,7 +35,9 @@ _REMEDIES = {
     r"\b(lib)?(nvinfer|nvonnxparser)\w*\.(so|dll)": (
         "install TensorRT, and put its libraries on the loader's path"
     ),
-    r"cuDNN is (un|not )available|\b(lib)?cudnn\w*\.(so|dll)": f"cuDNN is missing: {_INSTALL_CUDA}",
+    r"cuDNN is (un|not )available|SUBLIBRARY_LOADING_FAILED|\b(lib)?cudnn\w*\.(so|dll)": (
+        f"cuDNN is missing: {_INSTALL_CUDA}"
+    ),
     r"\b(lib)?(cu(dart|blas|fft|rand)|nvrtc|nvJitLink)\w*\.(so|dll)": (
         f"CUDA's libraries are missing: {_INSTALL_CUDA}"
     ),
@@ -38,12 +45,9 @@ _REMEDIES = {
 }
 
 
-def _reason(error: OrtError) -> str:
-    """Without the C function and the node in front, and the host name and source line of CUDA's."""
-    noise = (
-        r"^\w+: (Non-zero status .*? Status Message: )?| ; GPU=-?\d+ ; hostname=.* ; expr=[^;]*;"
-    )
-    return re.sub(noise, "", plain_message(error)).rstrip(". ")
+def reason_of(error: OrtError) -> str:
+    """The runtime's message in one line, without what only its own developers need."""
+    return re.sub("|".join(_NOISE), "", plain_message(error)).rstrip(". ")
 
 
 def _remedy(reason: str) -> str:
@@ -65,7 +69,9 @@ def is_setup_failure(error: OrtError) -> bool:
 
 def failure(provider: Provider, error: OrtError) -> EPFail:
     """The runtime's reason why a provider cannot load, and what to do about it."""
-    opening, reason = f"the {provider.name} provider cannot load", _reason(error)
+    opening, reason = f"the {provider.name} provider cannot load", reason_of(error)
+    if reason.startswith(opening):
+        return EPFail(reason)
     if provider.plugin and not provider.plugin.is_file():
         return EPFail(f"{opening} {provider.plugin.name}: there is no file {provider.plugin}")
     remedy = _remedy(reason) or (provider.remedy if re.search(_NOT_BUILT, reason) else "")

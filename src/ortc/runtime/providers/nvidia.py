@@ -16,9 +16,9 @@ _WINDOWS = """cudart64 nvJitLink nvrtc-builtins64 nvrtc64 cublasLt64 cublas64 cu
     cudnn_graph64 cudnn_*64 cudnn64"""
 
 
-def wheel_libraries(platform: str = sys.platform) -> list[Path]:
+def wheel_libraries() -> list[Path]:
     """Those that the provider needs, in the order in which to open them."""
-    if platform == "win32":
+    if sys.platform == "win32":
         patterns = [f"*/bin/**/{name}_*.dll" for name in _WINDOWS.split()]
     else:
         patterns = [f"*/lib/lib{name}.so.*" for name in _LINUX.split()]
