@@ -4,30 +4,30 @@ import logging
 import math
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from dataclasses import replace
 
 import numpy as np
 
 from ..errors import OrtError
 from ..model.graph import Graph
 from ..model.work import count_work
-from ..runtime.options import EXTERNAL_FOLDER
 from .sides import Side
-from .subject import Subject
 
-BATCH_BYTES = 128 * 2**20
+BATCH_BYTES = 64 * 2**20
 _VALUE_BYTES = 4
 _UNMEASURED_PER_BATCH = 16
 
 
 def batches(side: Side, names: Sequence[str]) -> Iterator[list[str]]:
-    """The names in their order. A batch may be as large as the weights, which each run reloads."""
-    limit = max(BATCH_BYTES, side.subject.info.weight_bytes)
+    """The names in their order."""
     counts = _value_counts(side, names)
     batch: list[str] = []
     total = 0
     for name in names:
-        size = counts[name] * _VALUE_BYTES if name in counts else limit // _UNMEASURED_PER_BATCH
-        if batch and total + size > limit:
+        size = (
+            counts[name] * _VALUE_BYTES if name in counts else BATCH_BYTES // _UNMEASURED_PER_BATCH
+        )
+        if batch and total + size > BATCH_BYTES:
             yield batch
             batch, total = [], 0
         batch.append(name)
@@ -59,8 +59,6 @@ def _measure(side: Side, names: Sequence[str]) -> dict[str, int]:
     sizes = {name: graph.op("Size", name) for name in reversed(names)}
     for output in sizes.values():
         graph.add_output(output)
-    config = {EXTERNAL_FOLDER: graph.external.folder} if graph.external else {}
-    options = {"optimization": "none", "config": config, "log_level": logging.CRITICAL}
-    with Subject(graph.serialize()).load("cpu", side.threads, **options) as session:
-        results = session.run(side.feeds)
+    plain = replace(side, provider="cpu", optimization="none")
+    results = plain.run_graph(graph, side.feeds, log_level=logging.CRITICAL)
     return {name: int(results[output]) for name, output in sizes.items()}

@@ -12,7 +12,7 @@ from ..runtime.providers.choose import Choice
 from .difference import Difference, measure_difference
 from .feeds import Inputs
 from .floats import describe_not_finite
-from .layers import Origin, Tracer, Values, maker_of
+from .layers import Origin, Tracer, maker_of
 from .mismatch import Mismatch
 from .result import log
 from .sides import Side, choose_sides, pair_names, with_feeds
@@ -105,13 +105,8 @@ def compare_models(
     first, second = with_feeds(*sides, inputs or Inputs())
     names = _pair_outputs(first, second)
     comparison = _compare_outputs(first, second, names, tolerance)
-
-    def outputs_differ(a: Values, b: Values) -> bool:
-        pairs = names.items()
-        return any(measure_difference(n, a[n], b[twin], tolerance).differs for n, twin in pairs)
-
     if layers:
-        _add_layers(comparison, Tracer(first, second, tolerance, outputs_differ, show))
+        _add_layers(comparison, Tracer(first, second, names, tolerance, show))
     for warning in comparison.warnings:
         log.warning("%s", warning)
     return comparison
@@ -152,16 +147,16 @@ def _compare_outputs(
 
 
 def _add_layers(comparison: Comparison, tracer: Tracer) -> None:
-    comparison.layers, verdicts = tracer.trace()
+    comparison.layers, still_differ = tracer.trace()
     comparison.first_not_finite = tracer.first_not_finite(comparison.layers + comparison.outputs)
     outputs = {output.name for output in comparison.outputs}
     if set(tracer.shared) <= outputs:
         comparison.warnings.append("there is no inner tensor that has the same name on both sides")
-    if not comparison.mismatches:
-        if any(differs for _, differs in verdicts):
-            comparison.warnings.append(
-                "the outputs differ only while inner tensors are exposed, which changes what the "
-                "runtime fuses and where it rounds"
-            )
-    elif healing := next((batch for batch, differs in verdicts if not differs), None):
-        comparison.vanishes_with = tracer.narrow([n for n in healing if n not in outputs])
+    if still_differ and not comparison.mismatches:
+        comparison.warnings.append(
+            "the outputs differ only while inner tensors are exposed, which changes what the "
+            "runtime fuses and where it rounds"
+        )
+    is_paired = all(output.name in tracer.outputs for output in comparison.outputs)
+    if comparison.mismatches and is_paired and not still_differ:
+        comparison.vanishes_with = tracer.find_fusion()

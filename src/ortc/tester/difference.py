@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from .distance import measure_distance
-from .floats import count_not_finite, is_float
+from .floats import count_not_finite, is_float, is_numeric
 from .mismatch import Mismatch, element_name, find_mismatches, mismatch_at
 from .tolerances import Tolerance
 
@@ -41,7 +41,7 @@ def measure_difference(name: str, a: Any, b: Any, tolerance: Tolerance) -> Diffe
     found = Difference(name=name, not_finite=(count_not_finite(a), count_not_finite(b)))
     if isinstance(a, np.ndarray):
         found = replace(found, element=element_name(a), shape=a.shape)
-    if not (_is_numeric(a) and _is_numeric(b) and (a.shape, is_float(a)) == (b.shape, is_float(b))):
+    if not (is_numeric(a) and is_numeric(b) and (a.shape, is_float(a)) == (b.shape, is_float(b))):
         return replace(found, mismatches=tuple(find_mismatches(name, b, a, tolerance)))
     if a.dtype == b.dtype and np.array_equal(a, b):  # most are, and this takes a tenth of the time
         return replace(found, max_error=0.0, relative_error=0.0, cosine=1.0)
@@ -53,7 +53,3 @@ def measure_difference(name: str, a: Any, b: Any, tolerance: Tolerance) -> Diffe
         cosine=distance.cosine,
         mismatches=(mismatch_at(distance, name, b, a),) if distance.differing else (),
     )
-
-
-def _is_numeric(value: Any) -> bool:
-    return isinstance(value, np.ndarray) and value.dtype != object

@@ -1,8 +1,13 @@
-"""Floating-point tensors of any width, and their NaNs and infinities."""
+"""Tensors of numbers of any width, and their NaNs and infinities."""
 
 from typing import Any
 
 import numpy as np
+
+
+def is_numeric(value: object) -> bool:
+    """Whether this is a tensor, and not one of strings."""
+    return isinstance(value, np.ndarray) and value.dtype != object
 
 
 def is_float(value: object) -> bool:

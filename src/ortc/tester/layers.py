@@ -1,6 +1,6 @@
 """Following two runs through their inner tensors, to the node where they part."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -11,10 +11,9 @@ from .batches import batches
 from .difference import Difference, measure_difference
 from .floats import count_not_finite
 from .sides import Side
+from .stages import Stages
 from .timing import Progress
 from .tolerances import Tolerance
-
-Values = Mapping[str, Any]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -40,46 +39,47 @@ def inner_tensors(graph: Graph) -> list[str]:
 
 
 class Tracer:
-    """Runs both sides with tensors exposed. `outputs_differ` judges the outputs of such runs."""
+    """Runs both sides with tensors exposed. `outputs` gives B's name for each of A's."""
 
     def __init__(
-        self,
-        a: Side,
-        b: Side,
-        tolerance: Tolerance,
-        outputs_differ: Callable[[Values, Values], bool],
-        progress: Progress,
+        self, a: Side, b: Side, outputs: Mapping[str, str], tolerance: Tolerance, progress: Progress
     ) -> None:
-        self._a, self._b, self._tolerance = a, b, tolerance
-        self._outputs_differ, self._progress = outputs_differ, progress
+        self._a, self._b, self.outputs = a, b, outputs
+        self._tolerance, self._progress = tolerance, progress
         in_b = set(inner_tensors(b.subject.graph))
         self.shared = [name for name in inner_tensors(a.subject.graph) if name in in_b]
 
-    def trace(self) -> tuple[list[Difference], list[tuple[list[str], bool]]]:
-        """Each shared tensor's difference, and each batch with whether the outputs then differ."""
+    def trace(self) -> tuple[list[Difference], bool]:
+        """Each shared tensor's difference, and whether the outputs differ with all exposed."""
+        a, b = Stages(self._a), Stages(self._b)
         layers: list[Difference] = []
-        verdicts = []
         for batch in batches(self._a, self.shared):
             self._progress("comparing tensors", len(layers), len(self.shared))
-            first, second = self._a.run(batch), self._b.run(batch)
-            verdicts.append((batch, self._outputs_differ(first, second)))
+            first, second = a.run(batch), b.run(batch)
             for name in batch:
                 found = measure_difference(name, first[name], second[name], self._tolerance)
                 layers.append(replace(found, **maker_of(self._a.subject.graph, name)))
             del first, second  # before the next batch's runs
-        return layers, verdicts
+        return layers, self._differ(a.run([*self.outputs]), b.run([*self.outputs.values()]))
 
-    def narrow(self, batch: list[str]) -> list[str]:
-        """Of tensors whose exposure makes the outputs agree, as few as halving can find."""
-        while len(batch) > 1:
-            self._progress("looking for the fusion", 0, None)
-            for half in batch[: len(batch) // 2], batch[len(batch) // 2 :]:
-                if not self._outputs_differ(self._a.run(half), self._b.run(half)):
-                    batch = half
-                    break
-            else:
-                break
-        return batch
+    def find_fusion(self) -> list[str]:
+        """Tensors whose exposure makes the outputs agree: as few as halving can find."""
+        suspects = [name for name in self.shared if name not in self.outputs]
+        parts = list(batches(self._a, suspects))
+        while healing := next(filter(self._agree_exposing, parts), None):
+            suspects, middle = healing, len(healing) // 2
+            parts = [healing[:middle], healing[middle:]] if middle else []
+        return suspects
+
+    def _agree_exposing(self, names: Sequence[str]) -> bool:
+        self._progress("looking for the fusion", 0, None)
+        return not self._differ(self._a.run(names), self._b.run(names))
+
+    def _differ(self, a: Mapping[str, Any], b: Mapping[str, Any]) -> bool:
+        return any(
+            measure_difference(name, a[name], b[twin], self._tolerance).differs
+            for name, twin in self.outputs.items()
+        )
 
     def first_not_finite(self, differences: Sequence[Difference]) -> Origin | None:
         """Infinities that both sides share, as in a mask, count only if there are no others."""
@@ -105,8 +105,9 @@ class Tracer:
                 pending += new
         if not (suspects := [name for name in inner_tensors(graph) if name in before]):
             return None
+        stages = Stages(side)
         for batch in batches(side, suspects):
-            values = side.run(batch)
+            values = stages.run(batch)
             if cause := next((name for name in batch if count_not_finite(values[name])), None):
                 return cause
             del values

@@ -1,7 +1,7 @@
 """The two sides of a comparison: what each runs, and inputs that suit both."""
 
-from collections.abc import Iterable, Mapping, Sequence
-from contextlib import nullcontext
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -9,8 +9,11 @@ from typing import Any
 import numpy as np
 
 from ..errors import InvalidArgument, blaming
+from ..model.graph import Graph
 from ..model.source import Model, label
+from ..runtime.options import EXTERNAL_FOLDER
 from ..runtime.providers.choose import Choice, parse
+from ..runtime.session import Session
 from ..types import TensorType, ValueInfo
 from .feeds import Inputs, make_feeds
 from .floats import is_float
@@ -38,15 +41,26 @@ class Side:
 
     def run(self, expose: Sequence[str] = ()) -> dict[str, Any]:
         """The outputs of a new session, with these inner tensors among them."""
-        options = {"optimization": self.optimization, "expose": expose}
-        with (
-            blaming(f"{self.letter} ({self})"),
-            self.subject.load(self.provider, self.threads, **options) as session,
-        ):
-            ((provider, _),) = parse([self.provider])
+        ((provider, _),) = parse([self.provider])
+        with self._session(self.subject, expose=expose) as session:
             if not expose and provider != "cpu" and set(session.placement()) == {"cpu"}:
                 log.warning("%s leaves every node of %s to the CPU", provider, self.letter)
             return session.run(self.feeds)
+
+    def run_graph(self, graph: Graph, feeds: Mapping[str, Any], **options: Any) -> dict[str, Any]:
+        """The outputs of a graph that was made from this side's model."""
+        config = {EXTERNAL_FOLDER: graph.external.folder} if graph.external else {}
+        with self._session(Subject(graph.serialize()), config=config, **options) as session:
+            return session.run(feeds)
+
+    @contextmanager
+    def _session(self, subject: Subject, **options: Any) -> Iterator[Session]:
+        options["optimization"] = self.optimization
+        with (
+            blaming(f"{self.letter} ({self})"),
+            subject.load(self.provider, self.threads, **options) as session,
+        ):
+            yield session
 
 
 def choose_sides(

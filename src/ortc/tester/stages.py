@@ -1,0 +1,89 @@
+"""Running a model a part at a time, so that each batch of its tensors costs only its own nodes."""
+
+from collections.abc import Sequence
+from copy import deepcopy
+from typing import Any
+
+import numpy as np
+
+from ..model.graph import Graph
+from ..model.nodes import Node, names_read
+from ..model.storage import numeric_element
+from .batches import BATCH_BYTES
+from .floats import is_numeric
+from .sides import Side
+
+_HELD_TENSORS = 8  # there is room for this many of the largest, however large that is
+
+
+class Stages:
+    """It holds the tensors that later nodes read. One that it has no room for is computed again."""
+
+    def __init__(self, side: Side) -> None:
+        self._side, self._graph = side, Graph.load(side.subject.source)
+        self._held: dict[str, np.ndarray] = {}
+        self._has_run: set[int] = set()  # nodes, by identity
+        # Weights must stay constants, or providers would choose other kernels.
+        self._variables = set(side.feeds)
+        for node in self._graph.nodes():
+            if not self._variables.isdisjoint(names_read(node)):
+                self._variables.update(node.output)
+
+    def run(self, names: Sequence[str]) -> dict[str, Any]:
+        """The values of these tensors."""
+        values: dict[str, Any] = dict(self._held)
+        if missing := [name for name in names if name not in values]:
+            nodes = self._nodes_for(missing)
+            self._has_run.update(map(id, nodes))
+            onward = [name for node in nodes for name in node.output if self._is_needed(name)]
+            part = self._part(nodes, [*missing, *onward])
+            known = {**self._side.feeds, **self._held}
+            feeds = {v.name: known[v.name] for v in part.proto.input if v.name in known}
+            values |= self._side.run_graph(part, feeds)
+            self._hold(values)
+        return {name: values[name] for name in names}
+
+    def _nodes_for(self, names: Sequence[str]) -> list[Node]:
+        nodes, pending = {}, list(names)
+        while pending:
+            node = self._graph.producer(pending.pop())
+            if node and id(node) not in nodes:
+                nodes[id(node)] = node
+                pending += [name for name in names_read(node) if name not in self._held]
+        return list(nodes.values())
+
+    def _is_needed(self, name: str) -> bool:
+        is_read_later = any(id(user) not in self._has_run for user in self._graph.users(name))
+        return name in self._variables and (is_read_later or self._graph.is_output(name))
+
+    def _part(self, nodes: Sequence[Node], outputs: Sequence[str]) -> Graph:
+        whole = self._graph
+        made = {name for node in nodes for name in node.output}
+        read = {*outputs, *(name for node in nodes for name in names_read(node))} - made
+        model = deepcopy(whole.model)  # which has no nodes and no weights
+        del model.graph.input[:], model.graph.output[:], model.graph.value_info[:]
+        model.graph.node.extend(nodes)
+        model.graph.initializer.extend(filter(None, map(whole.initializer, read)))
+        model.graph.input.extend(value for value in whole.proto.input if value.name in read)
+        declared = [*whole.proto.value_info, *whole.proto.output]
+        model.graph.value_info.extend(value for value in declared if value.name in made)
+        part = Graph(model, whole.external)
+        for name in read & self._held.keys():
+            part.add_input(name, numeric_element(self._held[name].dtype), self._held[name].shape)
+        for name in dict.fromkeys(outputs):
+            part.add_output(name)
+        return part
+
+    def _hold(self, values: dict[str, Any]) -> None:
+        """The newest come first. They are copied, since an output keeps its session's memory."""
+        needed = {
+            name: value
+            for name, value in reversed(values.items())
+            if is_numeric(value) and self._is_needed(name) and name not in self._side.feeds
+        }
+        largest = max((value.nbytes for value in needed.values()), default=0)
+        room, held = max(BATCH_BYTES, _HELD_TENSORS * largest), {}
+        for name, value in needed.items():
+            if (room := room - value.nbytes) >= 0:
+                held[name] = self._held[name] if name in self._held else value.copy()
+        self._held = dict(reversed(held.items()))
