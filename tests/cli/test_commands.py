@@ -1,4 +1,3 @@
-import json
 import re
 
 import numpy as np
@@ -8,6 +7,7 @@ import pytest
 from ortc.cli.main import COMMANDS
 
 from support import command, data, python, runtime_from
+from support.cli import as_json, ortc
 from support.models import RELU, SUM_AND_DIFFERENCE, model, proto, save
 
 
@@ -18,22 +18,14 @@ def here(tmp_path, monkeypatch):
     return tmp_path
 
 
-def ortc(*args, **options):
-    return command("ortc", *args, **options)
+@pytest.mark.parametrize("name", ["ortc", "ortc-style"])
+def test_every_help_has_an_example(name):
+    assert f"examples:\n  {name}" in command(name, "--help").stdout
 
 
-def as_json(*args, **options):
-    def refuse(constant):
-        raise AssertionError(f"{constant} is not JSON")
-
-    return json.loads(ortc(*args, "--json", **options).stdout, parse_constant=refuse)
-
-
-@pytest.mark.parametrize(
-    "words", [["ortc-style"], ["ortc"], *(["ortc", name] for name in COMMANDS)]
-)
-def test_every_help_has_an_example(words):
-    assert f"examples:\n  {' '.join(words)}" in command(*words, "--help").stdout
+@pytest.mark.parametrize("name", COMMANDS)
+def test_every_commands_help_has_an_example(name):
+    assert f"examples:\n  ortc {name}" in ortc(name, "--help").stdout
 
 
 @pytest.mark.parametrize(
@@ -70,6 +62,39 @@ def test_info_shows_a_models_text_as_text(here):
     shown = ortc("info", save(here / "m.onnx", built)).stdout
     assert r"[red]a[/] :smile: \x1b[2J\x07\u202e" in shown
     assert as_json("info", "m.onnx")["description"] == nasty
+
+
+DENSE = model(
+    "(float[batch, length, 4] x) => (float[] y) { [dense] a = MatMul(x, w) y = Relu(a) }",
+    w=np.ones((4, 250), "f"),
+)
+
+
+def test_info_counts_the_work_where_the_shapes_allow(here):
+    path = save(here / "dense.onnx", DENSE)
+    assert re.search("multiply-adds +depend on length; -s", ortc("info", path).stdout)
+    assert as_json("info", path)["multiply_adds"] is None
+    assert "3 k a run, for batch=1" in ortc("info", path, "-s", "length=3").stdout
+    assert as_json("info", path, "--shape", "x=2,3,4")["multiply_adds"] == 6000
+    assert "no named dimension 'size'" in ortc("info", path, "-s", "size=3", status=1).stderr
+
+
+def test_info_lists_the_nodes(here):
+    done = ortc("info", save(here / "dense.onnx", DENSE), "--nodes")
+    assert re.search("dense +MatMul +1x1x4, 4x250 +1x1x250 +1,000 +1 k +100.0%", done.stdout)
+    assert "'length' becomes 1" in done.stderr
+    nodes = as_json("info", "dense.onnx", "--nodes")["nodes"]
+    assert [(node["operator"], node["share"]) for node in nodes] == [("MatMul", 1), ("Relu", 0)]
+
+
+def test_info_on_several_files_goes_on_past_a_bad_one(here):
+    words = ["info", "relu.onnx", "absent", save(here / "dense.onnx", DENSE), "-s", "length=2"]
+    done = ortc(*words, status=1)
+    assert len(re.findall("^file ", done.stdout, re.MULTILINE)) == 2
+    assert "relu.onnx has no dimension or input 'length'" in done.stderr
+    relu, absent, dense = as_json(*words, status=1)
+    assert (relu["multiply_adds"], dense["multiply_adds"]) == (0, 2000)
+    assert absent == {"file": "absent", "error": "there is no model file absent"}
 
 
 def test_info_imports_nothing_slow():

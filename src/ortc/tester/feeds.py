@@ -84,7 +84,7 @@ def make_feeds(
     if len(options) > 1:
         later = (attempt(*option) for option in options[1:])
         chosen = _first_that_runs(subject, chain([chosen], later)) or chosen
-    for note in chosen.notes:
+    for note in dict.fromkeys(chosen.notes):
         log.warning("%s", note)
     return chosen.feeds
 
