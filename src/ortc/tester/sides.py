@@ -33,6 +33,10 @@ class Side:
     threads: int | None
     feeds: Mapping[str, Any] = field(default_factory=dict)
 
+    @property
+    def provider_name(self) -> str:
+        return parse([self.provider])[0][0]
+
     def __str__(self) -> str:
         ((provider, options),) = parse([self.provider])
         settings = [f"{key}={value}" for key, value in options.items()]
@@ -41,7 +45,7 @@ class Side:
 
     def run(self, expose: Sequence[str] = ()) -> dict[str, Any]:
         """The outputs of a new session, with these inner tensors among them."""
-        ((provider, _),) = parse([self.provider])
+        provider = self.provider_name
         with self._session(self.subject, expose=expose) as session:
             if not expose and provider != "cpu" and set(session.placement()) == {"cpu"}:
                 log.warning("%s leaves every node of %s to the CPU", provider, self.letter)

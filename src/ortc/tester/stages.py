@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from copy import deepcopy
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,8 @@ import numpy as np
 from ..model.graph import Graph
 from ..model.nodes import Node, names_read
 from ..model.storage import numeric_element
+from ..rewrite import fastconv
+from ..rewrite.rules import try_rule
 from .batches import BATCH_BYTES
 from .floats import is_numeric
 from .sides import Side
@@ -72,6 +75,9 @@ class Stages:
             part.add_input(name, numeric_element(self._held[name].dtype), self._held[name].shape)
         for name in dict.fromkeys(outputs):
             part.add_output(name)
+        if self._side.provider_name == "fastconv":
+            # Exposed tensors cost it time, so by its own choice it would leave layers to the CPU.
+            try_rule(part, "fastconv", partial(fastconv.rewrite, everything=True))
         return part
 
     def _hold(self, values: dict[str, Any]) -> None:
