@@ -20,7 +20,7 @@ def test_strength_and_keep_colors():
     colour = np.uint8([[[140, 100, 60]]])
     assert restyle(INVERT, colour, strength=0).tolist() == colour.tolist()
     assert abs(restyle(INVERT, colour, strength=0.5) - 127.5).max() <= 1
-    assert restyle(INVERT, colour, keep_colors=True).tolist() == [[[180, 140, 100]]]
+    assert restyle(INVERT, colour, keep_colors=True).tolist() == [[[181, 141, 101]]]
 
 
 def test_grey_and_alpha_models():
@@ -84,3 +84,11 @@ def test_16_bits_in_bgr_order_and_through_resizing():
     picture = np.full((30, 40, 3), (1001, 2002, 65535), np.uint16)
     assert (restyle(source, picture, channels="bgr", size=10) == (0, 0, 65535)).all()
     assert (restyle(source, picture, size=10) == (1001, 0, 0)).all()
+
+
+def test_hidden_colours_do_not_bleed_through_a_model_that_takes_transparency():
+    steps = 'Pad<mode = "edge">(x, p)', "Conv(@, w)"
+    source = chain(*steps, shape="1, 4, H, W", p=[0, 0, 3, 3] * 2, w=blur(7, 4))
+    picture = noise(30, 30, 4) * np.uint8([1, 1, 1, 0])
+    picture[10:20, 10:20] = 200, 90, 40, 255
+    assert abs(restyle(source, picture)[10:20, 10:20, :3] - [200, 90, 40]).max() <= 2

@@ -236,6 +236,12 @@ def test_a_number_is_fed(kind):
     assert abs(restyle(source, picture, feed={"b": 4}, tile=16) - picture / 4).max() <= 0.5
 
 
+def test_a_number_fills_a_state_of_free_shape_with_one_element():
+    body = "n = Size(b) f = Cast<to = 1>(n) y = Div(x, f)"
+    styled = restyle(with_second_input("float[N, C, H, W]", body), noise(9, 9), feed={"b": 0})
+    np.testing.assert_array_equal(styled, noise(9, 9))
+
+
 STYLE = "own = GlobalAveragePool(x) its = GlobalAveragePool(b) c = Sub(x, own) y = Add(c, its)"
 
 

@@ -16,10 +16,11 @@ def mixed(photo: np.ndarray, styled: np.ndarray, strength: float, keep_colors: b
     for top in range(0, len(photo), rows):
         band = slice(top, top + rows)
         old = photo[band].astype(np.float32)
-        change = styled[band, :, :3] - old
+        new = styled[band, :, :3]
         if keep_colors:
-            change = (old + (change @ LUMA)[:, :, None]).clip(0, top_level(photo)) - old
-        result[band] = (old + change * np.float32(strength)).round()
+            lighter = with_channels(new, 1) - (old @ LUMA).round()[:, :, None]
+            new = (old + lighter).clip(0, top_level(photo))
+        result[band] = (old + (new - old) * np.float32(strength)).round()
     return result
 
 
@@ -39,17 +40,17 @@ def cut_out(photo: np.ndarray, mask: np.ndarray) -> np.ndarray:
 
 
 def without_hidden_colors(photo: np.ndarray) -> np.ndarray:
-    """The RGB of an RGBA photo, where each transparent pixel has the colour of the nearest others.
+    """An RGBA photo in which each transparent pixel has the colour of the nearest others.
 
     Editors leave black, white or the erased background there. A network cannot tell that it is
     hidden, and would paint it into the visible edge.
     """
     colors, hidden = photo[:, :, :3], photo[:, :, 3:] == 0
     if not hidden.any():
-        return colors
+        return photo
     visible = with_alpha(with_depth(colors, np.dtype("u1")), ~hidden * np.uint8(255))
     filling = np.asarray(_filled(Image.fromarray(visible)))
-    return np.where(hidden, with_depth(filling, photo.dtype), colors)
+    return with_alpha(np.where(hidden, with_depth(filling, photo.dtype), colors), photo[:, :, 3:])
 
 
 def _filled(image: Image.Image) -> Image.Image:

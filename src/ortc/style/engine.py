@@ -92,7 +92,7 @@ class Engine:
 
     def _visible(self, pixels: np.ndarray, plan: Plan) -> np.ndarray:
         """The photo without the colours under its transparency, if they could spread."""
-        if pixels.shape[2] == 3 or self._network.inputs.format.channels == 4:
+        if pixels.shape[2] == 3:
             return pixels
         reach = self._network.geometry.reach
         if reach and reach.is_pointwise and plan.size == pixels.shape[:2]:
@@ -101,7 +101,7 @@ class Engine:
 
     def _through_network(self, photo: np.ndarray, plan: Plan, progress: Progress) -> np.ndarray:
         network = self._network
-        stack = network.inputs.stacked(resized(photo, plan.size))
+        stack = network.inputs.stacked(photo, plan.size)
         if plan.cuttings:
             styled = run_tiles(network.run, stack, *plan.cuttings, progress)
         else:

@@ -43,6 +43,7 @@ class PictureFeed:
     name: str
     pixels: np.ndarray
     format: PixelFormat
+    fixed_size: Size | None
     may_be_guide: bool
     is_guide: bool = False
 
@@ -69,14 +70,16 @@ def make_feed(
     like_photo = bool(form) and size == declared_size(photo, photo_format)
     if isinstance(given, Real):
         dims = tuple(side if isinstance(side, int) else 1 for side in value.shape or ())
-        axes = form.size_axes if form and like_photo and dims else None
+        # Free channels mark a state that a run broadcasts, and not a map of the photo.
+        is_map = like_photo and channel_axis(value.shape)
+        axes = form.size_axes if form and is_map else None
         return NumberFeed(value.name, _number_for(value, float(given)), dims, axes)
     if form is None:
         raise InvalidArgument(f"`feed` gives a picture to {value}, which takes a number")
     pixels = with_channels(_read(given, value.name), form.channels)
     pixels = resized(pixels, size or shrunk(pixels.shape[:2], LONGEST_SIDE))
     is_mask = like_photo and form.channels == 1 < photo_format.channels
-    return PictureFeed(value.name, pixels, form, like_photo, is_mask)
+    return PictureFeed(value.name, pixels, form, size, like_photo, is_mask)
 
 
 def declared_size(value: ValueInfo, form: PixelFormat) -> Size | None:

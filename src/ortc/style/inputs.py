@@ -61,13 +61,15 @@ class Inputs:
         others = {feed.name: feed.shape(size) for feed in self._feeds}
         return {self.name: self.format.shape(*size), **others}
 
-    def stacked(self, photo: np.ndarray) -> np.ndarray:
-        """The photo in the network's channels, followed by those of the guides."""
-        photo, size = with_channels(photo, self.format.channels), (photo.shape[0], photo.shape[1])
-        guides = [resized(feed.pixels, size) for feed in self._pictures if feed.is_guide]
-        return (
-            np.dstack([photo, *(with_depth(g, photo.dtype) for g in guides)]) if guides else photo
-        )
+    def stacked(self, photo: np.ndarray, size: Size) -> np.ndarray:
+        """The photo at this size in the network's channels, followed by those of the guides."""
+        photo = resized(with_channels(photo, self.format.channels), size)
+        guides = [
+            with_depth(resized(feed.pixels, size), photo.dtype)
+            for feed in self._pictures
+            if feed.is_guide
+        ]
+        return np.dstack([photo, *guides]) if guides else photo
 
     def tensors(self, stack: np.ndarray, span: Range) -> dict[str, np.ndarray]:
         """The feeds of a run on a `stacked` picture, or on a tile of one."""
@@ -88,10 +90,8 @@ class Inputs:
     ) -> dict[str, np.ndarray]:
         """The same with none of the user's pictures, so that a trial tells of the model alone."""
         form = replace(self.format, range=span)
-        tensors = self.tensors(self.stacked(paint(size)), span)
+        tensors = self.tensors(self.stacked(paint(size), size), span)
         for feed in self._pictures:
-            own = size if feed.is_guide else (feed.pixels.shape[0], feed.pixels.shape[1])
-            tensors[feed.name] = feed.to_tensor(
-                with_channels(paint(own), feed.format.channels), form
-            )
+            pixels = paint(size if feed.is_guide else feed.fixed_size or size)
+            tensors[feed.name] = feed.to_tensor(with_channels(pixels, feed.format.channels), form)
         return tensors

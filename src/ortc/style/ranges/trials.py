@@ -44,8 +44,8 @@ class Trials:
         if is_mask and (shown_out != BYTES if shown_out else self._gives_mask_at_unit()):
             return UNIT  # our picture holds nothing to find, so a mask of it tells nothing more
         span_out = shown_out or _scale_of(self._run(UNIT))
-        may_follow_input = not shown_out and span_out != BYTES
-        if may_follow_input and (self.any_scale_gives_the_same() or self._is_for_bytes(span_out)):
+        may_follow_input = not shown_out and span_out == UNIT
+        if may_follow_input and (self.any_scale_gives_the_same() or self._is_for_bytes()):
             return BYTES
         first = span_out if span_out in (BYTES, SIGNED) else UNIT
         second = UNIT if first == BYTES else BYTES
@@ -59,12 +59,11 @@ class Trials:
         if shown_out:
             return span_in if _is_large(shown_out) and _is_large(span_in) else shown_out
         result = self._run(span_in)
-        scale, level = _scale_of(result), _high_level(abs(result))
-        if _is_large(span_in):
-            return scale if level <= 1.5 else span_in
-        if scale == BYTES:
-            return BYTES if level > 48 else span_in
-        return scale if is_mask or (span_in, scale) == (UNIT, SIGNED) else span_in
+        if not _is_large(span_in):
+            return BYTES if _high_level(result) > 48 else UNIT if is_mask else span_in
+        if _high_level(abs(result)) > 1.5:
+            return span_in
+        return SIGNED if _high_level(-result) > 0.25 else UNIT
 
     def gives_logits(self, span_in: Range) -> bool:
         """For a mask whose graph shows no bounds."""
@@ -92,14 +91,14 @@ class Trials:
         fault = _fault(self._run(first[0]), first[1])
         return fault > 0.6 and _fault(self._run(second[0]), second[1]) < fault - 0.4
 
-    def _is_for_bytes(self, span_out: Range) -> bool:
+    def _is_for_bytes(self) -> bool:
         """A network that adds its input to its result answers on any scale that it is asked in.
 
         Its biases give it away: made for 0-255, they are too large for a picture that goes up to 1.
         """
         if _scale_of(self._run(BYTES)) != BYTES:
             return False
-        if self._fails_unlike((span_out, span_out), (BYTES, BYTES)):
+        if self._fails_unlike((UNIT, UNIT), (BYTES, BYTES)):
             return True
         at_unit, at_bytes = (self._change(span) for span in (UNIT, BYTES))
         # A bounded change for 0-1 vanishes beside 255, which only looks like a faithful result.
@@ -133,9 +132,7 @@ def _high_level(values: np.ndarray) -> float:
 
 
 def _scale_of(result: np.ndarray) -> Range:
-    if _high_level(result) > 8:
-        return BYTES
-    return SIGNED if _high_level(-result) > 0.25 else UNIT
+    return BYTES if _high_level(result) > 8 else UNIT
 
 
 def _fault(result: np.ndarray, span: Range) -> float:
