@@ -92,9 +92,12 @@ def video() -> Iterator[Row]:
 
 
 def length() -> Iterator[Row]:
-    """The short clip has more frames than the encoder looks ahead."""
+    """No network hides the frames' memory. The short clip fills the encoder's look-ahead."""
     with tempfile.TemporaryDirectory() as name:
-        style = [script("ortc-style"), "demo"]
+        text = "same (float[1, 3, H, W] x) => (float[1, 3, H, W] y) { y = Identity(x) }"
+        same = onnx.parser.parse_model(f'<ir_version: 10, opset_import: ["" : 21]> {text}')
+        onnx.save(same, model := Path(name, "same.onnx"))
+        style = [script("ortc-style"), model]
         clips = [make_clip(Path(name, f"{count}.mp4"), count, 320, 180) for count in (600, 60)]
         animations = [clip.with_suffix(".gif") for clip in clips]
         for kind, sources, targets in [
