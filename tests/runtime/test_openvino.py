@@ -44,6 +44,25 @@ def test_options_and_devices(on_openvino):
     """)
 
 
+def test_a_picture_model_with_the_old_crop_operator(on_openvino):
+    """As Candy has. OpenVINO refuses what follows a Crop, for lack of its rank."""
+    on_openvino("""
+        from ortc.style import Styler
+
+        graph = '''
+        (float[1, 3, 16, 20] x) => (float[1, 3, 16, 20] y) {
+            p = Pad<pads = [0, 0, 3, 2, 0, 0, 2, 4], mode = "edge">(x)
+            c = Crop<border = [1, 2, 0, 1]>(p)
+            r = Relu(c)
+            y = Crop<border = [2, 0, 0, 0], scale = [16, 20]>(r)
+        }'''
+        source = model(graph, opset=7)
+        picture = np.random.default_rng(0).integers(0, 256, (16, 20, 3), np.uint8)
+        painted = [Styler(source, [p], value_range=(0, 255))(picture) for p in (CPU, "cpu")]
+        assert np.array_equal(*painted) and not np.array_equal(painted[0], picture)
+    """)
+
+
 def test_a_compiled_model_either_loads_or_gets_a_warning(on_openvino, tmp_path):
     """1.24.1 cannot load what its CPU device has compiled, in the official package either."""
     done = on_openvino("""

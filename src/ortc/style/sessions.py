@@ -13,6 +13,7 @@ from ..model.info import ModelInfo
 from ..model.shapes.tensor import Dims
 from ..model.source import Source
 from ..raw import api
+from ..rewrite.crop import slices_for_crops
 from ..rewrite.free_size import fix_inputs
 from ..runtime.options import EXTERNAL_FOLDER
 from ..runtime.probe import resolve
@@ -51,10 +52,14 @@ class Sessions:
             self._cpu = self._main if self._provider == "fastconv" else None
         log.info("provider %s", self._main.providers[0] if self._main else self._provider)
 
-    def _load(self, providers: Sequence[Choice] | str) -> Session:
+    def _load(self, providers: Sequence[Choice] | str, portable: bool = False) -> Session:
         graph = self._graph
         if graph is None:
             return _load(self._options.source, providers)
+        if portable and graph.nodes(
+            "Crop"
+        ):  # which OpenVINO fails on, and WebGPU leaves to the CPU
+            slices_for_crops(graph := Graph(graph.to_model(), graph.external))
         config = {EXTERNAL_FOLDER: graph.external.folder} if graph.external else {}
         return _load(graph.serialize(), providers, config)
 
@@ -67,7 +72,8 @@ class Sessions:
         return self._load([cpu])
 
     def _load_on_provider(self) -> Session:
-        session = self._load(self._options.providers)
+        portable = self._options.rewrite and self._provider != "fastconv"
+        session = self._load(self._options.providers, portable)
         if not self._by_shapes and self._provider != "cpu" and set(session.placement()) == {"cpu"}:
             log.warning(
                 "%s takes none of this model's nodes, so it runs on the CPU", self._provider
