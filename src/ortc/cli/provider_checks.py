@@ -9,6 +9,7 @@ import numpy as np
 
 from ..errors import OrtError
 from ..model.graph import Graph
+from ..rewrite import fastconv
 from ..runtime.providers.diagnose import reason_of
 from ..runtime.session import Session
 from ..runtime.values.device import Device
@@ -109,9 +110,16 @@ def _network(layers: Sequence[_Layer]) -> bytes:
     return graph.serialize()
 
 
+def _load(model: bytes, provider: str) -> Session:
+    if provider == "fastconv":  # by itself, it would leave such small jobs to the CPU
+        fastconv.rewrite(graph := Graph.load(model), everything=True)
+        model = graph.serialize()
+    return Session(model, [provider])
+
+
 def _convolve(layers: Sequence[_Layer], provider: str) -> Outcome:
     model, x = _network(layers), _noise(*_SHAPE)
-    session = Session(model, [provider])
+    session = _load(model, provider)
     run = partial(_run, session, x)
     return _judge(session, run(), _reference(model, x), _fastest(run))
 
@@ -136,7 +144,7 @@ def _bound_run(provider: str) -> Outcome:
     """With new contents each time, which shows a provider that keeps to the first."""
     model, inputs, device = _network([_Layer()]), _noise(2, *_SHAPE), _memory_of(provider)
     expected = np.stack([_reference(model, each) for each in inputs])
-    session = Session(model, [provider])
+    session = _load(model, provider)
     x, y = Value(inputs[0], device), Value.zeros(expected[0].shape, np.float32, device)
     binding = session.bind({"x": x}, {session.outputs[0].name: y})
 

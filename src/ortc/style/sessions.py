@@ -56,9 +56,7 @@ class Sessions:
         graph = self._graph
         if graph is None:
             return _load(self._options.source, providers)
-        if portable and graph.nodes(
-            "Crop"
-        ):  # which OpenVINO fails on, and WebGPU leaves to the CPU
+        if portable and graph.nodes("Crop"):  # OpenVINO fails on it, and WebGPU lacks it
             slices_for_crops(graph := Graph(graph.to_model(), graph.external))
         config = {EXTERNAL_FOLDER: graph.external.folder} if graph.external else {}
         return _load(graph.serialize(), providers, config)
