@@ -93,6 +93,14 @@ def test_nothing_is_said_where_nothing_is_in_doubt(steps, caplog):
     assert not caplog.messages
 
 
+def test_a_filter_with_a_dark_or_signed_result_stays_at_0_to_255():
+    picture = noise(20, 20)
+    highlights = chain("Sub(x, most)", "Relu(@)", most=230.0)
+    edges = chain("Conv<pads = [1, 1, 1, 1]>(x, w)", w=CONSTANTS["edges"][:1])
+    for source in highlights, edges:
+        assert abs(restyle(source, picture) - plain_run(source, picture)).max() <= 0.51
+
+
 def test_a_given_input_range_leaves_the_outputs_to_be_found(caplog):
     source, picture = chain(CONV, "Mul(@, top)", **CONSTANTS), photo(20, 20)
     expected = plain_run(source, picture, UNIT, BYTES)
@@ -332,6 +340,12 @@ def test_a_masks_first_layer_shows_the_range_that_it_was_trained_on(deviation, s
     constants = {"w": w, "one": one, "shift": shift, "mean": 0 * one, "variance": variance}
     source = chain(*first, "ReduceMean<axes = [1]>(@)", "Sigmoid(@)", **constants)
     assert Network(StyleOptions(source)).conventions == (span, UNIT)
+
+
+def test_two_logits_are_told_from_shares_by_their_sum():
+    source, picture = chain("Conv(x, w)", w=blur(1)[:2]), noise(9, 9)
+    expected = softmax(picture[:, :, :2] / 255) * 255
+    assert abs(restyle(source, picture) - expected).max() <= 0.51
 
 
 def test_depths_are_shown_from_their_least_to_their_most():

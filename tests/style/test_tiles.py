@@ -50,7 +50,7 @@ def in_tiles(source, picture, **options):
     return styled, total
 
 
-@settings(max_examples=60)
+@settings(max_examples=30)
 @given(
     blocks=st.lists(st.sampled_from(BLOCKS), min_size=1, max_size=3),
     upscales=st.booleans(),

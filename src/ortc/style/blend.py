@@ -3,22 +3,19 @@
 import numpy as np
 from PIL import Image
 
-from .planes import LUMA, resized, top_level, with_channels, with_depth
-
-_PIXELS_AT_ONCE = 2**16  # the arithmetic is in floats, which for a whole result could be gigabytes
+from ..image.frames import stripes
+from .planes import LUMA, converted, resized, top_level, with_depth
 
 
 def mixed(photo: np.ndarray, styled: np.ndarray, strength: float, keep_colors: bool) -> np.ndarray:
     """`strength` of the way from the RGB photo to the result, or to the result's brightness."""
     photo = resized(photo, (styled.shape[0], styled.shape[1]))
     result = np.empty(photo.shape, photo.dtype)
-    rows = 1 + _PIXELS_AT_ONCE // photo.shape[1]
-    for top in range(0, len(photo), rows):
-        band = slice(top, top + rows)
+    for band in stripes(photo):  # in floats, a whole result could be gigabytes
         old = photo[band].astype(np.float32)
         new = styled[band, :, :3]
         if keep_colors:
-            lighter = with_channels(new, 1) - (old @ LUMA).round()[:, :, None]
+            lighter = converted(new, 1) - (old @ LUMA).round()[:, :, None]
             new = (old + lighter).clip(0, top_level(photo))
         result[band] = (old + (new - old) * np.float32(strength)).round()
     return result
@@ -27,7 +24,7 @@ def mixed(photo: np.ndarray, styled: np.ndarray, strength: float, keep_colors: b
 def with_alpha(pixels: np.ndarray, alpha: np.ndarray) -> np.ndarray:
     """RGBA, from colours or grey, and an H x W x 1 transparency of any size."""
     alpha = resized(alpha, (pixels.shape[0], pixels.shape[1]))
-    return np.concatenate([with_channels(pixels, 3), alpha], axis=2)
+    return np.concatenate([converted(pixels, 3), alpha], axis=2)
 
 
 def cut_out(photo: np.ndarray, mask: np.ndarray) -> np.ndarray:

@@ -16,7 +16,7 @@ from ..image.pixels import PixelFormat, Range, channel_axis
 from ..image.read import read_picture
 from ..types import TensorType, ValueInfo
 from .options import Feed
-from .planes import LONGEST_SIDE, resized, shrunk, with_channels
+from .planes import LONGEST_SIDE, converted, resized, shrunk
 from .ports import Size, takes_picture
 
 log = logging.getLogger("ortc.style")
@@ -66,7 +66,7 @@ def make_feed(
 ) -> NumberFeed | PictureFeed:
     """Raises InvalidArgument if `given` does not suit the input `value`."""
     form = _format_of(value, photo_format) if takes_picture(value) else None
-    size = form and declared_size(value, form)
+    size = declared_size(value, form) if form else None
     like_photo = bool(form) and size == declared_size(photo, photo_format)
     if isinstance(given, Real):
         dims = tuple(side if isinstance(side, int) else 1 for side in value.shape or ())
@@ -76,7 +76,7 @@ def make_feed(
         return NumberFeed(value.name, _number_for(value, float(given)), dims, axes)
     if form is None:
         raise InvalidArgument(f"`feed` gives a picture to {value}, which takes a number")
-    pixels = with_channels(_read(given, value.name), form.channels)
+    pixels = converted(_read(given, value.name), form.channels)
     pixels = resized(pixels, size or shrunk(pixels.shape[:2], LONGEST_SIDE))
     is_mask = like_photo and form.channels == 1 < photo_format.channels
     return PictureFeed(value.name, pixels, form, size, like_photo, is_mask)

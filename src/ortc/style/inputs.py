@@ -13,7 +13,7 @@ from ..model.shapes.tensor import Dims
 from ..types import ValueInfo
 from .feeds import NumberFeed, PictureFeed, declared_size, make_feed
 from .options import StyleOptions
-from .planes import resized, with_channels, with_depth
+from .planes import converted, resized, with_depth
 from .ports import Size
 
 
@@ -63,7 +63,7 @@ class Inputs:
 
     def stacked(self, photo: np.ndarray, size: Size) -> np.ndarray:
         """The photo at this size in the network's channels, followed by those of the guides."""
-        photo = resized(with_channels(photo, self.format.channels), size)
+        photo = resized(converted(photo, self.format.channels), size)
         guides = [
             with_depth(resized(feed.pixels, size), photo.dtype)
             for feed in self._pictures
@@ -93,5 +93,5 @@ class Inputs:
         tensors = self.tensors(self.stacked(paint(size), size), span)
         for feed in self._pictures:
             pixels = paint(size if feed.is_guide else feed.fixed_size or size)
-            tensors[feed.name] = feed.to_tensor(with_channels(pixels, feed.format.channels), form)
+            tensors[feed.name] = feed.to_tensor(converted(pixels, feed.format.channels), form)
         return tensors

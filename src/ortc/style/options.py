@@ -16,7 +16,7 @@ from ..model.source import Source
 from ..runtime.providers.choose import Choice
 
 Feed: TypeAlias = float | str | os.PathLike[str] | Image.Image | np.ndarray
-Size: TypeAlias = int | Literal["auto"] | None
+LongestSide: TypeAlias = int | Literal["auto"] | None
 Tile: TypeAlias = int | Literal["off"] | None
 
 SMALLEST_TILE = 16
@@ -35,7 +35,7 @@ class StyleOptions:
     feed: Mapping[str, Feed] = field(default_factory=dict)
     tile: Tile = None
     cutout: bool = False
-    size: Size = "auto"
+    size: LongestSide = "auto"
     strength: float = 1.0
     keep_colors: bool = False
     rewrite: bool = True

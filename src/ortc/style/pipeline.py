@@ -22,7 +22,7 @@ from ..runtime.providers.choose import Choice
 from .demo import demo_model
 from .engine import Engine
 from .job import Job
-from .options import Feed, Size, StyleOptions, Tile
+from .options import Feed, LongestSide, StyleOptions, Tile
 from .stream import Progress, Transfer, stage
 
 
@@ -54,7 +54,7 @@ class Styler:
         output_range: Range | None = None,
         take: str | None = None,
         feed: Mapping[str, Feed] | None = None,
-        size: Size = "auto",
+        size: LongestSide = "auto",
         tile: Tile = None,
         strength: float = 1.0,
         keep_colors: bool = False,

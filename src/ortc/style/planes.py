@@ -35,7 +35,7 @@ def resized(pixels: np.ndarray, size: tuple[int, int]) -> np.ndarray:
     return result
 
 
-def with_channels(pixels: np.ndarray, count: int) -> np.ndarray:
+def converted(pixels: np.ndarray, count: int) -> np.ndarray:
     """As grey (1), RGB (3) or RGBA (4). Transparency is dropped, or added as opaque."""
     if pixels.shape[2] == count:
         return pixels

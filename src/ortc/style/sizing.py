@@ -13,7 +13,7 @@ from .tiles import Cutting, Overlap, cut
 
 log = logging.getLogger("ortc.style")
 
-# The memory for a run's tensors. Tiles grow past the usual where a wide margin would waste work.
+# The memory for a run's tensors.
 _USUAL_BYTES = 300e6
 _MOST_BYTES = 2e9
 _USUAL_TILE = 512
@@ -73,35 +73,46 @@ class _Planner(NamedTuple):
         return self._whole(sizes.covered, sizes)._replace(note=note)
 
     def _for_any_size(self, size: Size, sizes: Sizes | None) -> Plan:
-        geometry, tile = self.geometry, self.options.tile
-        factor = sizes.whole_factor if sizes else None
-        if sizes and factor and tile and tile != "off":
-            return self._in_given_tiles(size, sizes, int(tile))
+        tile, is_auto = self.options.tile, self.options.size == "auto"
+        tileable = sizes if sizes and sizes.whole_factor else None
+        if tileable and tile and tile != "off":
+            return self._in_given_tiles(size, tileable, int(tile))
         largest = self._side_within(_MOST_BYTES)
-        exact = self._exact_overlap(largest) if factor else None
+        exact = self._exact_overlap(largest) if tileable else None
         upscales = bool(sizes and sizes.upscales)
-        if self.options.size == "auto" and not upscales:
-            exported = geometry.at_export_size if self.is_mask else None
-            if exported and not self._exact_overlap(min(exported.smallest)):
-                height, width = exported.smallest
-                return self._whole(exported.covered, exported)._replace(
-                    note=f"this model learnt to see a whole picture at {width}x{height}: "
-                    "resizing in and back out; `size=N` or `size=None` changes that"
-                )
+        if is_auto and not upscales:
+            if plan := self._as_mask_was_learnt():
+                return plan
             if not exact:
                 size = shrunk(size, LONGEST_SIDE)
-        if not (sizes and factor) or tile == "off":
-            return self._whole(size, sizes)
-        if exact and geometry.tile_sizes:
-            wanted = min(max(_USUAL_TILE, 48 * exact.margin), self._side_within(_USUAL_BYTES))
-            side = max(wanted, min(8 * (exact.margin + exact.grid), largest))
-            if math.prod(size) > side**2:
-                return self._tiled(size, geometry.tile_sizes, side, exact)
-        elif upscales and self.options.size == "auto" and math.prod(size) > largest**2:
-            side = max(128, largest // 2)
-            return self._tiled(size, sizes, side, self._blended_overlap(side))._replace(
-                note='working in blended tiles, to save memory; `tile="off"` changes that'
-            )
+        if tileable and tile != "off":
+            if exact:
+                return self._in_exact_tiles(size, tileable, exact)
+            if is_auto and upscales and math.prod(size) > largest**2:
+                side = max(128, largest // 2)
+                return self._tiled(size, tileable, side, self._blended_overlap(side))._replace(
+                    note='working in blended tiles, to save memory; `tile="off"` changes that'
+                )
+        return self._whole(size, sizes)
+
+    def _as_mask_was_learnt(self) -> Plan | None:
+        """A mask that looks across its picture finds things only at the size that it knows."""
+        exported = self.geometry.at_export_size if self.is_mask else None
+        if not exported or self._exact_overlap(min(exported.smallest)):
+            return None
+        height, width = exported.smallest
+        return self._whole(exported.covered, exported)._replace(
+            note=f"this model learnt to see a whole picture at {width}x{height}: "
+            "resizing in and back out; `size=N` or `size=None` changes that"
+        )
+
+    def _in_exact_tiles(self, size: Size, sizes: Sizes, overlap: Overlap) -> Plan:
+        """Margins are work thrown away, so tiles grow with them as far as memory allows."""
+        usual = min(max(_USUAL_TILE, 48 * overlap.margin), self._side_within(_USUAL_BYTES))
+        least = min(8 * (overlap.margin + overlap.grid), self._side_within(_MOST_BYTES))
+        side = max(usual, least)
+        if math.prod(size) > side**2 and (tile_sizes := self.geometry.tile_sizes):
+            return self._tiled(size, tile_sizes, side, overlap)
         return self._whole(size, sizes)
 
     def _in_given_tiles(self, size: Size, sizes: Sizes, tile: int) -> Plan:

@@ -45,11 +45,7 @@ def find_conventions(options: StyleOptions, evidence: Evidence) -> Conventions:
     shown_in, shown_out = _shown_ranges(evidence)
     span_in, span_out = known_in or shown_in, known_out or shown_out
     try:
-        if span_in and known_out:
-            found = Conventions(span_in, known_out)
-        else:
-            found = _by_trial(evidence, span_in, span_out)
-            found = found._replace(output_range=known_out or found.output_range)
+        found = _by_trial(evidence, span_in, span_out, is_final=bool(known_out))
         is_plain = found == (BYTES, BYTES) and (
             bool(span_in) or evidence.trials.any_scale_gives_the_same()
         )
@@ -61,28 +57,30 @@ def find_conventions(options: StyleOptions, evidence: Evidence) -> Conventions:
     if known_in:
         reason = "as given" if options.value_range else "from the model's metadata or description"
     log.info("range %g:%g, %s", *found.input_range, reason)
-    log.info("output range %s", found.output_range)
+    log.info("output range %s", _spelled(found.output_range))
 
     guesses: dict[str, Range] = {} if known_in else {"value_range": found.input_range}
-    differs = found.output_range != found.input_range
-    is_evident = known_out or (evidence.is_mask and found.output_range == UNIT)
-    if differs and not is_evident and not isinstance(found.output_range, str):
+    usual_out = UNIT if evidence.is_mask else found.input_range
+    if isinstance(found.output_range, tuple) and found.output_range not in (known_out, usual_out):
         guesses["output_range"] = found.output_range
     if guesses and not is_plain:
         log.warning("%s", _note(guesses, options.source if evidence.graph else None))
     return found
 
 
-def _by_trial(evidence: Evidence, span_in: Range | None, span_out: Range | None) -> Conventions:
-    """Completes what the user, the model and its graph leave open."""
+def _by_trial(
+    evidence: Evidence, span_in: Range | None, span_out: Range | None, is_final: bool
+) -> Conventions:
+    """Finds what is still open. A trial may correct `span_out`, unless that `is_final`."""
     trials, graph, is_mask = evidence.trials, evidence.graph, evidence.is_mask
     is_unbounded = is_mask and not span_out
-    may_be_depths = (
-        is_unbounded and graph and range_clues.is_open_above(graph, evidence.result.name)
-    )
+    output = evidence.result.name
+    may_be_depths = is_unbounded and graph and range_clues.is_open_above(graph, output)
     if may_be_depths and trials.has_own_scale(span_in or UNIT):
         return Conventions(span_in or UNIT, "depths")
     span_in = span_in or trials.input_range(span_out, is_mask)
+    if span_out and is_final:
+        return Conventions(span_in, span_out)
     if is_unbounded and trials.gives_logits(span_in):
         return Conventions(span_in, "logits")
     return Conventions(span_in, trials.output_range(span_in, span_out, is_mask))
@@ -116,6 +114,10 @@ def _shown_ranges(evidence: Evidence) -> tuple[Range | None, Range | None]:
 
 def _range_of_type(value: ValueInfo) -> Range | None:
     return BYTES if value.dtype == np.uint8 else None
+
+
+def _spelled(span: Range | str) -> str:
+    return f"of {span}" if isinstance(span, str) else f"{span[0]:g}:{span[1]:g}"
 
 
 def _note(guesses: dict[str, Range], source: Source | None) -> str:

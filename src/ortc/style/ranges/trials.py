@@ -41,8 +41,9 @@ class Trials:
 
     def input_range(self, shown_out: Range | None, is_mask: bool) -> Range:
         """For a model whose graph does not show it. `shown_out` is the output's range, if known."""
-        if is_mask and (shown_out != BYTES if shown_out else self._gives_mask_at_unit()):
-            return UNIT  # our picture holds nothing to find, so a mask of it tells nothing more
+        # Our picture holds nothing to find, so a mask of it tells no more than its scale.
+        if is_mask and shown_out != BYTES and (shown_out or self._gives_mask_at_unit()):
+            return UNIT
         span_out = shown_out or _scale_of(self._run(UNIT))
         may_follow_input = not shown_out and span_out == UNIT
         if may_follow_input and (self.any_scale_gives_the_same() or self._is_for_bytes()):
@@ -59,32 +60,38 @@ class Trials:
         if shown_out:
             return span_in if _is_large(shown_out) and _is_large(span_in) else shown_out
         result = self._run(span_in)
-        if not _is_large(span_in):
-            return BYTES if _high_level(result) > 48 else UNIT if is_mask else span_in
-        if _high_level(abs(result)) > 1.5:
-            return span_in
-        return SIGNED if _high_level(-result) > 0.25 else UNIT
+        level = _high_level(abs(result))
+        if not _is_large(span_in) and _high_level(result) > 48:
+            return BYTES
+        if is_mask and (level <= 1.5 or not _is_large(span_in)):
+            return UNIT
+        if _is_large(span_in) and 0.1 < level <= 1.5:
+            return SIGNED if _high_level(-result) > 0.25 else UNIT
+        return span_in
 
     def gives_logits(self, span_in: Range) -> bool:
         """For a mask whose graph shows no bounds."""
         result = self._run(span_in)
         if len(result) == 2:
-            return bool(result.min() < -0.01 or 1.01 < result.max() < 200)
-        return bool(np.median(result) < -1.5 or (result.min() < -2 and result.max() < 64))
+            are_shares = any(np.allclose(result.sum(axis=0), whole, 0.05) for whole in (1, 255))
+            return result.min() < -0.01 or not are_shares
+        is_far_below = np.median(result) < -1.5 or (result.min() < -2 and result.max() < 64)
+        return is_far_below and not self.any_scale_gives_the_same()
 
     def has_own_scale(self, span_in: Range) -> bool:
         """Whether the result goes far past the input's range, and not as a plain filter's does."""
-        return self._run(span_in).max() > 1.5 * max(1, span_in[1]) and not (
-            self.any_scale_gives_the_same()
-        )
+        overshoots = self._run(span_in).max() > 1.5 * max(1, span_in[1])
+        return overshoots and not self.any_scale_gives_the_same()
 
     def any_scale_gives_the_same(self) -> bool:
         """As for a plain filter: 255 times the picture gives 255 times the result."""
         return bool(np.abs(self._run(BYTES) - 255 * self._run(UNIT)).max() < 0.5)
 
     def _gives_mask_at_unit(self) -> bool:
-        is_mask = self.gives_logits(UNIT) or _high_level(self._run(UNIT)) <= 1.5
-        return is_mask and not self.any_scale_gives_the_same()
+        result = self._run(UNIT)
+        if len(result) == 2 or self.gives_logits(UNIT):
+            return True
+        return _high_level(result) <= 1.5 and not self.any_scale_gives_the_same()
 
     def _fails_unlike(self, first: tuple[Range, Range], second: tuple[Range, Range]) -> bool:
         """Whether the first pair of ranges gives no picture, where the second does."""
@@ -106,9 +113,8 @@ class Trials:
             return False
         # Upscalers and denoisers keep a picture's tones. A mere shift of them may be meant.
         restores = _drift(at_bytes) < 2 * _HALF_A_LEVEL
-        return _drift(at_unit) > 0.25 or (
-            restores and _variation(at_unit - at_bytes) > _HALF_A_LEVEL
-        )
+        is_distorted = _variation(at_unit - at_bytes) > _HALF_A_LEVEL
+        return _drift(at_unit) > 0.25 or (restores and is_distorted)
 
     def _change(self, span: Range) -> np.ndarray:
         """The result less the trial picture, at the picture's size and on the scale of 0 to 1."""
