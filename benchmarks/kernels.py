@@ -1,4 +1,4 @@
-"""The layout kernels beside memcpy, NumPy, OpenCV and our own scalar loop."""
+"""The layout kernels beside memcpy, and the faster of NumPy and OpenCV."""
 
 import ctypes
 from collections.abc import Callable, Iterator
@@ -8,16 +8,8 @@ import numpy as np
 from harness import Row, time_calls
 
 import ortc
-from ortc._ffi import lib
 
 Contenders = dict[str, Callable[[], np.ndarray]]
-
-
-def with_scalar_kernel(convert: Callable[[], np.ndarray]) -> np.ndarray:
-    lib.ortc_mask_cpu(0)
-    result = convert()
-    lib.ortc_mask_cpu(-1)
-    return result
 
 
 def to_planes(pixels: np.ndarray) -> Contenders:
@@ -48,34 +40,41 @@ def to_pixels(planes: np.ndarray) -> Contenders:
     }
 
 
-def compare(
-    work: str, contenders: Contenders, pixel_count: int, target: float | None
-) -> Iterator[Row]:
-    contenders["scalar loop"] = lambda: with_scalar_kernel(contenders["ours"])
+def copies(size: int) -> dict[str, Callable[[], object]]:
+    """Whole, and in pieces. Past a size that depends on the CPU, glibc's memcpy bypasses the
+    cache. That makes it slower where the buffers would fit, and so flatters the kernels.
+    """
+    source, target = np.ones((2, size), np.uint8)  # written, since untouched pages are all one
+
+    def in_pieces(piece: int) -> Callable[[], object]:
+        calls = [
+            (target[start:].ctypes, source[start:].ctypes, min(piece, size - start))
+            for start in range(0, size, piece)
+        ]
+        return lambda: [ctypes.memmove(*arguments) for arguments in calls]
+
+    return {"whole": in_pieces(size), "pieces": in_pieces(2**19)}
+
+
+def compare(work: str, contenders: Contenders, pixel_count: int) -> Iterator[Row]:
     expected = contenders["ours"]().copy()
     for convert in contenders.values():
         np.testing.assert_array_equal(convert(), expected)
     # Each direction reads and writes 15 bytes a pixel in all, as a copy of 7.5 does.
-    source, copy = (np.ones(pixel_count * 15 // 2, np.uint8) for _ in range(2))
-    arguments = copy.ctypes.data, source.ctypes.data, source.size
-    everyone = {**contenders, "`memcpy`": lambda: ctypes.memmove(*arguments)}
+    everyone = {**contenders, **copies(pixel_count * 15 // 2)}
     times = time_calls(everyone, calls=max(1, 5_000_000 // pixel_count), rounds=15)
-    yield Row(work, "`memcpy`", times["ours"], times["`memcpy`"], target)
-    for peer in "OpenCV", "NumPy", "scalar loop":
-        yield Row("", peer, times["ours"], times[peer], 1)
+    yield Row(work, "`memcpy`", times["ours"], min(times["whole"], times["pieces"]), 1.3)
+    peer = min("OpenCV", "NumPy", key=times.get)
+    yield Row("", peer, times["ours"], times[peer], 1)
 
 
 def kernels() -> Iterator[Row]:
     random = np.random.default_rng(0)
-    for name, size, target in (
-        ("224²", (224, 224), None),
-        ("720²", (720, 720), 1.3),
-        ("4K", (2160, 3840), 1.3),
-    ):
+    for name, size in ("720²", (720, 720)), ("4K", (2160, 3840)):
         pixels = random.integers(0, 256, (*size, 3), np.uint8)
         planes = random.uniform(-20, 275, (3, *size)).astype(np.float32)
-        yield from compare(f"`hwc_to_chw`, {name}", to_planes(pixels), pixels.size // 3, target)
-        yield from compare(f"`chw_to_hwc`, {name}", to_pixels(planes), pixels.size // 3, target)
+        yield from compare(f"`hwc_to_chw`, {name}", to_planes(pixels), pixels.size // 3)
+        yield from compare(f"`chw_to_hwc`, {name}", to_pixels(planes), pixels.size // 3)
 
 
 GROUPS = [kernels]

@@ -29,13 +29,13 @@ static int64_t undo_step(const ortc_step* step, int axis, int64_t size, int64_t 
   return -1;
 }
 
-void ortc_trace_source(const ortc_source* source, int axis, int64_t size, bool broadcast,
+void ortc_trace_source(const ortc_source* source, int axis, int64_t size, bool extends,
                        int32_t* indices, int64_t count) {
   int64_t sizes[ORTC_MAX_STEPS + 1];
   find_sizes(source, axis, size, sizes);
   const int64_t seen = sizes[source->step_count];
   for (int64_t place = 0; place < count; place++) {
-    int64_t index = broadcast && seen == 1 ? 0 : place < seen ? place : -1;
+    int64_t index = place < seen ? place : extends ? seen - 1 : -1;
     for (int i = source->step_count - 1; i >= 0 && index >= 0; i--) {
       index = undo_step(&source->steps[i], axis, sizes[i], index);
     }

@@ -96,8 +96,10 @@ static bool prepare_source(ortc_pass* pass, int i, const ortc_host* host) {
     const int64_t count = patch_size(&pass->plan.cell, axis, pass->plan.cells[axis]);
     int32_t* indices = pass->indices[i][axis] = host->allocate(host, count * sizeof(int32_t));
     if (!indices) return false;
-    const bool broadcast = pass->layer->operation == ORTC_SUM;
-    ortc_trace_source(source, axis, tensor->shape.size[axis], broadcast, indices, count);
+    /* That is how a sum broadcasts, and it keeps a flat picture flat in the last tiles. But a
+     * transposed convolution that ends with a margin needs zeros. */
+    const bool extends = pass->layer->crop_after[axis] >= 0;
+    ortc_trace_source(source, axis, tensor->shape.size[axis], extends, indices, count);
   }
   if (!source->normalized) return true;
   const size_t channels = source->channels;

@@ -28,6 +28,8 @@ INLINE size_t split(const ortc_row row, int channels) {
     for (int c = 0; c < channels; c++) {
       __m256 value = _mm256_cvtepi32_ps(_mm256_shuffle_epi8(pixels, channel_picker(c, channels)));
       value = _mm256_sub_ps(value, _mm256_set1_ps(row.mean[c]));
+      /* A store waits for its cache line, and the hardware fetches none across a page. */
+      _mm_prefetch((const char*)((uintptr_t)(row.planes[c] + x) + 1024), _MM_HINT_T0);
       _mm256_storeu_ps(row.planes[c] + x, _mm256_mul_ps(value, _mm256_set1_ps(row.scale[c])));
     }
   }

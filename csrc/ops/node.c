@@ -6,7 +6,15 @@
 #include "host.h"
 
 /* With these limits, no size overflows. rewrite/fastconv leaves larger nodes to the runtime. */
-enum { MAX_CHANNELS = 1 << 16, MAX_KERNEL = 32, MAX_STRIDE = 8, MAX_BORDER = 1 << 20, STEP_FIELDS = 5 };
+enum {
+  MAX_CHANNELS = 1 << 16,
+  MAX_KERNEL = 32,
+  MAX_STRIDE = 8,
+  MAX_BORDER = 1 << 20,
+  MAX_POINT_WEIGHTS = 1 << 20,
+};
+
+enum { STEP_FIELDS = 5 };
 
 static OrtStatus* require(const ortc_node* node, bool holds, const char* what) {
   if (holds) return NULL;
@@ -114,7 +122,9 @@ static OrtStatus* read_arithmetic(ortc_node* node, const OrtKernelInfo* info) {
   layer->nested = nested;
   const int reach = (nested ? 3 * layer->winograd : 2 * layer->winograd + 1) * layer->stride;
   const bool fits = layer->kernel[0] <= reach && layer->kernel[1] <= reach;
-  return require(node, !layer->winograd || fits, "winograd");
+  const int64_t step = layer->winograd * layer->stride, side = nested ? 1 : layer->winograd;
+  const int64_t weights = step * step * layer->inputs * side * side * layer->outputs;
+  return require(node, !layer->winograd || (fits && weights <= MAX_POINT_WEIGHTS), "winograd");
 }
 
 static OrtStatus* read_result(ortc_node* node, const OrtKernelInfo* info) {

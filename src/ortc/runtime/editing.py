@@ -27,6 +27,10 @@ class Edited(NamedTuple):
 def edit(source: Source, chosen: Sequence[Chosen], options: Options) -> Edited:
     needed = [choice for choice in chosen if not choice.optional]
     is_asked_for = bool(options.expose or options.initializers)
+    if options.save_optimized and chosen[0].provider.name == "fastconv":
+        if not chosen[0].optional:
+            raise InvalidArgument("fastconv's nodes cannot be saved: leave out `save_optimized`")
+        chosen = needed
     if is_ort_format(source):
         if is_asked_for:
             raise InvalidArgument(

@@ -11,7 +11,7 @@ import numpy as np
 from ...model.nodes import AttributeValue, Node, make_node
 from .shapes import Pair
 
-DOMAIN = "ortc"
+DOMAIN = "ortc.fastconv"
 OPERATORS = frozenset({"FastConv", "FastMaxPool", "FastAveragePool", "FastSum"})
 MAX_SOURCES, MAX_STEPS = 32, 8
 

@@ -82,7 +82,7 @@ class Reader:
         return self.node.input[index] if index < len(self.node.input) else ""
 
     def is_constant(self, name: str) -> bool:
-        return bool(self.graph.stored(name)) or self.shapes.values(name) is not None
+        return bool(self.graph.stored(name)) or self.shapes.computed(name) is not None
 
     def constant(self, index: int, default: object = None, kind: str = "f") -> np.ndarray:
         """A small input of floats (as float64) or, with kind "i", of integers."""
@@ -91,7 +91,7 @@ class Reader:
             return np.asarray(default)
         if stored := self.graph.stored(name):
             require(math.prod(stored.dims) <= MAX_CHANNELS)
-        values = np.asarray(self.graph.constant(name) if stored else self.shapes.values(name))
+        values = np.asarray(self.graph.constant(name) if stored else self.shapes.computed(name))
         require(values.dtype.kind == kind or not values.size)
         return values.astype(kind + "8")
 

@@ -65,8 +65,7 @@ class Region:
         return ours <= _WORTHWHILE * sum(map(costs.theirs, operations))
 
 
-def find_regions(graph: Graph) -> list[Region]:
-    nodes = graph.nodes()
+def find_regions(graph: Graph, nodes: list[Node]) -> list[Region]:
     if not any(node.op_type in ("Conv", "ConvTranspose") for node in nodes):
         return []
     shapes = Shapes(graph, nodes)

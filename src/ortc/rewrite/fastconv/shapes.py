@@ -58,8 +58,8 @@ class Shapes(dict[str, Shape]):
         first, second = (tensor.shape[:1] for tensor in self._probed(name))
         return first[0] if first and first == second else None
 
-    def values(self, name: str) -> np.ndarray | None:
-        """Of a small tensor that the model computes alike in every run, as exporters do pads."""
+    def computed(self, name: str) -> np.ndarray | None:
+        """A small tensor that the model computes alike in every run, as exporters do pads."""
         if name and name in self._first and name not in self._variable:
             first, second = self._probed(name)
             with suppress(*NO_ANSWER):

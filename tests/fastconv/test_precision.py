@@ -1,0 +1,98 @@
+"""Where rounding shows most: flat pictures, large means, float16, and real networks."""
+
+import numpy as np
+import pytest
+from PIL import Image
+
+import ortc
+from ortc.model.graph import Graph
+from ortc.model.nodes import attribute
+from ortc.types import ElementType
+
+from support import data
+from support.convnets import Builder
+from support.kernels import FEATURES, assert_close, needs_kernels, only, rewritten, session_of
+
+pytestmark = needs_kernels
+
+
+@pytest.fixture(params=FEATURES)
+def each_width(request):
+    with only(FEATURES[request.param]):
+        yield
+
+
+def run(model, x):
+    graph = rewritten(model)
+    (result,) = session_of(graph).run({"x": x}).values()
+    return result, graph
+
+
+@pytest.mark.parametrize("outputs, kernel", [(16, 3), (16, 9), (3, 9), (32, 5)])
+def test_a_flat_picture_stays_flat(each_width, outputs, kernel):
+    """Normalisation magnifies any difference between its pixels 300 times."""
+    net = Builder(channels=16 if outputs == 3 else 3)
+    convolved = net.conv(net.reflect("x", kernel // 2), outputs, kernel, pad=0)
+    zeros = np.zeros(outputs, "f")
+    y = net.op("InstanceNormalization", convolved, zeros + 1, zeros)
+    result, _ = run(net.model(y), np.full((1, net.channels["x"], 61, 83), 200, "f"))
+    assert not result.any()
+
+
+def test_a_mean_far_larger_than_the_spread(each_width):
+    net = Builder(channels=20)
+    copied = net.op("Conv", "x", np.eye(20)[..., None, None])
+    y = net.op("InstanceNormalization", copied, np.ones(20), np.zeros(20))
+    x = np.random.default_rng(0).normal(10_000, 1, (2, 20, 150, 170)).astype("f")
+    exact = x - x.mean((2, 3), "f8", keepdims=True)
+    exact /= np.sqrt(exact.var((2, 3), keepdims=True) + 1e-5)
+    result, _ = run(net.model(y), x)
+    assert_close({"y": result}, {"y": exact.astype("f")})
+
+
+def test_an_infinity_spreads_no_further_than_its_tiles(each_width):
+    net = Builder(channels=32)
+    x = np.ones((1, 32, 40, 40), "f")
+    x[0, 0, 21, 21] = np.inf
+    result, graph = run(net.model(net.conv("x", 32)), x)
+    assert attribute(graph.nodes()[0], "winograd") == 1
+    assert not np.isfinite(result[..., 20:23, 20:23]).any()
+    result[..., 20:24, 20:24] = 0
+    assert np.isfinite(result).all()
+
+
+def test_float16_is_computed_in_float32():
+    weights = np.random.default_rng(0).normal(0, 0.1, (2, 16, 16, 3, 3)).astype("f2")
+    x = np.random.default_rng(1).random((1, 16, 20, 20)).astype("f2")
+
+    def network(element):
+        graph = Graph.new("network")
+        y = graph.add_input("x", element, x.shape)
+        for layer in weights.astype(element.dtype):
+            y = graph.op("Relu", graph.op("Conv", y, graph.add_constant(layer)))
+        graph.add_output(y, element)
+        return graph.serialize()
+
+    halves, _ = run(network(ElementType.FLOAT16), x)
+    floats, _ = run(network(ElementType.FLOAT32), x.astype("f"))
+    np.testing.assert_array_equal(halves, floats.astype("f2"), strict=True)
+
+
+def photo(size):
+    picture = Image.open(data("images/photos/fish_720.png")).convert("RGB").resize(size[::-1])
+    return np.asarray(picture, "f").transpose(2, 0, 1)[None].copy()
+
+
+@pytest.mark.parametrize(
+    "name, size, white",
+    [
+        ("style/candy.onnx", (720, 720), 255),
+        ("zoo/janai_superultra_2x.onnx", (70, 90), 1),
+        ("zoo/zero_dce_180x320.onnx", (180, 320), 1),
+    ],
+)
+def test_real_networks(name, size, white):
+    session = ortc.Session(data(name), ["fastconv"])
+    assert "fastconv" in session.placement()
+    feeds = {session.inputs[0].name: photo(size) * np.float32(white / 255)}
+    assert_close(session.run(feeds), ortc.Session(data(name)).run(feeds))
