@@ -118,12 +118,15 @@ def test_without_stderr_no_note_lands_in_the_picture():
 def test_lack_of_memory_is_not_blamed_on_the_picture():
     Image.new("1", (14000, 14000)).save("large.png")
     code = """
-        import resource, sys
-        from ortc.cli.style import main
-        main(["invert.onnx", "in.png", "out.png"])
+        import argparse, resource, sys
+        from PIL import Image
+        from ortc.cli.terminal import execute
+        from ortc.style import Styler
+        Image.MAX_IMAGE_PIXELS, styler = None, Styler("invert.onnx")
         used = int(open("/proc/self/statm").read().split()[0]) * resource.getpagesize()
         resource.setrlimit(resource.RLIMIT_AS, (used + 150 * 10**6,) * 2)
-        sys.exit(main(["invert.onnx", "large.png", "out.png"]))
+        args = argparse.Namespace(verbose=False)
+        sys.exit(execute(lambda _: styler.style_file("large.png", "out.png"), args))
     """
     assert python(code, status=1).stderr == "error: out of memory\n"
 
@@ -133,11 +136,7 @@ def test_lack_of_memory_is_not_blamed_on_the_picture():
 def test_an_interrupted_clip_leaves_no_partial_file(here, signal_number):
     make_clip("in.mp4", [np.zeros((64, 64, 3), np.uint8)] * 300)
     save(here / "out.webm", b"precious")
-    with subprocess.Popen(
-        [STYLE[0], "demo", "in.mp4", "out.webm"],
-        stderr=subprocess.PIPE,
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
-    ) as process:
+    with interruptible("in.mp4", "out.webm") as process:
         while process.poll() is None and not is_writing(here):
             time.sleep(0.005)
         process.send_signal(signal_number)
@@ -147,6 +146,26 @@ def test_an_interrupted_clip_leaves_no_partial_file(here, signal_number):
         )
     assert (here / "out.webm").read_bytes() == b"precious"
     assert not list(here.glob(".ortc*"))
+
+
+@pytest.mark.posix
+def test_ctrl_c_in_a_folder_keeps_what_is_finished(here):
+    os.renames("in.png", "mixed/a.png")
+    make_clip("mixed/b.mp4", [np.zeros((64, 64, 3), np.uint8)] * 400)
+    with interruptible("mixed", "styled") as process:
+        while process.poll() is None and not os.path.exists("styled/a.png"):
+            time.sleep(0.005)
+        process.send_signal(signal.SIGINT)
+        assert process.wait() == 130
+    assert os.listdir("styled") == ["a.png"]
+
+
+def interruptible(*paths):
+    return subprocess.Popen(
+        [STYLE[0], "demo", *paths],
+        stderr=subprocess.PIPE,
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+    )
 
 
 def is_writing(folder):

@@ -7,7 +7,7 @@ ahead and one is written behind, also from one job to the next.
 import logging
 import time
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import CancelledError
+from concurrent.futures import CancelledError, Future
 from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import replace
 from functools import partial
@@ -15,7 +15,7 @@ from typing import IO, Protocol, Self
 
 import numpy as np
 
-from .._threads import ReadAhead, WriteBehind
+from .._threads import ReadAhead, WriteBehind, abandon, in_background
 from ..image.frames import Clip, Frame
 from ..image.read import open_clip
 from ..image.write import check_fits, write_clip
@@ -113,25 +113,30 @@ class Transfer:
 def run_jobs(
     styler: Restyler, jobs: Iterable[Job], progress: JobProgress | None = None
 ) -> Iterator[tuple[Job, Exception | None]]:
-    """Each job as it ends, with its error. No job's failure stops the others."""
+    """Each job in turn, with its error. No job's failure stops the others."""
     transfers = map(Transfer, jobs)
     behind, current, ahead = None, None, next(transfers, None)
+    ending: Future[tuple[Job, Exception | None]] | None = None
     try:
-        while current or ahead:
-            behind, current = current, ahead
+        while current := ahead:
             ahead = next(transfers, None)
-            failure = _attempt(current.style, styler, progress) if current else None
-            if behind:
-                with behind:
-                    error = _attempt(behind.finish)
-                yield behind.job, error
-            if current and failure:
-                current.close()
-                yield current.job, failure
-                current = None
+            failure = _attempt(current.style, styler, progress)
+            if ending:
+                yield ending.result()
+            # It ends by itself, so that a finished clip need not wait for the next one's hours.
+            behind, ending = current, in_background(_end, current, failure)
+        if ending:
+            yield ending.result()
     finally:
+        if ending:
+            abandon(ending)
         for transfer in filter(None, [behind, current, ahead]):
             transfer.close()
+
+
+def _end(transfer: Transfer, failure: Exception | None) -> tuple[Job, Exception | None]:
+    with transfer:
+        return transfer.job, failure or _attempt(transfer.finish)
 
 
 def _attempt(step: Callable[..., None], *arguments: object) -> Exception | None:
