@@ -2,9 +2,10 @@
 
 from collections.abc import Sequence
 from contextlib import nullcontext
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 from weakref import WeakKeyDictionary
 
+import numpy as np
 from numpy.typing import DTypeLike
 
 from ..errors import InvalidArgument, blaming
@@ -18,45 +19,53 @@ from ..runtime.values.arrays import is_plain_tensor
 from ..runtime.values.value import Value
 from ..types import ElementType, OptionalType, TensorType
 from .lacking import Partial
-from .memory import memory_of
-from .run_options import RunOptions
-from .value import OrtValue, element_of, tensor_at
-
-if TYPE_CHECKING:
-    from .session import InferenceSession
+from .memory import device_name, memory_of
+from .run_options import RunOptions, for_core
+from .value import OrtValue, copied, located, value_at
 
 # For sessions that replay captured graphs: the addresses that each graph was captured with.
 _captured: WeakKeyDictionary[Core, dict[str, object]] = WeakKeyDictionary()
 
 
+class _Session(Protocol):
+    core: Core
+
+
 class IOBinding(Partial):
     """Values and devices for a session's inputs and outputs. `session.io_binding()` makes one."""
 
-    def __init__(self, session: "InferenceSession") -> None:
+    def __init__(self, session: _Session) -> None:
         self._core = core = session.core
         self._inputs: dict[str, OrtValue] = {}
         self._outputs: dict[str, OrtValue | None] = {}  # None where the runtime allocates
-        with core.held() as handle:
-            binding = own(out(api.CreateIoBinding, handle), core.hold())
+        self._checked_devices = {"cpu"}
+        self._allocates_on_device = False
+        with core.held() as self._session:  # stays valid, since the binding holds it too
+            binding = own(out(api.CreateIoBinding, self._session), core.hold())
         self._handle: OrtIoBinding = ffi.cast("OrtIoBinding*", binding)
         self._owner = DroppedInTurn(binding)
 
-    def _check_device(self, value: OrtValue) -> None:
-        """The runtime would read garbage from a device that the session lacks, and report OK."""
-        if value.device_name() != "cpu":
-            tensor = Value.from_handle(value.handle)
-            self._core.signature.accept(tensor, TensorType(ElementType(value.element_type()), None))
+    def _check_value(self, name: str, value: OrtValue) -> None:
+        if not isinstance(value, OrtValue):
+            raise TypeError(f"expected an OrtValue for {name!r}, got {type(value).__name__}")
+        # The runtime would read garbage from a device that the session lacks, and report OK.
+        if value.device_name() not in self._checked_devices:
+            kind = TensorType(ElementType(value.element_type()), None)
+            self._core.signature.accept(Value.from_handle(value.handle), kind)
+            self._checked_devices.add(value.device_name())
 
     def _check_input(self, name: str) -> None:
         if name not in self._core.signature.feedable:
             self._core.signature.check_names({name: None})
 
+    def _check_output(self, name: str) -> None:
+        if name not in self._core.signature.output_index:
+            self._core.signature.select([name])
+
     def bind_ortvalue_input(self, name: str, ortvalue: OrtValue) -> None:
         """Feed a value. If the input is needed on another device, it is copied there now."""
         self._check_input(name)
-        if not isinstance(ortvalue, OrtValue):
-            raise TypeError(f"expected an OrtValue for {name!r}, got {type(ortvalue).__name__}")
-        self._check_device(ortvalue)
+        self._check_value(name, ortvalue)
         with self._core.turn():
             api.BindInput(self._handle, name, ortvalue.handle)
         self._inputs[name] = ortvalue
@@ -65,10 +74,13 @@ class IOBinding(Partial):
         """Feed an array, or anything else that `run` takes."""
         self._check_input(name)
         kind = self._core.signature.feedable[name].type
-        kind = kind.item if isinstance(kind, OptionalType) else kind
-        with blaming(f"input {name!r}"):
-            handle = convert.encode(arr_on_cpu, kind)
-        self.bind_ortvalue_input(name, OrtValue(handle, kind))
+        if isinstance(arr_on_cpu, np.ndarray) and is_plain_tensor(kind):
+            value = OrtValue.ortvalue_from_numpy(arr_on_cpu)  # the run checks its type and shape
+        else:
+            kind = kind.item if isinstance(kind, OptionalType) else kind
+            with blaming(f"input {name!r}"):
+                value = OrtValue(convert.encode(arr_on_cpu, kind), declared=kind)
+        self.bind_ortvalue_input(name, value)
 
     def bind_input(
         self,
@@ -80,17 +92,17 @@ class IOBinding(Partial):
         buffer_ptr: int,
     ) -> None:
         """Feed the tensor at an address, which must stay valid until the last run."""
-        memory, element = memory_of(device_type, device_id), element_of(element_type)
-        self.bind_ortvalue_input(name, OrtValue(tensor_at(buffer_ptr, memory, element, shape, ())))
+        value = value_at(buffer_ptr, device_type, device_id, element_type, shape)
+        self.bind_ortvalue_input(name, value)
 
     def bind_ortvalue_output(self, name: str, ortvalue: OrtValue) -> None:
         """Have an output written into a tensor."""
-        self._core.signature.select([name])
+        self._check_output(name)
+        self._check_value(name, ortvalue)
         if name in self._core.signature.feedable:
             raise InvalidArgument(f"{name!r} is also an input, and the runtime would not write it")
-        if not (isinstance(ortvalue, OrtValue) and ortvalue.is_writable):
+        if not ortvalue.is_writable:
             raise InvalidArgument(f"the output {name!r} needs a writable OrtValue")
-        self._check_device(ortvalue)
         with self._core.turn():
             api.BindOutput(self._handle, name, ortvalue.handle)
         self._outputs[name] = ortvalue
@@ -108,17 +120,17 @@ class IOBinding(Partial):
 
         The runtime allocates once, and later runs write there again, until it is bound anew.
         """
-        memory = memory_of(device_type, device_id)
         if buffer_ptr is not None:
             if element_type is None or shape is None:
                 raise InvalidArgument("buffer_ptr needs element_type and shape")
-            handle = tensor_at(buffer_ptr, memory, element_of(element_type), shape, ())
-            self.bind_ortvalue_output(name, OrtValue(handle))
+            value = value_at(buffer_ptr, device_type, device_id, element_type, shape)
+            self.bind_ortvalue_output(name, value)
             return
-        self._core.signature.select([name])
+        self._check_output(name)
         with self._core.turn():
-            api.BindOutputToDevice(self._handle, name, memory)
+            api.BindOutputToDevice(self._handle, name, memory_of(device_type, device_id))
         self._outputs[name] = None
+        self._allocates_on_device |= device_name(device_type) != "cpu"
 
     def clear_binding_inputs(self) -> None:
         """Forget the inputs."""
@@ -142,18 +154,40 @@ class IOBinding(Partial):
         with self._core.turn():
             api.SynchronizeBoundOutputs(self._handle)
 
-    def run_on(self, core: Core, run_options: RunOptions | None) -> None:
-        """The work of `InferenceSession.run_with_iobinding`."""
+    def get_outputs(self) -> list[OrtValue]:
+        """The outputs, in the order in which they were first bound, without a copy."""
+        handles, signature, hold = ffi.new("OrtValue***"), self._core.signature, self._core.hold()
+        out(api.GetBoundOutputValues, self._handle, default_allocator(), handles)
+        uses_devices = self._allocates_on_device or self._checked_devices != {"cpu"}
+        values = []
+        for index, (name, bound) in enumerate(self._outputs.items()):
+            kind = signature.outputs[signature.output_index[name]].type
+            # These outputs can share an input's memory. Others must not hold the inputs, or
+            # feeding them back would keep every step of a loop alive.
+            shares = name in signature.feedable or not is_plain_tensor(kind)
+            inputs = [*self._inputs.values()] if shares else None
+            value = OrtValue(own(handles[0][index], hold, inputs), declared=kind)
+            values.append(bound or (located(value) if uses_devices else value))
+        api.AllocatorFree(default_allocator(), handles[0])
+        return values
+
+    def copy_outputs_to_cpu(self) -> list[Any]:
+        """The outputs as `run` would return them."""
+        return [copied(value) for value in self.get_outputs()]
+
+    def _run(self, core: Core, run_options: RunOptions | None) -> None:
         if core is not self._core:
             raise InvalidArgument("this IOBinding is for another session, or for other providers")
-        core.signature.check_names(self._inputs)
-        wanted = run_options.for_core() if run_options else None
+        core.ensure_open()
+        if not core.signature.required <= self._inputs.keys():
+            core.signature.check_names(self._inputs)
+        wanted = for_core(run_options) if run_options else None
         options = wanted.build() if wanted else ffi.NULL
         watching = wanted.stop.watching(options) if wanted and wanted.stop else nullcontext()
         if core.replays:
             self._check_replay(options)
-        with core.held() as session, watching, core.turn(), delaying_exit():
-            api.RunWithBinding(session, options, self._handle)
+        with watching, core.turn(), delaying_exit():
+            api.RunWithBinding(self._session, options, self._handle)
 
     def _check_replay(self, options: OrtRunOptions) -> None:
         """A replay uses the buffers of the first run, whatever is bound now, and reports OK."""
@@ -162,32 +196,16 @@ class IOBinding(Partial):
         if graph == "-1":  # the runtime's sign for a run that is neither captured nor replayed
             return
         values = [(name, v) for name, v in [*self._inputs.items(), *self._outputs.items()] if v]
-        addresses = {name: value.data_ptr() for name, value in values}
         if any(value.device_name() == "cpu" for _, value in values):
             raise InvalidArgument("a captured graph works only on OrtValues in device memory")
-        captured = _captured.setdefault(self._core, {}).setdefault(graph, addresses)
-        if addresses != captured:
+        addresses = {name: value.data_ptr() for name, value in values}
+        if addresses != _captured.setdefault(self._core, {}).setdefault(graph, addresses):
             raise InvalidArgument(
                 "a captured graph stays with the OrtValues that were bound first: "
                 "change their contents with update_inplace"
             )
 
-    def get_outputs(self) -> list[OrtValue]:
-        """The outputs, in the order in which they were first bound, without a copy."""
-        handles, signature = ffi.new("OrtValue***"), self._core.signature
-        out(api.GetBoundOutputValues, self._handle, default_allocator(), handles)
-        values = []
-        for index, (name, bound) in enumerate(self._outputs.items()):
-            kind = signature.outputs[signature.output_index[name]].type
-            # These outputs can share an input's memory. Others must not hold the inputs, or
-            # feeding them back would keep every step of a loop alive.
-            shares = name in signature.feedable or not is_plain_tensor(kind)
-            parents = self._core.hold(), [*self._inputs.values()] if shares else ()
-            handle = own(handles[0][index], *parents)
-            values.append(bound or OrtValue(handle, kind))
-        api.AllocatorFree(default_allocator(), handles[0])
-        return values
 
-    def copy_outputs_to_cpu(self) -> list[Any]:
-        """The outputs as `run` would return them."""
-        return [value.copied() for value in self.get_outputs()]
+def run_bound(core: Core, binding: IOBinding, run_options: RunOptions | None) -> None:
+    """The work of `InferenceSession.run_with_iobinding`."""
+    binding._run(core, run_options)  # noqa: SLF001

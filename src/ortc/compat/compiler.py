@@ -19,7 +19,7 @@ from ..types import TensorType
 from . import loading
 from .enums import GraphOptimizationLevel, OrtCompileApiFlags
 from .lacking import Partial
-from .session_options import SessionOptions
+from .session_options import SessionOptions, additions_of
 from .value import OrtValue
 
 
@@ -90,7 +90,7 @@ class ModelCompiler(Partial):
         self._compile(write_function)
 
     def _compile(self, target: Path | Callable[[bytes], object]) -> None:
-        wanted, compiler = self._options.added.providers, api.GetCompileApi()
+        wanted, compiler = additions_of(self._options).providers, api.GetCompileApi()
         chosen, options = loading.translated(self._source, self._options, wanted)
         with (
             turn(any(choice.provider.serial for choice in chosen)),

@@ -7,12 +7,12 @@ from pathlib import Path
 
 from .. import raw
 from ..raw import api, ffi, out
-from ..runtime.pointers import from_c
+from ..runtime.pointers import from_c, listed
 from ..runtime.process.environment import environment
 from ..runtime.providers import plugins
 from .enums import OrtCompiledModelCompatibility, OrtHardwareDeviceType
 from .lacking import Partial
-from .memory import OrtMemoryInfo
+from .memory import OrtMemoryInfo, described
 
 # The library of each provider that the client has registered, by the runtime's name for it.
 plugin_libraries: dict[str, Path] = {}
@@ -56,14 +56,12 @@ class OrtEpDevice(Partial):
     def memory_info(self, memory_type: int, /) -> OrtMemoryInfo | None:
         """The device's memory of an `OrtDeviceMemoryType`, if it has any."""
         memory = api.EpDevice_MemoryInfo(self.handle, memory_type)
-        return OrtMemoryInfo.like(memory) if memory else None
+        return described(memory) if memory else None
 
 
 def get_ep_devices() -> list[OrtEpDevice]:
     """The devices of the CPU provider and of the registered plugins."""
-    devices = ffi.new("OrtEpDevice***")
-    count = out(api.GetEpDevices, environment(), devices)
-    return [OrtEpDevice(device) for device in devices[0][0:count]]
+    return [OrtEpDevice(device) for device in listed(api.GetEpDevices, environment())]
 
 
 def register_execution_provider_library(name: str, path: str | os.PathLike[str], /) -> None:

@@ -1,5 +1,6 @@
 """From the official package's options and providers to ortc's."""
 
+import logging
 import os
 from functools import partial
 
@@ -8,20 +9,25 @@ from ..raw import OrtSessionOptions, api, ffi, native_path
 from ..runtime.core import Core
 from ..runtime.options import EXTERNAL_FOLDER, Options
 from ..runtime.probe import resolve
+from ..runtime.process.logs import logger
 from ..runtime.providers import choose
 from . import providers
 from .enums import ExecutionMode, GraphOptimizationLevel
 from .ep_devices import plugin_libraries
+from .installing import is_installed
 from .process import logging_level
 from .providers import CPU, Chosen, as_text, is_in_table, load_preferred, runtime_name, why_absent
-from .session_options import SessionOptions
+from .session_options import SessionOptions, additions_of
+from .value import OrtValue
 
 
 def load(
     source: Source, options: SessionOptions, wanted: Chosen, fallback: bool
 ) -> tuple[Core, dict[str, dict[str, str]]]:
     """A session, and the options of its providers, by the runtime's names for them."""
-    wanted = wanted or options.added.providers
+    if is_installed() and not logger.level:  # or a program that logs at INFO would be flooded
+        logger.setLevel(logging.WARNING)
+    wanted = wanted or additions_of(options).providers
     if _suits_fastconv(source, options, wanted):
         wanted = {"fastconv": {}} | wanted
 
@@ -38,7 +44,7 @@ def load(
 
 def _suits_fastconv(source: Source, options: SessionOptions, wanted: Chosen) -> bool:
     """Whether to add fastconv, which rewrites the graph and its weights."""
-    added = options.added
+    added = additions_of(options)
     return (
         providers.use_fastconv
         and all(name in (CPU, "AzureExecutionProvider") or why_absent(name) for name in wanted)
@@ -54,27 +60,28 @@ def translated(
     """ortc's providers and options. A provider that ortc does not know is added with the latter."""
     others = {name: settings for name, settings in chosen.items() if not is_in_table(name)}
     known = [(str(plugin_libraries.get(n, n)), chosen[n]) for n in chosen if n not in others]
+    added = additions_of(options)
     # Two of the official package's defaults that are not ortc's.
     config = {"session.record_ep_graph_assignment_info": "0"}
     if isinstance(source, bytes):
         config[EXTERNAL_FOLDER] = os.getcwd()
     return resolve(known or "cpu"), Options(
         threads=options.intra_op_num_threads if options.intra_op_num_threads > 0 else None,
-        config=config | options.added.config,
-        custom_ops=options.added.libraries,
-        initializers=_initializers(source, options),
+        config=config | added.config,
+        custom_ops=added.libraries,
+        initializers=_initializers(source, added.initializers),
         log_level=logging_level(options.log_severity_level),
         configure=partial(_configure, options, others),
     )
 
 
-def _initializers(source: Source, options: SessionOptions) -> dict[str, object]:
+def _initializers(source: Source, values: dict[str, OrtValue]) -> dict[str, object]:
     """Those that this model has. Clients use one SessionOptions for several models."""
-    if not options.added.initializers:
+    if not values:
         return {}
     from ..model.graph import Graph  # with protobuf, which a plain session does without
 
-    given = {name: value.numpy() for name, value in options.added.initializers.items()}
+    given = {name: value.numpy() for name, value in values.items()}
     if is_ort_format(source):
         return given
     graph = Graph.load(source)
@@ -103,7 +110,7 @@ def _configure(options: SessionOptions, others: Chosen, native: OrtSessionOption
     if options.optimized_model_filepath:
         api.SetOptimizedModelFilePath(native, native_path(options.optimized_model_filepath))
 
-    added = options.added
+    added = additions_of(options)
     for name, size in added.dimensions.items():  # here, an unknown name is no error
         api.AddFreeDimensionOverrideByName(native, name, size)
     for denotation, size in added.denotations.items():

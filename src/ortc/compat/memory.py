@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from enum import IntEnum
-from functools import cache, partial
+from functools import cache
 from typing import Self
 
 from .. import raw
@@ -33,12 +33,12 @@ _DEVICES = {
     "cuda": (OrtMemoryInfoDeviceType.GPU, OrtDeviceVendorId.NVIDIA, "Cuda"),
     "dml": (OrtMemoryInfoDeviceType.GPU, OrtDeviceVendorId.MICROSOFT, "DML"),
     "webgpu": (OrtMemoryInfoDeviceType.GPU, OrtDeviceVendorId.NONE, "WebGPU_Buf"),
-    "cann": (OrtMemoryInfoDeviceType.NPU, OrtDeviceVendorId.HUAWEI, "Cann"),
 }
 
 
+@cache
 def device_name(name: str, vendor_id: int = -1) -> str:
-    """A key of _DEVICES. Clients may also give a kind, "gpu" or "npu", and its maker."""
+    """A key of _DEVICES. Clients may also give the kind, "gpu", and its maker."""
     for known, (kind, vendor, _) in _DEVICES.items():
         if name.lower() == known or (name.upper(), vendor_id) == (kind.name, vendor):
             return known
@@ -57,11 +57,6 @@ def memory_of(device_type: str, device_id: int) -> raw.OrtMemoryInfo:
     return out(api.CreateMemoryInfo_V2, allocator, kind, vendor, device_id, 0, 0, 0)
 
 
-def device_of(memory: raw.OrtMemoryInfo) -> str:
-    kind = OrtMemoryInfoDeviceType(out(api.MemoryInfoGetDeviceType, memory))
-    return device_name(kind.name, api.MemoryInfoGetVendorId(memory))
-
-
 class OrtDevice(Partial):
     """One device. `OrtDevice.make("cuda", 0)` makes one.
 
@@ -69,10 +64,22 @@ class OrtDevice(Partial):
     `OrtDevice.default_memory()`, the maker's number if it is not NVIDIA's, and the device's.
     """
 
-    cpu = staticmethod(partial(get_ort_device_type, "cpu"))
-    cuda = staticmethod(partial(get_ort_device_type, "cuda"))
-    dml = staticmethod(partial(get_ort_device_type, "dml"))
-    default_memory = staticmethod(partial(OrtDeviceMemoryType, 0))
+    @staticmethod
+    def cpu() -> int:
+        """The kind of a CPU."""
+        return OrtMemoryInfoDeviceType.CPU
+
+    @staticmethod
+    def cuda() -> int:
+        """The kind of a GPU."""
+        return OrtMemoryInfoDeviceType.GPU
+
+    dml = cuda
+
+    @staticmethod
+    def default_memory() -> int:
+        """The type of a device's own memory."""
+        return OrtDeviceMemoryType.DEFAULT
 
     def __init__(self, kind: int, memory_type: int, /, *numbers: int) -> None:
         vendor_id, self._id = (OrtDeviceVendorId.NVIDIA, *numbers)[-2:]
@@ -80,7 +87,7 @@ class OrtDevice(Partial):
 
     @classmethod
     def make(cls, ort_device_name: str, device_id: int, vendor_id: int = -1) -> Self:
-        """Raises InvalidArgument unless the name is cpu, cuda, dml, webgpu or cann."""
+        """Raises InvalidArgument unless the name is cpu, cuda, dml or webgpu."""
         kind, vendor, _ = _DEVICES[device_name(ort_device_name, vendor_id)]
         return cls(kind, OrtDeviceMemoryType.DEFAULT, vendor, device_id)
 
@@ -107,15 +114,6 @@ class OrtMemoryInfo(Partial):
     def __init__(self, name: str, allocator_type: int, device_id: int, mem_type: int, /) -> None:
         self._adopt(own(out(api.CreateMemoryInfo, name, allocator_type, device_id, mem_type)))
 
-    def _adopt(self, handle: raw.OrtMemoryInfo) -> None:
-        self.handle = handle
-        self.name = from_c(out(api.MemoryInfoGetName, handle))
-        self.device_id = out(api.MemoryInfoGetId, handle)
-        self.device_vendor_id = api.MemoryInfoGetVendorId(handle)
-        self.mem_type = OrtMemType(out(api.MemoryInfoGetMemType, handle))
-        self.allocator_type = OrtAllocatorType(out(api.MemoryInfoGetType, handle))
-        self.device_mem_type = OrtDeviceMemoryType(api.MemoryInfoGetDeviceMemType(handle))
-
     @classmethod
     def create_v2(
         cls,
@@ -130,22 +128,31 @@ class OrtMemoryInfo(Partial):
     ) -> Self:
         """Describe memory whose name the runtime does not know."""
         device = device_type, vendor_id, device_id, device_mem_type
-        memory = cls.__new__(cls)
-        memory._adopt(own(out(api.CreateMemoryInfo_V2, name, *device, alignment, allocator_type)))
-        return memory
+        handle = own(out(api.CreateMemoryInfo_V2, name, *device, alignment, allocator_type))
+        return cls.__new__(cls)._adopt(handle)  # noqa: SLF001
 
-    @classmethod
-    def like(cls, handle: raw.OrtMemoryInfo) -> Self:
-        """A copy of an `OrtMemoryInfo*`, which a session or a provider owns."""
-        return cls.create_v2(
-            from_c(out(api.MemoryInfoGetName, handle)),
-            out(api.MemoryInfoGetDeviceType, handle),
-            api.MemoryInfoGetVendorId(handle),
-            out(api.MemoryInfoGetId, handle),
-            api.MemoryInfoGetDeviceMemType(handle),
-            0,
-            out(api.MemoryInfoGetType, handle),
-        )
+    def _adopt(self, handle: raw.OrtMemoryInfo) -> Self:
+        self.handle = handle
+        self.name = from_c(out(api.MemoryInfoGetName, handle))
+        self.device_id = out(api.MemoryInfoGetId, handle)
+        self.device_vendor_id = api.MemoryInfoGetVendorId(handle)
+        self.mem_type = OrtMemType(out(api.MemoryInfoGetMemType, handle))
+        self.allocator_type = OrtAllocatorType(out(api.MemoryInfoGetType, handle))
+        self.device_mem_type = OrtDeviceMemoryType(api.MemoryInfoGetDeviceMemType(handle))
+        return self
+
+
+def described(memory: raw.OrtMemoryInfo) -> OrtMemoryInfo:
+    """A copy of an `OrtMemoryInfo*`, which a session or a provider owns."""
+    return OrtMemoryInfo.create_v2(
+        from_c(out(api.MemoryInfoGetName, memory)),
+        out(api.MemoryInfoGetDeviceType, memory),
+        api.MemoryInfoGetVendorId(memory),
+        out(api.MemoryInfoGetId, memory),
+        api.MemoryInfoGetDeviceMemType(memory),
+        0,
+        out(api.MemoryInfoGetType, memory),
+    )
 
 
 class OrtArenaCfg(Settings):
@@ -168,19 +175,16 @@ class OrtArenaCfg(Settings):
             setattr(self, name, value)
 
 
-def _arena(config: OrtArenaCfg | None) -> raw.OrtArenaCfg:
-    chosen = {key: value for key, value in vars(config).items() if value >= 0} if config else {}
-    return own(out(api.CreateArenaCfgV2, list(chosen), list(chosen.values()), len(chosen)))
-
-
 def create_and_register_allocator(memory: OrtMemoryInfo, config: OrtArenaCfg | None, /) -> None:
     """Make a CPU allocator for all sessions whose entry `session.use_env_allocators` is "1"."""
-    api.CreateAndRegisterAllocator(environment(), memory.handle, _arena(config))
+    create_and_register_allocator_v2("CPUExecutionProvider", memory, {}, config)
 
 
 def create_and_register_allocator_v2(
     provider: str, memory: OrtMemoryInfo, options: Mapping[str, str], config: OrtArenaCfg | None, /
 ) -> None:
-    """The same for any provider, with that provider's options."""
+    """Make a shared allocator for any provider, with that provider's options."""
+    limits = {key: value for key, value in vars(config).items() if value >= 0} if config else {}
+    arena = own(out(api.CreateArenaCfgV2, list(limits), list(limits.values()), len(limits)))
     pairs = list(options), list(options.values()), len(options)
-    api.CreateAndRegisterAllocatorV2(environment(), provider, memory.handle, _arena(config), *pairs)
+    api.CreateAndRegisterAllocatorV2(environment(), provider, memory.handle, arena, *pairs)

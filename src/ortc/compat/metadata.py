@@ -3,9 +3,10 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from ..raw import OrtSession, api, ffi, out, own
+from .. import raw
+from ..raw import OrtSession, api, out, own
 from ..runtime import describe
-from ..runtime.pointers import allocated, from_c
+from ..runtime.pointers import allocated, from_c, listed
 from ..types import (
     ElementType,
     MapType,
@@ -125,19 +126,17 @@ def model_metadata(session: OrtSession) -> ModelMetadata:
 
 
 def assigned_subgraphs(session: OrtSession) -> list[OrtEpAssignedSubgraph]:
-    subgraphs, nodes = ffi.new("OrtEpAssignedSubgraph***"), ffi.new("OrtEpAssignedNode***")
-    assigned = []
-    for index in range(out(api.Session_GetEpGraphAssignmentInfo, session, subgraphs)):
-        subgraph = subgraphs[0][index]
-        count = out(api.EpAssignedSubgraph_GetNodes, subgraph, nodes)
-        described = tuple(
-            OrtEpAssignedNode(
-                name=from_c(out(api.EpAssignedNode_GetName, node)),
-                domain=from_c(out(api.EpAssignedNode_GetDomain, node)),
-                op_type=from_c(out(api.EpAssignedNode_GetOperatorType, node)),
-            )
-            for node in nodes[0][0:count]
+    def node(handle: raw.OrtEpAssignedNode) -> OrtEpAssignedNode:
+        return OrtEpAssignedNode(
+            name=from_c(out(api.EpAssignedNode_GetName, handle)),
+            domain=from_c(out(api.EpAssignedNode_GetDomain, handle)),
+            op_type=from_c(out(api.EpAssignedNode_GetOperatorType, handle)),
         )
-        provider = from_c(out(api.EpAssignedSubgraph_GetEpName, subgraph))
-        assigned.append(OrtEpAssignedSubgraph(provider, described))
-    return assigned
+
+    return [
+        OrtEpAssignedSubgraph(
+            ep_name=from_c(out(api.EpAssignedSubgraph_GetEpName, subgraph)),
+            nodes=tuple(map(node, listed(api.EpAssignedSubgraph_GetNodes, subgraph))),
+        )
+        for subgraph in listed(api.Session_GetEpGraphAssignmentInfo, session)
+    ]

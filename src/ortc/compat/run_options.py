@@ -13,7 +13,8 @@ from .process import logging_level
 class LoraAdapter(Partial):
     """Weights from an `.onnx_adapter` file, for `RunOptions.add_active_adapter`."""
 
-    adapter: Adapter | None = None
+    def __init__(self) -> None:
+        self.adapter: Adapter | None = None
 
     def Load(self, path: str | os.PathLike[str], /) -> None:
         """Read the file. Raises NoSuchFile if it is missing, or InvalidProtobuf if no adapter."""
@@ -61,12 +62,6 @@ class RunOptions(Settings):
             raise InvalidArgument("the adapter is empty: call its Load(path) first")
         self._adapters.append(adapter.adapter)
 
-    def for_core(self) -> run_options.RunOptions:
-        """The same options, as ortc's own sessions take them."""
-        return run_options.RunOptions(
-            adapters=self._adapters, stop=self._stop, configure=self._configure
-        )
-
     def _configure(self, options: OrtRunOptions) -> None:
         if logging_level(self.log_severity_level) is not None:
             api.RunOptionsSetRunLogSeverityLevel(options, self.log_severity_level)
@@ -75,3 +70,9 @@ class RunOptions(Settings):
             api.RunOptionsSetRunTag(options, self.logid)
         for key, value in self._entries.items():
             api.AddRunConfigEntry(options, key, value)
+
+
+def for_core(options: RunOptions) -> run_options.RunOptions:
+    """The same options, as ortc's own sessions take them."""
+    adapters, stop, configure = options._adapters, options._stop, options._configure  # noqa: SLF001
+    return run_options.RunOptions(adapters=adapters, stop=stop, configure=configure)

@@ -14,17 +14,21 @@ from ..raw import api, ffi, out
 from ..runtime.pointers import allocated
 from ..runtime.process.logs import logger
 from ..runtime.providers.choose import Choice
+from ..runtime.values.arrays import is_plain_tensor
+from ..types import SparseTensorType
 from . import loading, metadata
-from .binding import IOBinding
+from .binding import IOBinding, run_bound
 from .ep_devices import OrtEpDevice
-from .feeds import loosened, text_inputs
+from .feeds import loosened
 from .lacking import Partial
-from .memory import OrtMemoryInfo
+from .memory import OrtMemoryInfo, described
 from .metadata import ModelMetadata, NodeArg, OrtEpAssignedSubgraph
 from .providers import CPU, Chosen, is_known, parse
-from .run_options import RunOptions
+from .run_options import RunOptions, for_core
 from .session_options import SessionOptions
-from .value import OrtValue
+from .value import OrtValue, copied
+
+_ARRAYS = {np.ndarray}
 
 
 class InferenceSession(Partial):
@@ -60,9 +64,11 @@ class InferenceSession(Partial):
         options, fallback = copy(self._sess_options), self._enable_fallback
         self.core, self._provider_options = loading.load(self._source, options, wanted, fallback)
         self._providers = list(self._provider_options)
-        self._inputs_meta = metadata.node_args(self.core.signature.inputs)
-        self._outputs_meta = metadata.node_args(self.core.signature.outputs)
-        self._text_inputs = text_inputs(self.core.signature)
+        inputs, outputs = self.core.signature.inputs, self.core.signature.outputs
+        self._inputs_meta = metadata.node_args(inputs)
+        self._outputs_meta = metadata.node_args(outputs)
+        self._gives_sparse = any(isinstance(value.type, SparseTensorType) for value in outputs)
+        self._takes_numbers = all(is_plain_tensor(value.type) for value in inputs)
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "core"}
@@ -81,18 +87,16 @@ class InferenceSession(Partial):
 
         Raises InvalidArgument for feeds that do not fit the model.
         """
-        core, names = self.core, _listed(output_names)
+        core, names, has_values = self.core, _listed(output_names), False
         try:
-            for name, value in input_feed.items():
-                if type(value) is not np.ndarray or name in self._text_inputs:
-                    input_feed = loosened(input_feed, self._text_inputs)
-                    if any(isinstance(feed, OrtValue) for feed in input_feed.values()):
-                        values = self.run_with_ort_values(names, input_feed, run_options)
-                        return [value.copied() for value in values]
-                    break
+            if not (self._takes_numbers and {*map(type, input_feed.values())} == _ARRAYS):
+                input_feed = loosened(input_feed, core.signature)
+                has_values = any(isinstance(feed, OrtValue) for feed in input_feed.values())
+            if has_values or self._gives_sparse:
+                return [*map(copied, self.run_with_ort_values(names, input_feed, run_options))]
             selection = core.signature.select(names) if names else None
             if run_options:
-                results = core.run(input_feed, selection, run_options.for_core())
+                results = core.run(input_feed, selection, for_core(run_options))
             else:
                 results = (core.shortcut or core.run)(input_feed, selection)
         except EPFail as error:
@@ -122,7 +126,7 @@ class InferenceSession(Partial):
                 binding.bind_cpu_input(name, value)
         for name in names:
             binding.bind_output(name)
-        binding.run_on(self.core, run_options)
+        run_bound(self.core, binding, run_options)
         results = dict(zip(dict.fromkeys(names), binding.get_outputs(), strict=True))
         return [results[name] for name in names]
 
@@ -138,9 +142,9 @@ class InferenceSession(Partial):
 
         `error` is "" or a message. Missing and unknown inputs raise InvalidArgument at once.
         """
-        from ..runtime.process.background import submit
+        from ..runtime.process.background import submit  # a plain session needs no threads
 
-        names, feeds = _listed(output_names), loosened(input_feed, self._text_inputs)
+        names, feeds = _listed(output_names), loosened(input_feed, self.core.signature)
         self.core.signature.check_names(feeds)
 
         def job() -> None:
@@ -163,7 +167,7 @@ class InferenceSession(Partial):
         self, iobinding: IOBinding, run_options: RunOptions | None = None
     ) -> None:
         """Run on what is bound. Raises InvalidArgument for another session's binding."""
-        iobinding.run_on(self.core, run_options)
+        run_bound(self.core, iobinding, run_options)
 
     def get_inputs(self) -> list[NodeArg]:
         """The inputs that must be fed, unless they are optional."""
@@ -214,11 +218,6 @@ class InferenceSession(Partial):
         """From now on, raise the error of a provider that fails."""
         self._enable_fallback = False
 
-    def set_ep_dynamic_options(self, options: Mapping[str, str]) -> None:
-        """Change options that a provider can change between runs."""
-        with self.core.held() as handle, self.core.turn():
-            api.SetEpDynamicOptions(handle, list(options), list(options.values()), len(options))
-
     def get_provider_graph_assignment_info(self) -> list[OrtEpAssignedSubgraph]:
         """Which provider got which nodes. Raises Fail unless an entry asked to record that."""
         with self.core.held() as handle:
@@ -226,24 +225,22 @@ class InferenceSession(Partial):
 
     def get_input_memory_infos(self) -> list[OrtMemoryInfo]:
         """The memory in which each input is needed."""
-        with self.core.held() as handle:
-            memories = ffi.new("OrtMemoryInfo*[]", len(self._inputs_meta))
-            api.SessionGetMemoryInfoForInputs(handle, memories, len(memories))
-            return [OrtMemoryInfo.like(memory) for memory in memories]
+        return self._each(self._inputs_meta, api.SessionGetMemoryInfoForInputs, described)
 
     def get_output_memory_infos(self) -> list[OrtMemoryInfo]:
         """The memory in which each output is computed."""
-        with self.core.held() as handle:
-            memories = ffi.new("OrtMemoryInfo*[]", len(self._outputs_meta))
-            api.SessionGetMemoryInfoForOutputs(handle, memories, len(memories))
-            return [OrtMemoryInfo.like(memory) for memory in memories]
+        return self._each(self._outputs_meta, api.SessionGetMemoryInfoForOutputs, described)
 
     def get_input_epdevices(self) -> list[OrtEpDevice | None]:
         """The device that reads each input, where the runtime knows it."""
-        with self.core.held() as handle:
-            devices = ffi.new("OrtEpDevice*[]", len(self._inputs_meta))
-            api.SessionGetEpDeviceForInputs(handle, devices, len(devices))
-            return [OrtEpDevice(device) if device else None for device in devices]
+        return self._each(self._inputs_meta, api.SessionGetEpDeviceForInputs, OrtEpDevice)
+
+    def _each(self, ports: list[NodeArg], ask: Any, wrap: Callable[[Any], object]) -> list[Any]:
+        """What the C function `ask` tells of each input or output."""
+        handles = ffi.new(ask.ctype.args[1].item.cname + "[]", len(ports))
+        with self.core.held() as session:
+            ask(session, handles, len(handles))
+            return [wrap(handle) if handle else None for handle in handles]
 
     def end_profiling(self) -> str:
         """Write the profile and return its file's name, or "" without `enable_profiling`."""

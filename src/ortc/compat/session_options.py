@@ -58,11 +58,6 @@ class SessionOptions(Settings):
         vars(duplicate).update(vars(self), _added=added)
         return duplicate
 
-    @property
-    def added(self) -> Additions:
-        """What the methods below have collected."""
-        return self._added
-
     def add_session_config_entry(self, key: str, value: str, /) -> None:
         """Set one of the runtime's session entries."""
         self._added.config[key] = value
@@ -124,3 +119,7 @@ class SessionOptions(Settings):
     def has_providers(self) -> bool:
         """Whether a provider or a policy has been added."""
         return bool(self._added.providers) or self._added.policy is not None
+
+
+def additions_of(options: SessionOptions) -> Additions:
+    return options._added  # noqa: SLF001

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from functools import cache, cached_property
 from types import SimpleNamespace
 from typing import Any, Self
 
@@ -12,54 +13,34 @@ from .. import raw
 from ..errors import InvalidArgument
 from ..model import storage
 from ..raw import api, ffi, lib, out, own
-from ..runtime.pointers import address
-from ..runtime.process.environment import environment
+from ..runtime.pointers import address, keeping_alive
+from ..runtime.process.turns import DroppedInTurn
 from ..runtime.values import convert, elements
 from ..runtime.values.arrays import as_array
-from ..runtime.values.tensor import Tensor
+from ..runtime.values.device import Device
 from ..runtime.values.value import Value
 from ..types import ElementType, TensorType, ValueType
 from .lacking import Partial
-from .memory import OrtMemoryInfo, device_name, device_of, memory_of
+from .memory import device_name, memory_of
 from .metadata import type_name
 from .sparse import SparseTensor
-
-
-def element_of(kind: int | DTypeLike) -> ElementType:
-    """Clients give ONNX's number for a type, or NumPy's type."""
-    return ElementType(kind) if isinstance(kind, int) else storage.numeric_element(np.dtype(kind))
-
-
-def tensor_at(
-    data: int, memory: raw.OrtMemoryInfo, element: ElementType, shape: Sequence[int], owner: object
-) -> raw.OrtValue:
-    """A tensor over the memory at the address `data`, which `owner` keeps valid."""
-    sizes = tuple(map(int, shape))
-    size = storage.stored_size(element, sizes)
-    if not element.bits or min(sizes, default=0) < 0 or (size and not data):
-        raise InvalidArgument(f"there can be no {TensorType(element, sizes)} at the address {data}")
-    pointer, number = ffi.cast("void*", data), elements.to_runtime(element)
-    create = api.CreateTensorWithDataAsOrtValue
-    return own(out(create, memory, pointer, size, list(sizes), len(sizes), number), owner)
-
-
-def _plain(array: object) -> np.ndarray:
-    """The array itself if the runtime can use its memory, and else a copy."""
-    viewed = as_array(array)
-    return np.require(viewed, viewed.dtype.newbyteorder("="), ["C_CONTIGUOUS", "ALIGNED"])
 
 
 class OrtValue(Partial):
     """A tensor on some device, a sequence, a map or a sparse tensor. Its class methods make one."""
 
-    def __init__(
-        self, handle: raw.OrtValue, declared: ValueType = None, *, is_writable: bool = True
-    ) -> None:
-        environment()
-        self._tensor = Tensor.borrowing(handle)  # None unless it holds plain numbers
+    # A decoder makes a hundred of these for each token, so the runtime is asked only on demand.
+    def __init__(self, handle: raw.OrtValue, device: str = "cpu", declared: ValueType = None):
+        self.handle = handle
+        self.is_writable = True
+        self._device = device
         self._declared = declared
-        self.handle = self._tensor.handle if self._tensor else handle
-        self.is_writable = is_writable
+
+    @classmethod
+    def _sharing(cls, array: np.ndarray, handle: raw.OrtValue) -> Self:
+        value = cls(handle)
+        value.is_writable = array.flags.writeable
+        return value
 
     @classmethod
     def ortvalue_from_numpy(
@@ -71,22 +52,21 @@ class OrtValue(Partial):
         vendor_id: int = -1,
     ) -> Self:
         """On the CPU it shares a contiguous array's memory. Raises EPFail for a missing device."""
-        device, array = device_name(device_type, vendor_id), _plain(numpy_obj)
+        device, array = device_name(device_type, vendor_id), _contiguous(numpy_obj)
         if device != "cpu":
-            return cls(Value(array, device, device_id).handle)
-        handle = convert.wrap(array, storage.numeric_element(array.dtype))
-        return cls(handle, is_writable=array.flags.writeable)
+            return cls(Value(array, device, device_id).handle, device)
+        return cls._sharing(array, convert.wrap(array, element_of(array.dtype)))
 
     @classmethod
     def ortvalue_from_numpy_with_onnx_type(
         cls, data: np.ndarray, /, onnx_element_type: int
     ) -> Self:
         """Read an array's bits as another type, such as uint16 as bfloat16, without a copy."""
-        array, element = _plain(data), ElementType(onnx_element_type)
+        array, element = _contiguous(data), ElementType(onnx_element_type)
         if array.dtype.hasobject or array.itemsize != math.ceil(element.bits / 8):
             raise InvalidArgument(f"an array of {array.dtype} cannot hold {element}")
-        handle = tensor_at(array.ctypes.data, memory_of("cpu", 0), element, array.shape, array)
-        return cls(handle, is_writable=array.flags.writeable)
+        tensor = value_at(array.ctypes.data, "cpu", 0, element, array.shape)
+        return cls._sharing(array, keeping_alive(tensor.handle, array))
 
     @classmethod
     def ortvalue_from_shape_and_type(
@@ -96,18 +76,15 @@ class OrtValue(Partial):
         device_type: str = "cpu",
         device_id: int = 0,
         vendor_id: int = -1,
-        memory_info: OrtMemoryInfo | None = None,
     ) -> Self:
         """A tensor whose contents are whatever its memory held, for use as an output."""
         device = device_name(device_type, vendor_id)
-        if memory_info:
-            device, device_id = device_of(memory_info.handle), memory_info.device_id
         dtype = storage.dtype_of(element_of(element_type))
-        return cls(Value.empty(shape, dtype, device, device_id).handle)
+        return cls(Value.empty(shape, dtype, device, device_id).handle, device)
 
     @classmethod
     def ort_value_from_sparse_tensor(cls, sparse_tensor: SparseTensor) -> Self:
-        """The sparse tensor, in the form that `run_with_ort_values` takes."""
+        """The sparse tensor, in the form that a session takes."""
         return cls(sparse_tensor.handle)
 
     @classmethod
@@ -119,95 +96,100 @@ class OrtValue(Partial):
         value.is_writable = True  # a plain capsule always is, though NumPy marks it read-only
         return value
 
+    @cached_property
     def _kind(self) -> int:
-        return out(api.GetValueType, self.handle) if self.has_value() else lib.ONNX_TYPE_UNKNOWN
+        has_value = out(api.HasValue, self.handle)
+        return out(api.GetValueType, self.handle) if has_value else lib.ONNX_TYPE_UNKNOWN
 
-    def has_value(self) -> bool:
-        """False for an optional value that is None, and for an output before its run."""
-        return bool(out(api.HasValue, self.handle))
-
-    def is_tensor(self) -> bool:
-        """Whether it is a dense tensor."""
-        return self._kind() == lib.ONNX_TYPE_TENSOR
-
-    def is_sparse_tensor(self) -> bool:
-        """Whether it is a sparse tensor."""
-        return self._kind() == lib.ONNX_TYPE_SPARSETENSOR
-
-    def is_tensor_sequence(self) -> bool:
-        """Whether it is a sequence."""
-        return self._kind() == lib.ONNX_TYPE_SEQUENCE
-
-    def as_sparse_tensor(self) -> SparseTensor:
-        """Raises InvalidArgument unless it is one."""
-        if not self.is_sparse_tensor():
-            raise InvalidArgument(f"this OrtValue is {self.data_type()}, not a sparse tensor")
-        return SparseTensor(self.handle)
-
+    @cached_property
     def _layout(self) -> tuple[ElementType, tuple[int, ...]]:
-        if self._tensor:
-            return self._tensor.element, self._tensor.shape
         if not (self.is_tensor() or self.is_sparse_tensor()):
             raise InvalidArgument("this OrtValue holds no tensor")
         return convert.layout(self.handle)
 
+    def _holds_numbers(self) -> bool:
+        """Whether it is a tensor that NumPy stores as the runtime does."""
+        return self.is_tensor() and storage.is_plain(self._layout[0])
+
+    @cached_property
+    def _view(self) -> np.ndarray | None:
+        if self._device != "cpu" or not self._holds_numbers():
+            return None
+        view = convert.view(self.handle, *self._layout)
+        view.flags.writeable = self.is_writable
+        return view
+
+    def has_value(self) -> bool:
+        """False for an optional value that is None, and for an output before its run."""
+        return self._kind != lib.ONNX_TYPE_UNKNOWN
+
+    def is_tensor(self) -> bool:
+        """Whether it is a dense tensor."""
+        return self._kind == lib.ONNX_TYPE_TENSOR
+
+    def is_sparse_tensor(self) -> bool:
+        """Whether it is a sparse tensor."""
+        return self._kind == lib.ONNX_TYPE_SPARSETENSOR
+
+    def is_tensor_sequence(self) -> bool:
+        """Whether it is a sequence."""
+        return self._kind == lib.ONNX_TYPE_SEQUENCE
+
+    def as_sparse_tensor(self) -> SparseTensor:
+        """The sparse tensor that it holds. Raises InvalidArgument if it holds something else."""
+        if not self.is_sparse_tensor():
+            raise InvalidArgument(f"this OrtValue is {self.data_type()}, not a sparse tensor")
+        return SparseTensor(self.handle)
+
     def shape(self) -> list[int]:
         """A tensor's size along each axis."""
-        return list(self._layout()[1])
+        return list(self._layout[1])
 
     def element_type(self) -> int:
         """ONNX's number for a tensor's type."""
-        return int(self._layout()[0])
+        return int(self._layout[0])
 
     def data_type(self) -> str:
-        """Such as "tensor(float)"."""
+        """Its type as ONNX spells it, such as "tensor(float)"."""
         if self.is_sparse_tensor():
             return self.as_sparse_tensor().data_type()
-        return type_name(TensorType(*self._layout()) if self.is_tensor() else self._declared)
+        return type_name(TensorType(*self._layout) if self.is_tensor() else self._declared)
 
     def tensor_size_in_bytes(self) -> int:
-        """How much memory a tensor's elements take."""
-        self._layout()
-        return out(api.GetTensorSizeInBytes, self.handle)
+        """How much memory a tensor's numbers take."""
+        return storage.stored_size(*self._layout)
 
     def data_ptr(self) -> int:
         """The address of a tensor's first element, on its device."""
-        size = self.tensor_size_in_bytes()
-        return address(out(api.GetTensorMutableData, self.handle)) if size else 0
+        is_empty = 0 in self.shape()
+        return 0 if is_empty else address(out(api.GetTensorMutableData, self.handle))
 
     def device_name(self) -> str:
-        """Such as "cpu" or "cuda"."""
-        if self._tensor:
-            return self._tensor.device.provider.name
-        return device_of(out(api.GetTensorMemoryInfo, self.handle)) if self.is_tensor() else "cpu"
+        """Where it is, such as "cpu" or "cuda"."""
+        return self._device
 
     def numpy(self) -> Any:
         """A view of a tensor of numbers on the CPU, and a copy of anything else."""
-        if self._tensor:
-            array = self._tensor.to_host()
-            array.flags.writeable = self.is_writable
-            return array
-        if self.device_name() != "cpu":
-            raise InvalidArgument(f"ortc cannot copy {self.data_type()} from a device")
-        return self.as_sparse_tensor() if self.is_sparse_tensor() else convert.decode(self.handle)
-
-    def copied(self) -> Any:
-        """As `numpy`, but never a view."""
-        is_view = self._tensor and self._tensor.device.is_host
-        return self.numpy().copy() if is_view else self.numpy()
+        return copied(self) if self._view is None else self._view.view()
 
     def update_inplace(self, data: "np.ndarray | OrtValue") -> None:
         """Overwrite a tensor. Raises InvalidArgument unless the type and size are the same."""
-        if not (self._tensor and self.is_writable):
+        if not (self._holds_numbers() and self.is_writable):
             raise InvalidArgument("only a writable tensor of numbers can be updated")
-        source = data if isinstance(data, OrtValue) else self.ortvalue_from_numpy(data)
-        element, shape = source._layout()
-        if element is not self._tensor.element or math.prod(shape) != math.prod(self.shape()):
-            raise InvalidArgument(f"expected {self._tensor.type}, got {TensorType(element, shape)}")
-        if source.device_name() == self.device_name() != "cpu" and source.shape() == self.shape():
-            self._tensor.device.copy(source.handle, self.handle)
+        if isinstance(data, OrtValue):
+            is_alike = data.data_type() == self.data_type() and data.shape() == self.shape()
+            if is_alike and data.device_name() == self._device != "cpu":
+                _device_of(self.handle).copy(data.handle, self.handle)
+                return
+            data = data.numpy()
+        array, (element, shape) = as_array(data), self._layout
+        if element_of(array.dtype) is not element or array.size != math.prod(shape):
+            given = TensorType(element_of(array.dtype), array.shape)
+            raise InvalidArgument(f"expected {TensorType(element, shape)}, got {given}")
+        if self._view is None:
+            Value.from_handle(self.handle).copy_from(array.reshape(shape))
         else:
-            self._tensor.fill(source.numpy().reshape(self._tensor.shape))
+            self._view[...] = array.reshape(shape)
 
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> np.ndarray:
         return np.array(self.numpy(), dtype, copy=copy)
@@ -224,3 +206,53 @@ def copy_tensors(src: Sequence[OrtValue], dst: Sequence[OrtValue], stream: objec
     """Copy each of `src` into its partner in `dst`. The copies are done when it returns."""
     for source, target in zip(src, dst, strict=True):
         target.update_inplace(source)
+
+
+@cache
+def element_of(kind: int | DTypeLike) -> ElementType:
+    """Clients give ONNX's number for a type, or NumPy's type."""
+    if isinstance(kind, int | np.integer):
+        return ElementType(int(kind))
+    return storage.numeric_element(np.dtype(kind))
+
+
+def value_at(
+    data: int, device_type: str, device_id: int, element_type: int | DTypeLike, shape: Sequence[int]
+) -> OrtValue:
+    """A tensor over the memory at the address `data`, which the caller keeps valid."""
+    element, sizes = element_of(element_type), tuple(map(int, shape))
+    size = storage.stored_size(element, sizes)
+    if not element.bits or min(sizes, default=0) < 0 or (size and not data):
+        raise InvalidArgument(f"there can be no {TensorType(element, sizes)} at the address {data}")
+    place = memory_of(device_type, device_id), ffi.cast("void*", data), size
+    layout = sizes, len(sizes), elements.to_runtime(element)
+    handle = own(out(api.CreateTensorWithDataAsOrtValue, *place, *layout))
+    return OrtValue(handle, device_name(device_type))
+
+
+def located(value: OrtValue) -> OrtValue:
+    """`value` with the device that the runtime names for it, rather than the CPU."""
+    if not value.is_tensor():
+        return value
+    provider = _device_of(value.handle).provider
+    owner = DroppedInTurn(value.handle) if provider.serial else value.handle
+    return OrtValue(keeping_alive(ffi.cast("OrtValue*", value.handle), owner), provider.name)
+
+
+def copied(value: OrtValue) -> Any:
+    """The contents as `InferenceSession.run` returns them, in memory of their own."""
+    if value.device_name() != "cpu":
+        return Value.from_handle(value.handle).numpy()
+    return value.as_sparse_tensor() if value.is_sparse_tensor() else convert.decode(value.handle)
+
+
+def _device_of(tensor: raw.OrtValue) -> Device:
+    return Device.of(out(api.GetTensorMemoryInfo, tensor))
+
+
+def _contiguous(array: object) -> np.ndarray:
+    """The array itself if the runtime can use its memory, and else a copy."""
+    viewed = as_array(array)
+    if viewed.flags.c_contiguous and viewed.flags.aligned and viewed.dtype.isnative:
+        return viewed
+    return viewed.astype(viewed.dtype.newbyteorder("="), order="C")
