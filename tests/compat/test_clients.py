@@ -87,12 +87,22 @@ def test_install_after_the_official_package():
     assert python(code).stdout.split() == ["True", "CPU"]
 
 
+def test_a_program_that_logs_at_info_gets_only_the_runtimes_warnings(tmp_path):
+    source = model("(float x) => (float y) { y = Relu(x) }", unused=[1])
+    (tmp_path / "client.py").write_text(
+        "import logging, sys, onnxruntime; logging.basicConfig(level='INFO'); "
+        f"onnxruntime.InferenceSession({source!r}); assert 'google.protobuf' not in sys.modules"
+    )
+    (line,) = on_ortc(tmp_path / "client.py").stderr.splitlines()
+    assert line.startswith("WARNING") and "unused" in line
+
+
 def test_the_program_gets_its_arguments_neighbours_and_exit_status(tmp_path):
     (tmp_path / "app").mkdir()
     (tmp_path / "app/neighbour.py").write_text("import onnxruntime")
     (tmp_path / "app/main.py").write_text(
-        "import sys, neighbour; print(__name__, neighbour.onnxruntime.__name__, *sys.argv[1:]); "
-        "sys.exit(3)"
+        "import os, sys, neighbour; assert os.path.isabs(__file__); "
+        "print(__name__, neighbour.onnxruntime.__name__, *sys.argv[1:]); sys.exit(3)"
     )
     arguments = ["--fastconv", "-h", "--", "-m"]
     expected = ["__main__", "ortc.compat", *arguments]

@@ -4,7 +4,6 @@ import pytest
 
 import ortc
 from ortc import compat
-from ortc.compat import providers
 from ortc.runtime.probe import why_unusable
 
 from support import missing
@@ -42,28 +41,25 @@ def test_set_providers_refuses_an_unknown_name(ort):
         ort.InferenceSession(RELU).set_providers(["NoSuchProvider"])
 
 
-@pytest.mark.parametrize(("names", "options"), [([3], None), ([CPU], [{}, {}])])
-def test_malformed_providers(ort, names, options):
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize(
+    ("names", "options"), [([None], None), ([CPU], [{}, {}]), ([CPU], [None]), ({CPU}, None)]
+)
+def test_malformed_providers_mean_the_cpu_or_without_fallback_an_error(ort, names, options):
+    assert ort.InferenceSession(RELU, None, names, options).get_providers() == [CPU]
     with pytest.raises(ValueError, match="provider"):
         ort.InferenceSession(RELU, None, names, options, enable_fallback=False)
+
+
+def test_malformed_providers_get_a_warning():
+    with pytest.warns(UserWarning, match="same length; the session runs on the CPU") as warned:
+        compat.InferenceSession(RELU, None, [CPU], [{}, {}])
+    assert warned[0].filename == __file__
 
 
 def test_ortcs_short_names_work_too():
     for name in "cpu", "auto":
         assert compat.InferenceSession(RELU, providers=[name]).get_providers()[-1] == CPU
-
-
-@pytest.mark.parametrize(("failing", "kept"), [("a", "b"), ("b", "a"), ("ab", "")])
-def test_only_those_that_fail_are_left_out(monkeypatch, failing, kept):
-    def load(chosen):
-        for name in chosen.keys() & failing:
-            raise ortc.EPFail(f"{name} failed")
-
-    monkeypatch.setattr(providers, "why_absent", lambda name: None)
-    with pytest.warns(UserWarning) as warned:
-        _, chosen = providers.load_preferred(load, {"a": {}, "b": {}}, fallback=True)
-    assert list(chosen) == list(kept)
-    assert [str(w.message) for w in warned] == [f"{n} is left out: {n} failed" for n in failing]
 
 
 @pytest.mark.usefixtures("webgpu")
@@ -85,6 +81,14 @@ class TestOnADevice:
         session.set_providers([WEBGPU])
         assert session.get_providers() == [WEBGPU, CPU]
 
+    @pytest.mark.parametrize("order", [1, -1])
+    def test_only_the_one_that_fails_is_left_out(self, order):
+        working = "AzureExecutionProvider"
+        wanted = [(WEBGPU, {"preferredLayout": "sideways"}), working][::order]
+        with pytest.warns(UserWarning, match=f"{WEBGPU} is left out") as warned:
+            session = compat.InferenceSession(RELU, providers=wanted)
+        assert (len(warned), session.get_providers()) == (1, [working, CPU])
+
     def test_a_run_that_fails_moves_to_the_cpu(self, monkeypatch):
         def fail(*_):
             raise ortc.EPFail("the device is gone")
@@ -103,7 +107,8 @@ class TestOnADevice:
         options = compat.SessionOptions()
         options.add_provider_for_devices(devices, {})
         session = compat.InferenceSession(RELU, options)
-        assert session.get_providers() == [WEBGPU, CPU]
+        kind = devices[0].device.type.name.lower()
+        assert session.get_provider_options()[WEBGPU] == {"device_type": kind, "device_id": "0"}
         assert session.run(None, {"x": X})[0].tolist() == [0, 2]
 
     def test_values_stay_on_it(self):

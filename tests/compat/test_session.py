@@ -205,6 +205,8 @@ def test_what_would_give_wrong_values_is_refused():
         session.run(None, {"x": [1.5]})
     with pytest.raises(TypeError, match="is a list"):
         session.run("y", {"x": [1]})
+    with pytest.raises(TypeError, match="sess_options is a SessionOptions"):
+        ortc.compat.InferenceSession(RELU, ["CPUExecutionProvider"])
 
 
 def test_a_node_arg_is_hashable_and_its_shape_is_a_copy(ort):

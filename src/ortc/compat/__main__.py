@@ -30,9 +30,10 @@ def main() -> None:
     if options.is_module:
         runpy.run_module(program, run_name="__main__", alter_sys=True)
         return
-    if not sys.flags.safe_path:  # as Python does for a script
+    # As Python does for a script: its neighbours can be imported, and `__file__` is absolute.
+    if not sys.flags.safe_path:
         sys.path[0] = str(Path(program).resolve().parent)
-    runpy.run_path(program, run_name="__main__")
+    runpy.run_path(str(Path(program).absolute()), run_name="__main__")
 
 
 if __name__ == "__main__":

@@ -87,7 +87,7 @@ class AdapterFormat:
 
     def export_adapter(self, file_path: str | os.PathLike[str]) -> None:
         """Write the file, for `LoraAdapter` or `ortc.Adapter` to load."""
-        import flatbuffers  # type: ignore[import-untyped]  # the onnxruntime wheel needs it too
+        import flatbuffers  # the onnxruntime wheel needs it too
 
         builder, parameters = flatbuffers.Builder(), []
         for name, value in sorted(self._parameters.items()):

@@ -14,6 +14,8 @@ from ..runtime.core import Core
 from ..runtime.pointers import default_allocator, from_c
 from ..runtime.process.lifetime import delaying_exit
 from ..runtime.process.turns import DroppedInTurn
+from ..runtime.providers.diagnose import with_remedies
+from ..runtime.providers.table import BUILT_IN
 from ..runtime.values import convert
 from ..runtime.values.arrays import is_plain_tensor
 from ..runtime.values.value import Value
@@ -40,8 +42,9 @@ class IOBinding(Partial):
         self._outputs: dict[str, OrtValue | None] = {}  # None where the runtime allocates
         self._checked_devices = {"cpu"}
         self._allocates_on_device = False
-        with core.held() as self._session:  # stays valid, since the binding holds it too
-            binding = own(out(api.CreateIoBinding, self._session), core.hold())
+        with core.held() as handle:
+            binding = own(out(api.CreateIoBinding, handle), core.hold())
+        self._session = handle  # valid while the binding holds the session
         self._handle: OrtIoBinding = ffi.cast("OrtIoBinding*", binding)
         self._owner = DroppedInTurn(binding)
 
@@ -186,8 +189,11 @@ class IOBinding(Partial):
         watching = wanted.stop.watching(options) if wanted and wanted.stop else nullcontext()
         if core.replays:
             self._check_replay(options)
+        run = api.RunWithBinding
+        if "cuda" in core.providers:
+            run = with_remedies(BUILT_IN["cuda"], run)
         with watching, core.turn(), delaying_exit():
-            api.RunWithBinding(self._session, options, self._handle)
+            run(self._session, options, self._handle)
 
     def _check_replay(self, options: OrtRunOptions) -> None:
         """A replay uses the buffers of the first run, whatever is bound now, and reports OK."""

@@ -9,11 +9,8 @@ from pathlib import Path
 from .. import raw
 from ..errors import Fail, InvalidArgument
 from ..model.source import Model, as_source
-from ..raw import api, ffi, lib, native_path, out, own
-from ..runtime import loading as runtime_loading
+from ..raw import api, ffi, lib, native_path, out
 from ..runtime.pointers import from_c
-from ..runtime.process.environment import environment
-from ..runtime.process.turns import turn
 from ..runtime.values import convert
 from ..types import TensorType
 from . import loading
@@ -66,7 +63,7 @@ class ModelCompiler(Partial):
 
     def compile_to_file(self, output_model_path: str | os.PathLike[str] | None = None) -> None:
         """Write the compiled model, by default to the model's name with `_ctx.onnx`."""
-        from ..runtime.saving import staged
+        from ..runtime.saving import staged  # with protobuf, which a plain session does without
 
         if output_model_path:
             target = Path(output_model_path)
@@ -90,18 +87,11 @@ class ModelCompiler(Partial):
         self._compile(write_function)
 
     def _compile(self, target: Path | Callable[[bytes], object]) -> None:
+        from ..runtime.compiling import compiling  # with protobuf too
+
         wanted, compiler = additions_of(self._options).providers, api.GetCompileApi()
         chosen, options = loading.translated(self._source, self._options, wanted)
-        with (
-            turn(any(choice.provider.serial for choice in chosen)),
-            runtime_loading.preparing(self._source, chosen, options) as prepared,
-        ):
-            create = compiler.CreateModelCompilationOptionsFromSessionOptions
-            job = own(out(create, environment(), prepared.options))
-            if isinstance(data := prepared.source, Path):
-                compiler.ModelCompilationOptions_SetInputModelPath(job, native_path(data))
-            else:
-                compiler.ModelCompilationOptions_SetInputModelFromBuffer(job, data, len(data))
+        with compiling(self._source, chosen, options) as job:
             compiler.ModelCompilationOptions_SetEpContextEmbedMode(job, self._embed)
             compiler.ModelCompilationOptions_SetFlags(job, self._flags)
             compiler.ModelCompilationOptions_SetGraphOptimizationLevel(job, self._level)
@@ -121,7 +111,6 @@ class ModelCompiler(Partial):
                 compiler.ModelCompilationOptions_SetOutputModelGetInitializerLocationFunc(
                     job, place, ffi.NULL
                 )
-            compiler.CompileModel(environment(), job)
 
     def _place_initializer(
         self,

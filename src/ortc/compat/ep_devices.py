@@ -64,6 +64,15 @@ def get_ep_devices() -> list[OrtEpDevice]:
     return [OrtEpDevice(device) for device in listed(api.GetEpDevices, environment())]
 
 
+def options_for(device: OrtEpDevice) -> dict[str, object]:
+    """The options by which ortc chooses this one among a plugin's devices."""
+    library = plugin_libraries.get(device.ep_name)
+    for offered in plugins.devices(library) if library else []:
+        if api.EpDevice_Device(offered.handle) == api.EpDevice_Device(device.handle):
+            return {"device_type": offered.type, "device_id": offered.id}
+    return {}
+
+
 def register_execution_provider_library(name: str, path: str | os.PathLike[str], /) -> None:
     """Load a plugin, whose devices `get_ep_devices` then lists. Raises OrtError if it cannot."""
     library = Path(path).absolute()

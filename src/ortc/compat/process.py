@@ -68,7 +68,7 @@ def preload_dlls(
 ) -> None:
     """Load NVIDIA's libraries from `directory`. Those of the nvidia-* wheels need no call."""
     if directory and (cuda or cudnn):
-        for path in sorted(Path(directory).iterdir()):
+        for path in sorted(Path(directory).glob("*")):
             if re.match(r"(lib)?(cu|nv)[\w-]+\.(dll|so)", path.name):
                 with suppress(OrtError):  # if the provider needs this one, its own error says so
                     open_library(path)

@@ -34,9 +34,9 @@ def get_all_providers() -> list[str]:
 def _built_in() -> list[str]:
     items = ffi.new("char***")
     count = out(api.GetAvailableProviders, items)
-    listed = [from_c(name) for name in items[0][0:count]]
+    built_in = [from_c(name) for name in items[0][0:count]]
     api.ReleaseAvailableProviders(items[0], count)
-    return listed
+    return built_in
 
 
 def is_in_table(name: str) -> bool:

@@ -8,14 +8,13 @@ from typing import Any
 
 import numpy as np
 
-from ..errors import EPFail
+from ..errors import EPFail, InvalidArgument
 from ..model.source import Model, as_source
 from ..raw import api, ffi, out
 from ..runtime.pointers import allocated
 from ..runtime.process.logs import logger
 from ..runtime.providers.choose import Choice
 from ..runtime.values.arrays import is_plain_tensor
-from ..types import SparseTensorType
 from . import loading, metadata
 from .binding import IOBinding, run_bound
 from .ep_devices import OrtEpDevice
@@ -47,6 +46,8 @@ class InferenceSession(Partial):
         provider_options: Sequence[Mapping[str, object]] | None = None,
         **kwargs: Any,
     ) -> None:
+        if sess_options and not isinstance(sess_options, SessionOptions):
+            raise TypeError(f"sess_options is a SessionOptions, not {sess_options!r}")
         self._source = as_source(path_or_bytes)
         # Clients read the attributes from here on, though they are private.
         self._model_path: str | None = None
@@ -58,7 +59,14 @@ class InferenceSession(Partial):
         if disabled := kwargs.get("disabled_optimizers"):
             entry = "optimization.disable_specified_optimizers"
             self._sess_options.add_session_config_entry(entry, ";".join(disabled))
-        self._load(parse(providers, provider_options))
+        try:
+            wanted = parse(providers, provider_options)
+        except InvalidArgument as error:
+            if not self._enable_fallback:
+                raise
+            warnings.warn(f"{error}; the session runs on the CPU", stacklevel=2)
+            wanted = {CPU: {}}
+        self._load(wanted)
 
     def _load(self, wanted: Chosen) -> None:
         options, fallback = copy(self._sess_options), self._enable_fallback
@@ -67,7 +75,6 @@ class InferenceSession(Partial):
         inputs, outputs = self.core.signature.inputs, self.core.signature.outputs
         self._inputs_meta = metadata.node_args(inputs)
         self._outputs_meta = metadata.node_args(outputs)
-        self._gives_sparse = any(isinstance(value.type, SparseTensorType) for value in outputs)
         self._takes_numbers = all(is_plain_tensor(value.type) for value in inputs)
 
     def __getstate__(self) -> dict[str, Any]:
@@ -87,13 +94,12 @@ class InferenceSession(Partial):
 
         Raises InvalidArgument for feeds that do not fit the model.
         """
-        core, names, has_values = self.core, _listed(output_names), False
+        core, names = self.core, _listed(output_names)
         try:
             if not (self._takes_numbers and {*map(type, input_feed.values())} == _ARRAYS):
                 input_feed = loosened(input_feed, core.signature)
-                has_values = any(isinstance(feed, OrtValue) for feed in input_feed.values())
-            if has_values or self._gives_sparse:
-                return [*map(copied, self.run_with_ort_values(names, input_feed, run_options))]
+                if any(isinstance(feed, OrtValue) for feed in input_feed.values()):
+                    return [*map(copied, self.run_with_ort_values(names, input_feed, run_options))]
             selection = core.signature.select(names) if names else None
             if run_options:
                 results = core.run(input_feed, selection, for_core(run_options))
@@ -225,22 +231,24 @@ class InferenceSession(Partial):
 
     def get_input_memory_infos(self) -> list[OrtMemoryInfo]:
         """The memory in which each input is needed."""
-        return self._each(self._inputs_meta, api.SessionGetMemoryInfoForInputs, described)
+        memories = ffi.new("OrtMemoryInfo*[]", len(self._inputs_meta))
+        with self.core.held() as handle:
+            api.SessionGetMemoryInfoForInputs(handle, memories, len(memories))
+            return [*map(described, memories)]
 
     def get_output_memory_infos(self) -> list[OrtMemoryInfo]:
         """The memory in which each output is computed."""
-        return self._each(self._outputs_meta, api.SessionGetMemoryInfoForOutputs, described)
+        memories = ffi.new("OrtMemoryInfo*[]", len(self._outputs_meta))
+        with self.core.held() as handle:
+            api.SessionGetMemoryInfoForOutputs(handle, memories, len(memories))
+            return [*map(described, memories)]
 
     def get_input_epdevices(self) -> list[OrtEpDevice | None]:
         """The device that reads each input, where the runtime knows it."""
-        return self._each(self._inputs_meta, api.SessionGetEpDeviceForInputs, OrtEpDevice)
-
-    def _each(self, ports: list[NodeArg], ask: Any, wrap: Callable[[Any], object]) -> list[Any]:
-        """What the C function `ask` tells of each input or output."""
-        handles = ffi.new(ask.ctype.args[1].item.cname + "[]", len(ports))
-        with self.core.held() as session:
-            ask(session, handles, len(handles))
-            return [wrap(handle) if handle else None for handle in handles]
+        devices = ffi.new("OrtEpDevice*[]", len(self._inputs_meta))
+        with self.core.held() as handle:
+            api.SessionGetEpDeviceForInputs(handle, devices, len(devices))
+            return [OrtEpDevice(device) if device else None for device in devices]
 
     def end_profiling(self) -> str:
         """Write the profile and return its file's name, or "" without `enable_profiling`."""

@@ -7,7 +7,7 @@ from typing import Self
 
 from ..errors import InvalidArgument
 from .enums import ExecutionMode, ExecutionOrder, GraphOptimizationLevel
-from .ep_devices import OrtEpDevice
+from .ep_devices import OrtEpDevice, options_for
 from .lacking import Settings
 from .providers import Chosen
 from .value import OrtValue
@@ -107,10 +107,13 @@ class SessionOptions(Settings):
     def add_provider_for_devices(
         self, devices: Sequence[OrtEpDevice], options: Mapping[str, object], /
     ) -> None:
-        """The same, for devices from `get_ep_devices`. Raises InvalidArgument if there are none."""
+        """Add the provider of the first of `devices`, which come from `get_ep_devices`, on it.
+
+        Raises InvalidArgument if there are none.
+        """
         if not devices:
             raise InvalidArgument("devices is empty")
-        self.add_provider(devices[0].ep_name, options)
+        self.add_provider(devices[0].ep_name, {**options, **options_for(devices[0])})
 
     def set_provider_selection_policy(self, policy: int, /) -> None:
         """Let the runtime choose among `get_ep_devices`, by an OrtExecutionProviderDevicePolicy."""

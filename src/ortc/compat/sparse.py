@@ -1,7 +1,7 @@
 """Sparse tensors in the official package's form. `ortc.Session` takes SciPy's arrays instead."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -11,6 +11,7 @@ from .. import raw
 from ..errors import InvalidArgument
 from ..model import storage
 from ..raw import api, ffi, lib, out, own
+from ..runtime.pointers import default_allocator
 from ..runtime.values import elements
 from ..types import ElementType, SparseTensorType
 from .enums import OrtSparseFormat
@@ -76,7 +77,7 @@ class SparseTensor(Partial):
     @classmethod
     def _filled(
         cls,
-        fill: Any,
+        fill: Callable[..., None],
         shape: Sequence[int],
         values: np.ndarray,
         device: OrtDevice,
@@ -91,7 +92,7 @@ class SparseTensor(Partial):
             element = storage.numeric_element(values.dtype)
             plain = np.ascontiguousarray(values, element.dtype)
             data = ffi.from_buffer(storage.to_stored(plain, element).view(np.uint8))
-        allocator, number = out(api.GetAllocatorWithDefaultOptions), elements.to_runtime(element)
+        allocator, number = default_allocator(), elements.to_runtime(element)
         handle = own(out(api.CreateSparseTensorAsOrtValue, allocator, [*shape], len(shape), number))
         fill(handle, memory_of("cpu", 0), [values.size], 1, data, *indices)
         return cls(handle)

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from functools import cache, cached_property
+from functools import cached_property
 from types import SimpleNamespace
 from typing import Any, Self
 
@@ -208,12 +208,9 @@ def copy_tensors(src: Sequence[OrtValue], dst: Sequence[OrtValue], stream: objec
         target.update_inplace(source)
 
 
-@cache
 def element_of(kind: int | DTypeLike) -> ElementType:
     """Clients give ONNX's number for a type, or NumPy's type."""
-    if isinstance(kind, int | np.integer):
-        return ElementType(int(kind))
-    return storage.numeric_element(np.dtype(kind))
+    return ElementType(kind) if isinstance(kind, int) else storage.numeric_element(np.dtype(kind))
 
 
 def value_at(

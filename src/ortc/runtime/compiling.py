@@ -2,12 +2,13 @@
 
 import logging
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 
 from ..errors import InvalidArgument, OrtError, plain_message
-from ..model.source import Model, as_source, is_ort_format
-from ..raw import api, native_path, out, own
+from ..model.source import Model, Source, as_source, is_ort_format
+from ..raw import OrtModelCompilationOptions, api, native_path, out, own
 from . import loading, saving
 from .core import Core
 from .options import Options
@@ -38,11 +39,26 @@ def compile_model(
     source, target, chosen = as_source(model), Path(target), resolve(providers)
     if is_ort_format(source):
         raise InvalidArgument("only an .onnx model can be compiled, not an .ort one")
+    compiler, options = api.GetCompileApi(), Options(config=config or {})
+    with saving.staged(source, target) as path, compiling(source, chosen, options) as job:
+        compiler.ModelCompilationOptions_SetOutputModelPath(job, native_path(path))
+        compiler.ModelCompilationOptions_SetEpContextEmbedMode(job, True)
+        if weights := saving.weights_file(source, target):
+            compiler.ModelCompilationOptions_SetOutputModelExternalInitializersFile(
+                job, native_path(weights), _SMALLEST_EXTERNAL_WEIGHT
+            )
+    _warn_unless_it_loads(target, chosen)
+
+
+@contextmanager
+def compiling(
+    source: Source, chosen: Sequence[Chosen], options: Options
+) -> Iterator[OrtModelCompilationOptions]:
+    """Gives the compiler's options, in which the block names a target, and compiles at its end."""
     compiler = api.GetCompileApi()
     with (
         turn(any(choice.provider.serial for choice in chosen)),
-        saving.staged(source, target) as path,
-        loading.preparing(source, chosen, Options(config=config or {})) as prepared,
+        loading.preparing(source, chosen, options) as prepared,
     ):
         create = compiler.CreateModelCompilationOptionsFromSessionOptions
         job = own(out(create, environment(), prepared.options))
@@ -50,14 +66,8 @@ def compile_model(
             compiler.ModelCompilationOptions_SetInputModelPath(job, native_path(data))
         else:
             compiler.ModelCompilationOptions_SetInputModelFromBuffer(job, data, len(data))
-        compiler.ModelCompilationOptions_SetOutputModelPath(job, native_path(path))
-        compiler.ModelCompilationOptions_SetEpContextEmbedMode(job, True)
-        if weights := saving.weights_file(source, target):
-            compiler.ModelCompilationOptions_SetOutputModelExternalInitializersFile(
-                job, native_path(weights), _SMALLEST_EXTERNAL_WEIGHT
-            )
+        yield job
         compiler.CompileModel(environment(), job)
-    _warn_unless_it_loads(target, chosen)
 
 
 def _warn_unless_it_loads(target: Path, chosen: Sequence[Chosen]) -> None:

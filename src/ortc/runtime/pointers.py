@@ -3,11 +3,12 @@
 from collections.abc import Callable
 from functools import partial
 from operator import is_
-from typing import Any, TypeVar, TypeVarTuple
+from typing import TypeVar, TypeVarTuple
 
 from ..raw import OrtAllocator, Pointer, api, ffi, out
 
 Item = TypeVar("Item")
+Owner = TypeVar("Owner")
 Arguments = TypeVarTuple("Arguments")
 
 
@@ -47,8 +48,10 @@ def allocated(
     return take(text[0])
 
 
-def listed(function: Any, owner: object) -> list[Any]:
+def listed(
+    function: Callable[[Owner, Pointer[Pointer[Item]], Pointer[int]], None], owner: Owner
+) -> list[Item]:
     """The result of a function that takes `(owner, T** items, size_t* count)`."""
-    items = ffi.new(function.ctype.args[1])
-    count: int = out(function, owner, items)
+    items = ffi.new(function.ctype.args[1])  # type: ignore[attr-defined]
+    count = out(function, owner, items)
     return [items[0][index] for index in range(count)]
