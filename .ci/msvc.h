@@ -3,16 +3,24 @@
 #define _Dcomplex double _Complex
 #define _Fcomplex float _Complex
 #define _Lcomplex long double _Complex
+#include <float.h>
+#include <immintrin.h>
+#include <math.h>
+#include <stdbool.h>
+#include <stdint.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#ifndef PLAIN_C /* where the names that these define are free for other uses */
 #define PY_SSIZE_T_CLEAN
 #include <Python.h>
 #include <complex.h>
-#include <float.h>
-#include <immintrin.h>
 #include <malloc.h>
 #include <process.h>
 #include <signal.h>
-#include <stdbool.h>
 #include <windows.h>
+#endif
 
 /* Clang's <intrin.h> clashes with MinGW's. */
 #define __INTRIN_H

@@ -34,11 +34,16 @@ AS_CL_EXE = [
     "-Wc23-extensions",
 ]
 
+
+def flags_for(source: Path) -> list[str]:
+    return ["-DPLAIN_C"] if source.parent.name in ("kernels", "ops") else []
+
+
 with TemporaryDirectory() as scratch:
     runpy.run_path("csrc/ffi/build_ffi.py")["write_header"](Path(scratch), windows=True)
     sources = sorted(Path("csrc").glob("*/*.c"))
     failures = [
-        subprocess.run([*CLANG, f"-I{scratch}", *flags, source]).returncode
+        subprocess.run([*CLANG, f"-I{scratch}", *flags, *flags_for(source), source]).returncode
         for source in sources
         for flags in (["-c", "-o", f"{scratch}/unused.obj"], AS_CL_EXE)
     ]
