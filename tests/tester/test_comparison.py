@@ -9,6 +9,7 @@ import pytest
 
 from ortc import InvalidArgument, Unimplemented
 from ortc.tester import Inputs, batches, compare_models, stages
+from ortc.tester.sides import Side
 
 from support import data
 from support.cli import as_json, ortc
@@ -193,28 +194,31 @@ def test_batches_give_the_figures_of_one_run(here, request, monkeypatch, held):
     assert [layer.name for layer in whole.layers if not layer.differs] == ["low", "high"]
 
 
+def test_a_part_loads_wherever_the_whole_does(small_batches):
+    """The runtime refuses this Split only if it knows the rank of the input."""
+    source = model("(float[] x) => (float[] y) { a = Neg(x) b, c = Split(a) y = Add(b, c) }")
+    assert compare_models(source, inputs=Inputs(shapes={"x": [4]}), layers=True).passed
+
+
 def test_a_thousand_tensors_are_never_in_memory_together(monkeypatch):
     def chain(wrong):
         body = "".join(f" t{i + 1} = Add(t{i}, {'w' if i == wrong else 'c'})" for i in range(1000))
         text = f"(float[4096] t0) => (float[4096] t1000) {{{body} }}"
         return model(text, c=np.float32(0.01), w=np.float32(1))
 
-    runs, run_graph = [], stages.Side.run_graph
+    parts, load_graph = [], Side.load_graph
 
-    def recording(side, graph, feeds):
-        results = run_graph(side, graph, feeds)
-        runs.append(
-            (len(graph.nodes()), sum(v.nbytes for v in [*feeds.values(), *results.values()]))
-        )
-        return results
+    def recording(side, graph):
+        parts.append((len(graph.nodes()), len(graph.proto.input) + len(graph.proto.output)))
+        return load_graph(side, graph)
 
-    monkeypatch.setattr(stages.Side, "run_graph", recording)
-    monkeypatch.setattr(batches, "BATCH_BYTES", 2**20)
+    monkeypatch.setattr(Side, "load_graph", recording)
+    monkeypatch.setattr(batches, "BATCH_BYTES", 100 * 4096 * 4)
     found = compare_models(chain(None), chain(900), layers=True)
     assert (len(found.layers), found.first_difference.name) == (1000, "t901")
-    nodes, sizes = zip(*runs, strict=True)
+    nodes, tensors = zip(*parts, strict=True)
     assert sum(nodes) == 2000  # each side runs each node once
-    assert max(sizes) < 1.1 * 2**20
+    assert max(tensors) == 101
 
 
 def test_sizes_that_depend_on_the_data_are_measured(monkeypatch):

@@ -60,5 +60,6 @@ def _measure(side: Side, names: Sequence[str]) -> dict[str, int]:
     for output in sizes.values():
         graph.add_output(output)
     plain = replace(side, provider="cpu", optimization="none")
-    results = plain.run_graph(graph, side.feeds, log_level=logging.CRITICAL)
+    with plain.load_graph(graph, log_level=logging.CRITICAL) as session:
+        results = session.run(side.feeds)
     return {name: int(results[output]) for name, output in sizes.items()}

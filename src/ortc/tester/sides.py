@@ -1,7 +1,7 @@
 """The two sides of a comparison: what each runs, and inputs that suit both."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, nullcontext
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -51,11 +51,10 @@ class Side:
                 log.warning("%s leaves every node of %s to the CPU", provider, self.letter)
             return session.run(self.feeds)
 
-    def run_graph(self, graph: Graph, feeds: Mapping[str, Any], **options: Any) -> dict[str, Any]:
-        """The outputs of a graph that was made from this side's model."""
+    def load_graph(self, graph: Graph, **options: Any) -> AbstractContextManager[Session]:
+        """A session for a graph that was made from this side's model."""
         config = {EXTERNAL_FOLDER: graph.external.folder} if graph.external else {}
-        with self._session(Subject(graph.serialize()), config=config, **options) as session:
-            return session.run(feeds)
+        return self._session(Subject(graph.serialize()), config=config, **options)
 
     @contextmanager
     def _session(self, subject: Subject, **options: Any) -> Iterator[Session]:

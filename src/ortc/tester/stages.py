@@ -12,6 +12,7 @@ from ..model.nodes import Node, names_read
 from ..model.storage import numeric_element
 from ..rewrite import fastconv
 from ..rewrite.rules import try_rule
+from ..types import Shape
 from .batches import BATCH_BYTES
 from .floats import is_numeric
 from .sides import Side
@@ -25,12 +26,16 @@ class Stages:
     def __init__(self, side: Side) -> None:
         self._side, self._graph = side, Graph.load(side.subject.source)
         self._held: dict[str, np.ndarray] = {}
+        self._inferred: dict[str, Shape] = {}
         self._has_run: set[int] = set()  # nodes, by identity
         # Weights must stay constants, or providers would choose other kernels.
         self._variables = set(side.feeds)
         for node in self._graph.nodes():
             if not self._variables.isdisjoint(names_read(node)):
                 self._variables.update(node.output)
+        self._uses_fastconv = side.provider_name == "fastconv" and try_rule(
+            Graph.load(side.subject.source), "fastconv", fastconv.rewrite
+        )
 
     def run(self, names: Sequence[str]) -> dict[str, Any]:
         """The values of these tensors."""
@@ -42,7 +47,9 @@ class Stages:
             part = self._part(nodes, [*missing, *onward])
             known = {**self._side.feeds, **self._held}
             feeds = {v.name: known[v.name] for v in part.proto.input if v.name in known}
-            values |= self._side.run_graph(part, feeds)
+            with self._side.load_graph(part) as session:
+                values |= session.run(feeds)
+                self._inferred |= {output.name: output.shape for output in session.outputs}
             self._hold(values)
         return {name: values[name] for name in names}
 
@@ -72,13 +79,20 @@ class Stages:
         model.graph.value_info.extend(value for value in declared if value.name in made)
         part = Graph(model, whole.external)
         for name in read & self._held.keys():
-            part.add_input(name, numeric_element(self._held[name].dtype), self._held[name].shape)
+            part.add_input(name, numeric_element(self._held[name].dtype), self._shape(name))
         for name in dict.fromkeys(outputs):
             part.add_output(name)
-        if self._side.provider_name == "fastconv":
+        if self._uses_fastconv:
             # Exposed tensors cost it time, so by its own choice it would leave layers to the CPU.
             try_rule(part, "fastconv", partial(fastconv.rewrite, everything=True))
         return part
+
+    def _shape(self, name: str) -> Shape:
+        """The runtime should know no more of a held tensor's shape than it does in the whole."""
+        real, inferred = self._held[name].shape, self._inferred[name]
+        if inferred is None or len(inferred) != len(real):
+            return None
+        return tuple(a if a == b else None for a, b in zip(real, inferred, strict=True))
 
     def _hold(self, values: dict[str, Any]) -> None:
         """The newest come first. They are copied, since an output keeps its session's memory."""
