@@ -81,7 +81,7 @@ def test_info_counts_the_work_where_the_shapes_allow(here):
 
 def test_info_lists_the_nodes(here):
     done = ortc("info", save(here / "dense.onnx", DENSE), "--nodes")
-    assert re.search("dense +MatMul +1x1x4, 4x250 +1x1x250 +1,000 +1 k +100.0%", done.stdout)
+    assert re.search("MatMul +1x1x4, 4x250 +1x1x250 +1,000 +1 k +100.0% +█+ +dense", done.stdout)
     assert "'length' becomes 1" in done.stderr
     nodes = as_json("info", "dense.onnx", "--nodes")["nodes"]
     assert [(node["operator"], node["share"]) for node in nodes] == [("MatMul", 1), ("Relu", 0)]
@@ -101,7 +101,7 @@ def test_info_imports_nothing_slow():
     code = "import sys; from ortc.cli.main import main; main(); print(*sys.modules)"
     loaded = python(code, "info", "relu.onnx").stdout.split()
     assert "Relu" in loaded
-    assert not {"onnx", "numpy", "ml_dtypes"} & set(loaded)
+    assert not {"onnx", "numpy", "ml_dtypes", "rich"} & set(loaded)
 
 
 def test_info_on_a_tensor(here):

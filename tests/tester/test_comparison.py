@@ -51,10 +51,10 @@ def small_batches(monkeypatch):
 def test_a_planted_wrong_weight_is_found(planted):
     shown = ortc("compare", *planted, "--layers", status=1).stdout
     assert "The first node that differs is MatMul 'second', which makes 'c'." in shown
-    rows = {line.split()[0]: line for line in shown.splitlines() if re.match("[a-d] ", line)}
+    rows = {line[-1]: line for line in shown.splitlines() if re.search(" [a-d]$", line)}
     assert list(rows) == ["a", "b", "c", "d"]
     assert ["█" in row for row in rows.values()] == [False, False, True, True]
-    assert "\nsize " not in shown
+    assert " size\n" not in shown
 
     document = as_json("compare", *planted, "--layers", status=1)
     assert [layer["name"] for layer in document["layers"]] == ["a", "b", "c", "size", "d", "y"]
@@ -132,7 +132,7 @@ def test_a_float16_overflow_is_found(here):
     b = save(here / "b.onnx", overflowing(np.float16, 10))
     shown = ortc("compare", a, b, "--layers", "--range", "x=1:2", status=1).stdout
     assert "The first node that makes NaN or infinity, in B, is Mul 'square'" in shown
-    assert re.search("huge .*NaN or inf in B", shown)
+    assert re.search("NaN or inf in B +huge", shown)
     assert "NaN" not in ortc("compare", a, b, "--layers", "--range", "x=0.1:0.5").stdout
 
 

@@ -7,10 +7,11 @@ from typing import Any
 
 from ..tester import Comparison, Difference, Origin
 from .figures import bar, format_shapes, format_size
-from .terminal import as_flags, print_table, printable
+from .table import print_table
+from .terminal import as_flags, printable
 
 _HEADER = "operator", "shape", "max error", "relative", "cosine", "", ""
-_NUMBERS = range(3, 6)
+_NUMBERS = range(2, 5)
 _BAR = 10
 _SMALLEST_FULL_BAR = 1e-3  # so that mere rounding does not look alarming
 
@@ -39,7 +40,7 @@ def print_comparison(comparison: Comparison) -> None:
     if comparison.layers:
         _print_layers(comparison.layers)
     print()
-    print_table([_row(output, "") for output in comparison.outputs], ["output", *_HEADER], _NUMBERS)
+    print_table([_row(output, "") for output in comparison.outputs], [*_HEADER, "output"], _NUMBERS)
     print()
     for line in _findings(comparison):
         print(printable(as_flags(line)))
@@ -55,9 +56,9 @@ def _print_layers(layers: Sequence[Difference]) -> None:
         if layer.differs or layer.element != "int64"
     ]
     print()
-    print_table(rows, ["tensor", *_HEADER], _NUMBERS)
+    print_table(rows, [*_HEADER, "tensor"], _NUMBERS)
     if hidden := len(layers) - len(rows):
-        print(f"equal, and left out as shapes or indices: {hidden} of int64")
+        print(f"not listed: {hidden} of type int64, such as shapes, which are equal")
 
 
 def _row(difference: Difference, error_bar: str) -> list[str]:
@@ -65,7 +66,6 @@ def _row(difference: Difference, error_bar: str) -> list[str]:
     sides = [side for side, count in zip("AB", difference.not_finite, strict=True) if count]
     verdict = "differs" if difference.differs else ""
     return [
-        difference.name,
         difference.operator,
         format_size(difference.shape),
         "" if difference.max_error is None else f"{difference.max_error:.2g}",
@@ -73,6 +73,7 @@ def _row(difference: Difference, error_bar: str) -> list[str]:
         "" if cosine is None else f"{cosine:.6f}",
         error_bar,
         f"NaN or inf in {', '.join(sides)}" if sides else verdict,
+        difference.name,  # last, since names can be wider than the terminal
     ]
 
 

@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, Any
 
 from ..errors import InvalidProtobuf, OrtError, Unimplemented
 from .arguments import add_json_flag, add_size_flags
-from .terminal import describe, note, print_json, print_table
+from .table import print_table
+from .terminal import describe, note, print_json
 
 if TYPE_CHECKING:
     from ..model.info import ModelInfo

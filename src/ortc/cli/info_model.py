@@ -20,7 +20,8 @@ from ..types import (
     format_shape,
 )
 from .figures import bar, format_count, format_size, some
-from .terminal import format_bytes, print_table
+from .table import print_table
+from .terminal import format_bytes
 
 _MOST_ROWS = 12
 _BAR = 10
@@ -131,14 +132,13 @@ def print_nodes(work: Work) -> None:
         inputs, outputs = (
             some(list(map(format_size, side.values()))) for side in (node.inputs, node.outputs)
         )
-        cells = [node.name or next(iter(node.outputs), ""), node.operator, inputs, outputs]
-        cells.append(f"{node.parameters:,}" if node.parameters else "")
-        if node.multiply_adds is None:
-            cells.append("?")
-        elif node.multiply_adds and node.share:
+        work = ["?" if node.multiply_adds is None else "", "", ""]
+        if node.multiply_adds and node.share:
             share = f"{node.share:.1%}"
-            cells += [format_count(node.multiply_adds), share, bar(node.share / largest, _BAR)]
-        return cells
+            work = [format_count(node.multiply_adds), share, bar(node.share / largest, _BAR)]
+        parameters = f"{node.parameters:,}" if node.parameters else ""
+        name = node.name or next(iter(node.outputs), "")
+        return [node.operator, inputs, outputs, parameters, *work, name]
 
-    header = ["node", "operator", "inputs", "outputs", "parameters", "multiply-adds", "share", ""]
-    print_table(list(map(row, work.nodes)), header, range(4, 7))
+    header = ["operator", "inputs", "outputs", "parameters", "multiply-adds", "share", "", "node"]
+    print_table(list(map(row, work.nodes)), header, range(3, 6))

@@ -3,7 +3,8 @@
 import argparse
 
 from . import arguments
-from .terminal import note, print_json, print_table
+from .table import print_table
+from .terminal import note, print_json
 
 EXAMPLES = """examples:
   ortc meta model.onnx

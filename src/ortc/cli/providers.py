@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from typing import Any
 
 from .arguments import add_json_flag
-from .terminal import print_json, print_table, printable, progress
+from .table import print_table
+from .terminal import print_json, printable, progress
 
 EXAMPLES = """examples:
   ortc providers

@@ -9,7 +9,8 @@ from dataclasses import replace
 from ..tester import Result, Timing
 from ..tester.records import count_statuses, run_times
 from .figures import bar, format_shapes
-from .terminal import as_flags, format_bytes, print_table, printable
+from .table import print_table
+from .terminal import as_flags, format_bytes, printable
 
 _BINS, _BAR = 8, 30
 

@@ -9,7 +9,7 @@ import sys
 import threading
 import time
 import traceback
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 
 from ..errors import OrtError, plain_message
@@ -58,26 +58,6 @@ def print_json(document: object) -> None:
     """JSON has no NaN or infinity, so those become strings."""
     strict = json.loads(json.dumps(document, default=str), parse_constant=str)
     print(json.dumps(strict, indent=2))
-
-
-def print_table(
-    rows: Sequence[Sequence[object]], header: Sequence[str] = (), numbers: range = range(0)
-) -> None:
-    """`numbers` are the columns to align right."""
-    from rich.console import Console
-    from rich.table import Table
-    from rich.text import Text
-
-    table = Table(box=None, show_header=bool(header), pad_edge=False)
-    for index in range(len(header or rows[0])):
-        title, justify = header[index] if header else "", index in numbers
-        table.add_column(title, justify="right" if justify else "left", overflow="fold")
-    for row in rows:
-        table.add_row(*(Text(printable(cell)) for cell in row))
-    console = Console(width=None if sys.stdout.isatty() else 10_000)
-    with console.capture() as capture:
-        console.print(table)
-    print("\n".join(line.rstrip() for line in capture.get().splitlines()))
 
 
 @contextmanager
