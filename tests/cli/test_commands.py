@@ -132,7 +132,7 @@ def test_a_traceback_needs_verbose():
 def test_providers():
     document = as_json("providers")
     entries = {entry["name"]: entry for entry in document["providers"]}
-    assert entries["cpu"] == {"name": "cpu", "usable": True, "reason": None, "devices": []}
+    assert entries["cpu"] == {"name": "cpu", "usable": True, "reason": None}
     assert "ORTC_LIBRARY" in entries["nnapi"]["reason"]
     shown = ortc("providers").stdout
     assert f"{document['version']}, {document['library']}" in shown
