@@ -127,6 +127,18 @@ def test_a_baked_size_is_not_freed(steps, caplog):
     assert caplog.messages == ["this model is fixed at 32x32: resizing in and back out"]
 
 
+def test_a_model_that_only_claims_a_free_size_is_tiled():
+    source = chain(
+        "SpaceToDepth<blocksize = 2>(x)",
+        "Reshape(@, groups)",
+        "Reshape(@, planes)",
+        "DepthToSpace<blocksize = 2>(@)",
+        groups=[1, 2, 6, 20, 28],
+        planes=[1, 12, 20, 28],
+    )
+    np.testing.assert_array_equal(restyle(source, noise(90, 71)), noise(90, 71))
+
+
 def test_a_free_models_own_working_size_is_left_alone():
     steps = "Shape(x)", 'Resize(x, "", "", fixed)', 'Resize(@, "", "", v1)'
     source, picture = chain(*steps, fixed=[1, 3, 512, 512]), noise(600, 640)

@@ -2,7 +2,7 @@
 
 import logging
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import cached_property
 
 from ...model.graph import Graph
@@ -36,7 +36,8 @@ class Geometry:
         trial: Callable[[Size], Dims | None],
     ) -> None:
         self._graph, self._inputs, self._output, self._trial = graph, inputs, output, trial
-        self.export_size = export_size = export_size or self._size_of_baked_crop()
+        export_size = export_size or self._size_of_baked_crop() or self._size_of_baked_reshape()
+        self.export_size = export_size
         self._export = self._dry_run(export_size) if export_size else None
         self._is_free = not export_size or self._free()
         if graph and self._is_free:
@@ -47,11 +48,8 @@ class Geometry:
 
     def _size_of_baked_crop(self) -> Size | None:
         """A model may declare every size free, and still crop its result to the export size."""
-        trace = (
-            self._dry_run(_much_larger(_USUAL_SIZE))
-            if self._graph and self._graph.nodes("Slice")
-            else None
-        )
+        has_crop = self._graph and self._graph.nodes("Slice")
+        trace = self._dry_run(_much_larger(_USUAL_SIZE)) if has_crop else None
         size = self._result_size(self._shape_in(trace))
         if not (trace and size and size[0] < MUCH_LONGER / 8):
             return None
@@ -59,6 +57,14 @@ class Geometry:
         if not reach or reach.margin < MUCH_LONGER / 2:
             return None
         return math.ceil(size[0] / reach.factor), math.ceil(size[1] / reach.factor)
+
+    def _size_of_baked_reshape(self) -> Size | None:
+        """Or it may take its export size alone, which a Reshape holds at some layer's stride."""
+        sides = self._graph and next(_reshaped_sides(self._graph), None)
+        if not sides or self._dry_run(_USUAL_SIZE):
+            return None
+        sizes = ((sides[0] * stride, sides[1] * stride) for stride in (1, 2, 4, 8, 16, 32))
+        return next(filter(self._dry_run, sizes), None)
 
     def _free(self) -> bool:
         if not (self._graph and self._export and self.export_size):
@@ -165,6 +171,15 @@ class Geometry:
         sizes = find_sizes(measure, [*_STARTS, self._usual[0]], MUCH_LONGER)
         # Padding changes the border, so a local network gets as little of it as may be.
         return sizes and lowered(sizes, measure, (8, 16, 32, 64) if self.is_local else (64,))
+
+
+def _reshaped_sides(graph: Graph) -> Iterator[Size]:
+    """The ends of constant shapes, where they could be a height and a width."""
+    for node in graph.nodes("Reshape"):
+        shape = graph.constant(node.input[1]) if len(node.input) == 2 else None
+        match shape is not None and shape.tolist():
+            case [_, _, *_, int(height), int(width)] if min(height, width) > 4:
+                yield height, width
 
 
 def _paddings(trace: Trace) -> list[list[int]]:
