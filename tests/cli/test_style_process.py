@@ -18,7 +18,7 @@ from support import command, data, python, run, script
 from support.clips import make_clip, pyav
 from support.files import encoded
 from support.models import save
-from support.networks import INVERT, noise, pixels
+from support.networks import INVERT, chain, noise, pixels
 
 PICTURES = [noise(20, 30, seed=seed) for seed in range(12)]
 STYLE = [script("ortc-style"), "invert.onnx"]
@@ -115,20 +115,28 @@ def test_without_stderr_no_note_lands_in_the_picture():
 
 
 @pytest.mark.skipif(not os.path.exists("/proc/self/statm"), reason="it needs Linux's limits")
-def test_lack_of_memory_is_not_blamed_on_the_picture():
+def test_lack_of_memory_is_named_as_the_cause(here):
     Image.new("1", (14000, 14000)).save("large.png")
+    Image.new("1", (1000, 1000)).save("small.png")
+    steps = "Tile(x, many)", "ReduceMax<axes = [0]>(@)"
+    save(here / "hungry.onnx", chain(*steps, many=[100, 1, 1, 1]))
     code = """
-        import argparse, resource, sys
+        import argparse, resource
         from PIL import Image
         from ortc.cli.terminal import execute
         from ortc.style import Styler
-        Image.MAX_IMAGE_PIXELS, styler = None, Styler("invert.onnx")
+        Image.MAX_IMAGE_PIXELS, styler = None, Styler("hungry.onnx", tile="off")
         used = int(open("/proc/self/statm").read().split()[0]) * resource.getpagesize()
         resource.setrlimit(resource.RLIMIT_AS, (used + 150 * 10**6,) * 2)
         args = argparse.Namespace(verbose=False)
-        sys.exit(execute(lambda _: styler.style_file("large.png", "out.png"), args))
+        for name in "large.png", "small.png":
+            print(execute(lambda _: styler.style_file(name, "out.png"), args))
     """
-    assert python(code, status=1).stderr == "error: out of memory\n"
+    done = python(code)
+    decoding, running = done.stderr.splitlines()[-2:]
+    assert done.stdout.split() == ["1", "1"]
+    assert decoding == "error: out of memory"
+    assert running.startswith("error: the network ran out of memory: give a smaller")
 
 
 @pytest.mark.posix

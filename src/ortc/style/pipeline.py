@@ -2,6 +2,7 @@
 
 import os
 import pickle
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property, lru_cache
@@ -11,7 +12,7 @@ from typing import Any, overload
 import numpy as np
 from PIL import Image
 
-from ..errors import InvalidArgument
+from ..errors import InvalidArgument, OrtError
 from ..image.color import as_seen
 from ..image.frames import in_color, to_image
 from ..image.pixels import Range
@@ -99,8 +100,8 @@ class Styler:
         `progress(done, total)` is called as the tiles are done.
         """
         if isinstance(picture, Image.Image):
-            return to_image(self._engine.restyle(np.asarray(as_seen(picture)), progress))
-        result = self._engine.restyle(_checked_pixels(picture), progress)
+            return to_image(self._restyle(np.asarray(as_seen(picture)), progress))
+        result = self._restyle(_checked_pixels(picture), progress)
         return result[:, :, 0] if result.shape[2] == 1 else result
 
     def style_file(
@@ -119,6 +120,15 @@ class Styler:
     def result_size(self, width: int, height: int) -> tuple[int, int]:
         """The width and height of a picture's result. Raises InvalidArgument if it is too large."""
         return self._engine.result_size(width, height)
+
+    def _restyle(self, pixels: np.ndarray, progress: Progress | None) -> np.ndarray:
+        try:
+            return self._engine.restyle(pixels, progress)
+        except OrtError as error:
+            if re.search("Failed to allocate memory|bad.alloc", str(error)):
+                advice = "give a smaller `size`, or a small `tile`"
+                raise type(error)(f"the network ran out of memory: {advice}") from error
+            raise
 
     @cached_property
     def _engine(self) -> Engine:
