@@ -56,7 +56,7 @@ def compare(
         print(f"OpenVINO cannot load {work}", file=sys.stderr)
     seconds = time_calls(contenders, calls=1, rounds=1)["onnxruntime"]
     times = time_calls(contenders, calls=max(1, round(0.1 / seconds)), rounds=5, rest=0.1)
-    yield Row(work, "onnxruntime", times["ours"], times["onnxruntime"], target)
+    yield Row(work, "official", times["ours"], times["onnxruntime"], target)
     if "OpenVINO" in times:
         yield Row("", "OpenVINO", times["ours"], times["OpenVINO"])
 
@@ -64,11 +64,11 @@ def compare(
 def built(work: str, build: Callable[[], bytes], target: float, side: int) -> Iterator[Row]:
     with tempfile.TemporaryDirectory() as folder:
         (model := Path(folder, "model.onnx")).write_bytes(build())
-        yield from compare(f"{work}, {side}²", model, target, side)
+        yield from compare(work, model, target, side)
 
 
 def networks() -> Iterator[Row]:
-    yield from compare("Candy, 720²", CANDY, 0.35, white=255)
+    yield from compare("Candy", CANDY, 0.35, white=255)
     yield from built("fast-neural-style", convnets.fast_neural_style, 0.4, 512)
     yield from built("compact upscaler", convnets.compact_upscaler, 0.45, 256)
     yield from built("ESRGAN's dense blocks", convnets.dense_blocks, 0.55, 128)
