@@ -14,6 +14,7 @@ enum {
   POINTS = 36,    /* with one matrix product for each of these. */
   FLAT_POINT = 7, /* A flat picture is zero at every other point, and this one adds to all cells. */
   PRODUCT_ROWS = 6,
+  SPARE_ROWS = 3, /* that a matrix product may write past its last */
   LINE = 16, /* floats in a cache line */
   MAX_LANES = 16,
   MAX_PANEL = 64,

@@ -20,7 +20,7 @@ typedef struct {
   const float *weights, *next_weights;
   const float* bias; /* or NULL */
   bool adds;         /* to the results, in place of the bias */
-  float* results;    /* with room for a whole number of PRODUCT_ROWS */
+  float* results;    /* with room for SPARE_ROWS more */
   size_t result_step;
   ortc_upcoming* upcoming;
 } product;

@@ -57,14 +57,15 @@ static void lay_out_memory(ortc_plan* plan, const ortc_layer* layer) {
   plan->patch_row = spread_out(patch_size(&plan->cell, 1, plan->size[1]) * layer->inputs);
   plan->cell_step = round_up(plan->channels, layer->kernels->lanes);
   const size_t patch = patch_size(&plan->cell, 0, plan->size[0]) * plan->patch_row + MAX_LANES;
-  const size_t results = round_up((cells + PRODUCT_ROWS) * plan->cell_step, LINE);
+  const size_t results = round_up((cells + SPARE_ROWS) * plan->cell_step, LINE);
   if (layer->winograd) {
     const size_t tiles = cells / (TILE * TILE);
     plan->input_step = plan->cell.square * plan->cell.run;
     /* A source that ends within a vector writes the rest of it too. */
     if (!plan->has_patch && layer->source_count > 1) plan->input_step += LINE;
     plan->output_step = plan->cell_step;
-    const size_t outputs = (tiles + (layer->nested ? 1 : 3)) * plan->output_step + MAX_LANES;
+    const size_t product_row = plan->output_step / (plan->cell.products * plan->cell.products);
+    const size_t outputs = tiles * plan->output_step + SPARE_ROWS * product_row + MAX_LANES;
     plan->point_step = spread_out(larger(tiles * plan->input_step, outputs));
     plan->points_at = round_up(larger(plan->has_patch ? patch : 0, plan->has_cells ? results : 0), LINE);
   } else {

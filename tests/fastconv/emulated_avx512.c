@@ -7,9 +7,6 @@
 
 #undef ORTC_TARGET
 #define ORTC_TARGET(features)
-/* Inlined, the emulation takes long to compile. */
-#undef ORTC_INLINE
-#define ORTC_INLINE static inline
 
 /* SIMDe 0.7 lacks these two. */
 static simde__m512 masked_load(unsigned mask, const float* from) {

@@ -16,7 +16,9 @@ LAYERS = [
     HERE / "check_layers.c",
     *(KERNELS / f"{name}.c" for name in "geometry layer plan read upcoming weights write".split()),
 ]
-FLAGS = ["-O1", "-Wall", "-Wextra", "-Werror", "-Wno-psabi", "-ffp-contract=off", "-I", KERNELS]
+# Inlined, the kernels take several times as long to compile.
+QUICK = ["-Og", "-Dalways_inline=unused"]
+FLAGS = [*QUICK, "-Wall", "-Wextra", "-Werror", "-Wno-psabi", "-ffp-contract=off", "-I", KERNELS]
 SANITIZERS = ["-fsanitize=address,undefined", "-fno-sanitize-recover=all"]
 LANES = {"ORTC_AVX2": 8, "ORTC_AVX512": 16, "ORTC_NEON": 4}
 
@@ -61,6 +63,7 @@ def test_layers_on_neon(build):
 
 
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="it builds for x86-64")
+@pytest.mark.skipif("ORTC_AVX512" in FEATURES, reason="this CPU runs the real instructions")
 def test_layers_on_emulated_avx512(build):
     if not Path("/usr/include/simde").is_dir():
         missing("it needs SIMDe: apt install libsimde-dev")

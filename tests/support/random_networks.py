@@ -6,7 +6,7 @@ import numpy as np
 
 from .convnets import Builder
 
-CHANNELS = [1, 2, 3, 4, 5, 8, 12, 16, 17, 24, 36, 70]
+CHANNELS = [1, 2, 3, 4, 5, 8, 12, 16, 16, 17, 24, 32, 36, 70]
 SIDES = [1, 2, 3, 5, 8, 13, 21, 30, 47]
 
 
@@ -53,7 +53,7 @@ class RandomNetwork(Builder):
 
     def add_conv(self, x):
         dice, size = self.dice, np.array(self.sizes[x])
-        kernel, stride = self.window([1, 2, 3, 3, 3, 4, 5, 7, 9]), dice.choice([1, 1, 1, 2, 3])
+        kernel, stride = self.window([1, 2, 3, 3, 3, 4, 5, 6, 7, 9]), dice.choice([1, 1, 1, 2, 3])
         if dice.random() < 0.2 and kernel.min() >= stride and (self.is_fixed or stride == 1):
             padding, size = (
                 {"auto_pad": dice.choice(["SAME_UPPER", "SAME_LOWER"])},
