@@ -46,6 +46,12 @@ def shape_of(kind: ValueType) -> Shape:
     return kind.shape if isinstance(kind, TensorType) else None
 
 
+def fixed_shape(value: ValueInfo) -> tuple[int, ...] | None:
+    """A tensor's shape, if none of it is free."""
+    sizes = tuple(size for size in value.shape or () if isinstance(size, int))
+    return sizes if isinstance(value.type, TensorType) and sizes == value.shape else None
+
+
 def refuse_unknown_names(
     inputs: Iterable[ValueInfo], dimensions: Iterable[str], input_names: Iterable[str]
 ) -> None:

@@ -1,6 +1,5 @@
 """ONNX's standard test layout: a model beside test_data_set_N/{input,output}_K.pb."""
 
-import logging
 import os
 import re
 from collections.abc import Iterator
@@ -9,11 +8,10 @@ from typing import Any
 
 from ..errors import InvalidArgument, NoSuchFile
 from ..runtime.session import Session, core_of
+from .result import log
 from .subject import Subject
 from .tolerances import FILES as TOLERANCE_FILES
 from .value_files import match_names, read_checked, read_value
-
-log = logging.getLogger("ortc.tester")
 
 DATA_SET = "test_data_set_"
 _MODEL_SUFFIXES = ".onnx", ".ort"

@@ -14,10 +14,9 @@ from ..image.pixels import Range
 from ..model.sizes import Guess, apply_sizes, choose_shapes, learn_sizes, refuse_unknown_names
 from ..types import TensorType, ValueInfo, ValueType
 from .generate import Generator
+from .result import log
 from .subject import Subject
 from .value_files import match_names, read_checked
-
-log = logging.getLogger("ortc.tester")
 
 # Tried in turn when a model fails at the first guess: networks for sound need a longer input,
 # some for pictures a size that their windows divide, and some a single channel.

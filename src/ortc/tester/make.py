@@ -1,7 +1,6 @@
 """make_data: add a data set to a test folder."""
 
 import filecmp
-import logging
 import os
 import shutil
 from collections.abc import Mapping
@@ -16,11 +15,10 @@ from .cases import DATA_SET, numbered
 from .feeds import Inputs, make_feeds
 from .floats import describe_not_finite
 from .mismatch import find_mismatches
+from .result import log
 from .subject import Subject
 from .tolerances import Tolerance
 from .value_files import match_names, read_checked
-
-log = logging.getLogger("ortc.tester")
 
 
 def make_data(

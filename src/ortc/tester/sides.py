@@ -10,11 +10,11 @@ import numpy as np
 
 from ..errors import InvalidArgument, blaming
 from ..model.graph import Graph
+from ..model.sizes import fixed_shape
 from ..model.source import Model, label
 from ..runtime.options import EXTERNAL_FOLDER
 from ..runtime.providers.choose import Choice, parse
 from ..runtime.session import Session
-from ..types import TensorType, ValueInfo
 from .feeds import Inputs, make_feeds
 from .floats import is_float
 from .result import log
@@ -118,7 +118,7 @@ def with_feeds(a: Side, b: Side, inputs: Inputs) -> tuple[Side, Side]:
     fixed = {
         name: shape
         for name, twin in names.items()
-        if (shape := _fixed_shape(other[twin])) is not None and own[name].shape != shape
+        if (shape := fixed_shape(other[twin])) is not None and own[name].shape != shape
     }
     with blaming("A, at the shapes that B fixes") if fixed else nullcontext():
         feeds = make_feeds(a.subject, replace(inputs, shapes={**fixed, **inputs.shapes}))
@@ -133,10 +133,3 @@ def with_feeds(a: Side, b: Side, inputs: Inputs) -> tuple[Side, Side]:
             converted[twin] = value.astype(dtype)
             feeds[name] = converted[twin].astype(value.dtype)
     return replace(a, feeds=feeds), replace(b, feeds=converted)
-
-
-def _fixed_shape(value: ValueInfo) -> tuple[int, ...] | None:
-    if not isinstance(value.type, TensorType) or value.shape is None:
-        return None
-    sizes = tuple(size for size in value.shape if isinstance(size, int))
-    return sizes if len(sizes) == len(value.shape) else None

@@ -11,6 +11,7 @@ from ...types import TensorType
 from ..contents import inputs, value_info
 from ..nodes import Node, names_read, operator_of, subgraphs
 from ..proto import pb
+from ..sizes import fixed_shape
 from .loose_rules import LOOSE_RULES
 from .products import MULTIPLY_ADDS
 from .rules import RULES
@@ -62,10 +63,8 @@ def _walk(
         nodes.append((node, work))
         tensors.update(zip(node.output, outputs, strict=False))
         for name in declared.keys() & node.output[len(outputs) :]:
-            shape = value_info(declared[name]).shape
-            sides = [side for side in shape or () if isinstance(side, int)]
-            if shape is not None and len(sides) == len(shape):
-                tensors[name] = Tensor(sides)
+            if (shape := fixed_shape(value_info(declared[name]))) is not None:
+                tensors[name] = Tensor(shape)
     return nodes
 
 
