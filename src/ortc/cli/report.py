@@ -103,7 +103,8 @@ def _print_one_case(results: Sequence[Result]) -> None:
 
 
 def _print_timing(result: Result, timing: Timing) -> None:
-    facts = [_counted(len(timing.runs), "run"), f"{timing.throughput:,.1f} a second"]
+    rate = format(timing.throughput, ",.1f" if timing.throughput >= 1 else ".2g")
+    facts = [_counted(len(timing.runs), "run"), f"{rate} a second"]
     facts += [f"peak memory {format_bytes(result.peak_memory)}"] if result.peak_memory else []
     print("\n" + printable(f"{_label(result)}: {', '.join(facts)}"))
     times = run_times(result)

@@ -1,7 +1,9 @@
 """Running a model a part at a time, so that each batch of its tensors costs only its own nodes."""
 
 from collections.abc import Sequence
+from contextlib import AbstractContextManager
 from copy import deepcopy
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -10,8 +12,9 @@ import numpy as np
 from ..model.graph import Graph
 from ..model.nodes import Node, names_read
 from ..model.storage import numeric_element
-from ..rewrite import fastconv
 from ..rewrite.rules import try_rule
+from ..runtime import fastconv
+from ..runtime.session import Session
 from ..types import Shape
 from .batches import BATCH_BYTES
 from .floats import is_numeric
@@ -47,7 +50,7 @@ class Stages:
             part = self._part(nodes, [*missing, *onward])
             known = {**self._side.feeds, **self._held}
             feeds = {v.name: known[v.name] for v in part.proto.input if v.name in known}
-            with self._side.load_graph(part) as session:
+            with self._load(part) as session:
                 values |= session.run(feeds)
                 self._inferred |= {output.name: output.shape for output in session.outputs}
             self._hold(values)
@@ -82,10 +85,14 @@ class Stages:
             part.add_input(name, numeric_element(self._held[name].dtype), self._shape(name))
         for name in dict.fromkeys(outputs):
             part.add_output(name)
-        if self._uses_fastconv:
-            # Exposed tensors cost it time, so by its own choice it would leave layers to the CPU.
-            try_rule(part, "fastconv", partial(fastconv.rewrite, everything=True))
         return part
+
+    def _load(self, part: Graph) -> AbstractContextManager[Session]:
+        if not self._uses_fastconv:
+            return self._side.load_graph(part)
+        # Exposed tensors cost fastconv time, so by its own choice it would leave layers to the CPU.
+        try_rule(part, "fastconv", partial(fastconv.rewrite, everything=True))
+        return replace(self._side, provider="cpu").load_graph(part, configure=fastconv.register)
 
     def _shape(self, name: str) -> Shape:
         """The runtime should know no more of a held tensor's shape than it does in the whole."""
