@@ -4,6 +4,7 @@ import sys
 import tempfile
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
+from timeit import timeit
 
 import numpy as np
 import onnxruntime
@@ -49,14 +50,14 @@ def compare(
     for result, expected in zip(ours.run(feeds).values(), official.run(None, feeds), strict=True):
         share = max(3e-4, 2 * np.finfo(expected.dtype).eps)
         np.testing.assert_allclose(result, expected, rtol=0, atol=share * abs(expected).max())
-    contenders = {"ours": lambda: ours.run(feeds), "onnxruntime": lambda: official.run(None, feeds)}
+    contenders = {"ours": lambda: ours.run(feeds), "official": lambda: official.run(None, feeds)}
     try:
         contenders["OpenVINO"] = on_openvino(model, feeds)
     except RuntimeError:
         print(f"OpenVINO cannot load {work}", file=sys.stderr)
-    seconds = time_calls(contenders, calls=1, rounds=1)["onnxruntime"]
-    times = time_calls(contenders, calls=max(1, round(0.1 / seconds)), rounds=5, rest=0.1)
-    yield Row(work, "official", times["ours"], times["onnxruntime"], target)
+    seconds = timeit(contenders["official"], number=1)
+    times = time_calls(contenders, calls=max(1, round(0.1 / seconds)), rounds=6, rest=0.1)
+    yield Row(work, "official", times["ours"], times["official"], target)
     if "OpenVINO" in times:
         yield Row("", "OpenVINO", times["ours"], times["OpenVINO"])
 
