@@ -23,6 +23,7 @@ CONV = "Conv<pads = [1, 1, 1, 1]>(@, w, small)"
 DETAIL = "Conv<pads = [1, 1, 1, 1]>(x, edges, {bias})"
 CONSTANTS = {
     "w": blur(3),
+    "same": blur(1),
     "edges": (blur(3) - np.pad(blur(1), [(0, 0), (0, 0), (1, 1), (1, 1)])) / 2,
     "small": np.float32([0.03, -0.02, 0.01]),
     "levels": np.float32([0.5, -0.4, 0.3]),
@@ -49,6 +50,8 @@ MODELS = {
     "centred inside": (["Sub(x, half)", "Div(@, half)", CONV, "Tanh(@)"], UNIT, SIGNED),
     "mean taken off": (["Sub(x, mean)", CONV, "Add(@, mean)"], BYTES, BYTES),
     "residual for 0-255": ([DETAIL.format(bias="levels"), "Add(x, @)"], BYTES, BYTES),
+    "faint residual for 0-255": (["Conv(x, same, levels)"], BYTES, BYTES),
+    "brightening for 0-1": (["Sigmoid(x)", "Mul(@, half)", "Add(x, @)"], UNIT, UNIT),
     "residual for 0-1": ([DETAIL.format(bias="small"), "Add(x, @)"], UNIT, UNIT),
     "clipped residual": (
         [DETAIL.format(bias="levels"), "Add(x, @)", "Clip(@, zero, top)"],

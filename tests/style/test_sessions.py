@@ -11,7 +11,7 @@ from ortc.style.engine import Engine
 from ortc.style.options import StyleOptions
 
 from support import data
-from support.networks import blur, chain, noise, photo, plain_run, restyle
+from support.networks import SAME, blur, chain, noise, photo, plain_run, restyle
 
 BLUR = chain("Conv<pads = [1, 1, 1, 1]>(x, w)", w=blur(3))
 
@@ -66,6 +66,14 @@ def test_a_provider_that_wants_fixed_shapes_gets_them_and_no_trial(monkeypatch, 
             assert abs(engine.restyle(picture) - expected).max() <= 1
         (session,) = set(runs)  # one for all tiles, and for both pictures
         assert all(isinstance(side, int) for side in session.inputs[0].shape)
+
+
+def test_a_huge_run_gets_a_session_of_its_own(runs):
+    engine = Engine(StyleOptions(SAME, value_range=(0, 255), output_range=(0, 255), tile="off"))
+    huge = np.broadcast_to(noise(1, 4000), (2001, 4000, 3))
+    for picture in noise(9, 9), huge, noise(9, 9):
+        assert np.array_equal(engine.restyle(picture), picture)
+    assert runs[0] is runs[2] is not runs[1]
 
 
 def test_a_missing_provider_is_an_error_at_once():

@@ -25,6 +25,8 @@ from .options import StyleOptions
 log = logging.getLogger("ortc.style")
 
 _MOST_SHAPES = 2  # a folder's photos are upright or on their side
+# From 8 megapixels on, the pages that the CPU's arena holds back cost more than it saves in time.
+_HUGE_FEED = 3 * 8 * 10**6
 # The runtime says this for every Resize of many TensorFlow exports, which no user can act on.
 _NOISE = ("`tf_half_pixel_for_nn` is deprecated",)
 
@@ -41,11 +43,14 @@ class Sessions:
         self._by_shapes: dict[tuple[Dims, ...], Session] = {}
         self._main: Session | None = None
         self._cpu: Session | None = None
+        self._without_arena: Session | None = None
         first, *_ = chosen = resolve(options.providers)
         self._provider = first.provider.name
+        # "auto" may have chosen fastconv.
+        self._is_on_cpu = self._provider == "cpu" or first.optional
         if graph and first.provider.fixed_shapes:
             _load(tiny.relu(), options.providers).close()  # if it cannot load, say so now
-        elif self._provider == "cpu" or first.optional:  # "auto" may have chosen fastconv
+        elif self._is_on_cpu:
             self._main = self._cpu = self._load_on_cpu(("cpu", chosen[-1].settings))
         else:
             self._main = self._load_on_provider()
@@ -94,6 +99,10 @@ class Sessions:
             if trial:
                 self._cpu = self._cpu or self._load(["cpu"])
                 return self._cpu
+            if self._is_on_cpu and max(feed.size for feed in feeds.values()) > _HUGE_FEED:
+                if not self._without_arena:
+                    self._without_arena = self._load_on_cpu(("cpu", {"use_arena": 0}))
+                return self._without_arena
             if self._main:
                 return self._main
             assert self._graph
@@ -112,7 +121,8 @@ class Sessions:
     def close(self) -> None:
         with self._lock:
             self._closed = True
-            for session in filter(None, [self._main, self._cpu, *self._by_shapes.values()]):
+            sessions = self._main, self._cpu, self._without_arena, *self._by_shapes.values()
+            for session in filter(None, sessions):
                 session.close()
 
 

@@ -108,13 +108,17 @@ class Trials:
         if self._fails_unlike((UNIT, UNIT), (BYTES, BYTES)):
             return True
         at_unit, at_bytes = (self._change(span) for span in (UNIT, BYTES))
-        # A bounded change for 0-1 vanishes beside 255, which only looks like a faithful result.
-        if _variation(at_bytes) < _HALF_A_LEVEL or _drift(at_bytes) > _drift(at_unit) / 2:
+        if _drift(at_bytes) > _drift(at_unit) / 2:
             return False
+        is_swamped = _drift(at_unit) > 0.25
+        if _variation(at_bytes) < _HALF_A_LEVEL:
+            # A bounded change for 0-1, such as a brightening, vanishes beside 255 too.
+            brightens = at_unit.mean(axis=(1, 2)).min() > 0.05
+            return is_swamped and not brightens
         # Upscalers and denoisers keep a picture's tones. A mere shift of them may be meant.
         restores = _drift(at_bytes) < 2 * _HALF_A_LEVEL
         is_distorted = _variation(at_unit - at_bytes) > _HALF_A_LEVEL
-        return _drift(at_unit) > 0.25 or (restores and is_distorted)
+        return is_swamped or (restores and is_distorted)
 
     def _change(self, span: Range) -> np.ndarray:
         """The result less the trial picture, at the picture's size and on the scale of 0 to 1."""
