@@ -69,18 +69,6 @@ class OrtHardwareDeviceType(IntEnum):
     NPU = 2
 
 
-class OrtExecutionProviderDevicePolicy(IntEnum):
-    """What the runtime aims for when it chooses the providers itself."""
-
-    DEFAULT = 0
-    PREFER_CPU = 1
-    PREFER_NPU = 2
-    PREFER_GPU = 3
-    MAX_PERFORMANCE = 4
-    MAX_EFFICIENCY = 5
-    MIN_OVERALL_POWER = 6
-
-
 class OrtSparseFormat(IntEnum):
     """How a sparse tensor stores its indices."""
 

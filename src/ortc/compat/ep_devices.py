@@ -12,7 +12,6 @@ from ..runtime.process.environment import environment
 from ..runtime.providers import plugins
 from .enums import OrtCompiledModelCompatibility, OrtHardwareDeviceType
 from .lacking import Partial
-from .memory import OrtMemoryInfo, described
 
 # The library of each provider that the client has registered, by the runtime's name for it.
 plugin_libraries: dict[str, Path] = {}
@@ -52,11 +51,6 @@ class OrtEpDevice(Partial):
             device_id=api.HardwareDevice_DeviceId(hardware),
             metadata=_as_dict(api.HardwareDevice_Metadata(hardware)),
         )
-
-    def memory_info(self, memory_type: int, /) -> OrtMemoryInfo | None:
-        """The device's memory of an `OrtDeviceMemoryType`, if it has any."""
-        memory = api.EpDevice_MemoryInfo(self.handle, memory_type)
-        return described(memory) if memory else None
 
 
 def get_ep_devices() -> list[OrtEpDevice]:

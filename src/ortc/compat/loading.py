@@ -120,8 +120,6 @@ def _configure(options: SessionOptions, others: Chosen, native: OrtSessionOption
     for name, contents in added.external_files.items():
         file = [name], [ffi.from_buffer(contents)], [len(contents)]
         api.AddExternalInitializersFromFilesInMemory(native, *file, 1)
-    if added.policy is not None:
-        api.SessionOptionsSetEpSelectionPolicy(native, added.policy)
     for name, settings in others.items():
         pairs = list(settings), list(as_text(settings).values()), len(settings)
         api.SessionOptionsAppendExecutionProvider(native, name, *pairs)

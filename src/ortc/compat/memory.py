@@ -45,10 +45,6 @@ def device_name(name: str, vendor_id: int = -1) -> str:
     raise InvalidArgument(f"unknown device {name!r}; the known ones are {', '.join(_DEVICES)}")
 
 
-def get_ort_device_type(device_type: str) -> int:
-    return _DEVICES[device_name(device_type)][0]
-
-
 @cache
 def memory_of(device_type: str, device_id: int) -> raw.OrtMemoryInfo:
     kind, vendor, allocator = _DEVICES[device_name(device_type)]

@@ -82,8 +82,3 @@ def get_version_string() -> str:
 def get_build_info() -> str:
     """The runtime's commit and build type."""
     return from_c(api.GetBuildInfoString())
-
-
-def has_collective_ops() -> bool:
-    """Whether the runtime has NCCL's operators, which no published wheel does."""
-    return False

@@ -25,7 +25,6 @@ class Additions:
     external_initializers: dict[str, OrtValue] = field(default_factory=dict)
     external_files: dict[str, memoryview] = field(default_factory=dict)
     providers: Chosen = field(default_factory=dict)
-    policy: int | None = None
 
 
 class SessionOptions(Settings):
@@ -115,13 +114,9 @@ class SessionOptions(Settings):
             raise InvalidArgument("devices is empty")
         self.add_provider(devices[0].ep_name, {**options, **options_for(devices[0])})
 
-    def set_provider_selection_policy(self, policy: int, /) -> None:
-        """Let the runtime choose among `get_ep_devices`, by an OrtExecutionProviderDevicePolicy."""
-        self._added.policy = policy
-
     def has_providers(self) -> bool:
-        """Whether a provider or a policy has been added."""
-        return bool(self._added.providers) or self._added.policy is not None
+        """Whether a provider has been added."""
+        return bool(self._added.providers)
 
 
 def additions_of(options: SessionOptions) -> Additions:

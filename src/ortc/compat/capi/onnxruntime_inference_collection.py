@@ -3,6 +3,5 @@
 # ruff: noqa: F401, F403
 
 from ortc.compat import *
-from ortc.compat.memory import get_ort_device_type
 from ortc.compat.providers import check_and_normalize_provider_args
 from ortc.compat.session import InferenceSession as Session
