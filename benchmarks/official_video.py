@@ -10,7 +10,9 @@ model, source, target = sys.argv[1:]
 session = onnxruntime.InferenceSession(model)
 with av.open(source) as clip, av.open(target, "w") as result:
     old = clip.streams.video[0]
-    new = result.add_stream("libx264", old.average_rate, {"crf": "18", "bf": "0"})
+    new = result.add_stream(
+        "libx264", old.average_rate, {"crf": "18", "preset": "faster", "bf": "0"}
+    )
     new.width, new.height, new.thread_type = old.width, old.height, "AUTO"
     for frame in clip.decode(old):
         x = np.ascontiguousarray(frame.to_ndarray(format="bgr24").transpose(2, 0, 1), np.float32)

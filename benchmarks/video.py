@@ -16,7 +16,7 @@ import ortc
 from ortc.image.formats import MP4
 from ortc.image.video.target import encoder_settings
 
-WIDTH, HEIGHT, FRAMES = 1280, 720, 24
+WIDTH, HEIGHT, FRAMES = 1280, 720, 36
 PEER = [sys.executable, Path(__file__).with_name("official_video.py")]
 
 
@@ -52,6 +52,12 @@ def make_clip(path: Path, count: int, width: int, height: int) -> Path:
     return encode(path, frames, width, height)
 
 
+def make_gif(path: Path, count: int, width: int, height: int) -> Path:
+    first, *rest = (Image.fromarray(frame).convert("L") for frame in panning(count, width, height))
+    first.save(path, save_all=True, append_images=rest, duration=40)
+    return path
+
+
 def decoded(path: Path) -> list[av.VideoFrame]:
     with av.open(path) as clip:
         return list(clip.decode(video=0))
@@ -83,8 +89,10 @@ def video() -> Iterator[Row]:
         }
         seconds, _ = time_processes(commands, rounds=1)
         styled = decoded(ours)
-        for a, b in zip(styled, decoded(theirs), strict=True):  # they round YUV in other ways
-            assert abs(a.to_ndarray().astype(int) - b.to_ndarray()).mean() < 8
+        for frames in zip(styled, decoded(theirs), strict=True):
+            # They round YUV differently, which moves Candy's strokes. An unstyled frame is 70 off.
+            a, b = (np.asarray(frame.to_image().reduce(40), int) for frame in frames)
+            assert abs(a - b).mean() < 15
         alone = network_and_encoder(model, styled, parts)
     work = f"`ortc-style`, Candy, {FRAMES} frames of 720p"
     yield Row(work, "a script with PyAV", **seconds, target=0.45)
@@ -99,15 +107,11 @@ def length() -> Iterator[Row]:
         onnx.save(same, model := Path(name, "same.onnx"))
         style = [script("ortc-style"), model]
         clips = [make_clip(Path(name, f"{count}.mp4"), count, 320, 180) for count in (600, 60)]
-        animations = [clip.with_suffix(".gif") for clip in clips]
-        for kind, sources, targets in [
-            ("a clip", clips, [Path(name, "out.mp4")] * 2),
-            ("a clip to GIF", clips, animations),
-            ("an animation", animations, [Path(name, "out.png")] * 2),
-        ]:
-            long, short = ([*style, *paths] for paths in zip(sources, targets, strict=True))
+        gifs = [make_gif(Path(name, f"{count}.gif"), count, 320, 180) for count in (600, 60)]
+        for sources, kind in (clips, "MP4"), (gifs, "GIF"), (gifs, "APNG"):
+            long, short = ([*style, source, Path(name, f"out.{kind}")] for source in sources)
             _, memory = time_processes({"ours": long, "theirs": short}, rounds=1)
-            work = f"peak memory, {kind}, 600 frames"
+            work = f"peak memory, 600 frames to {kind}"
             yield Row(work, "60 frames", **memory, target=1.1, unit="B")
 
 

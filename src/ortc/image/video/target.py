@@ -59,7 +59,7 @@ def encoder_settings(form: Format, quality: int) -> tuple[str, dict[str, str]]:
         factor = str(round(63 - 0.43 * quality))
         return "libvpx-vp9", {"crf": factor, "b": "0", "cpu-used": "4", "row-mt": "1"}
     # MP4 stores durations in the order of decoding, so B-frames would upset an uneven rate.
-    return "libx264", {"crf": str(round(51 - 0.37 * quality)), "bf": "0"}
+    return "libx264", {"crf": str(round(51 - 0.37 * quality)), "preset": "faster", "bf": "0"}
 
 
 @contextmanager
