@@ -3,13 +3,12 @@ import dataclasses
 import pickle
 import tracemalloc
 from collections import Counter
+from random import Random
 
 import numpy as np
 import onnx
 import pytest
 from google.protobuf.message import DecodeError
-from hypothesis import given, settings
-from hypothesis import strategies as st
 
 import ortc
 from ortc import ElementType, MapType, ModelInfo, OptionalType, SequenceType, TensorType
@@ -193,16 +192,16 @@ def sample():
 SAMPLE = sample()
 
 
-@settings(max_examples=1500)
-@given(
-    st.lists(st.tuples(st.integers(0, len(SAMPLE) - 1), st.integers(0, 255)), max_size=3),
-    st.none() | st.integers(0, len(SAMPLE)),
-)
-def test_a_cut_or_altered_file_gives_onnxs_answer_or_a_clear_error(changes, end):
-    altered = bytearray(SAMPLE)
-    for position, byte in changes:
-        altered[position] = byte
-    altered = bytes(altered[:end])
+def test_a_cut_or_altered_file_gives_onnxs_answer_or_a_clear_error():
+    random = Random(0)
+    for _ in range(1500):
+        altered = bytearray(SAMPLE)
+        for _ in range(random.randrange(4)):
+            altered[random.randrange(len(SAMPLE))] = random.randrange(256)
+        check_altered(bytes(altered[: random.choice([None, random.randint(0, len(SAMPLE))])]))
+
+
+def check_altered(altered):
     try:
         expected = onnx.load_from_string(altered)
     except DecodeError:
@@ -214,7 +213,7 @@ def test_a_cut_or_altered_file_gives_onnxs_answer_or_a_clear_error(changes, end)
         assert altered != SAMPLE
     else:
         # Damage inside a payload is not seen, and changes no answer.
-        expected = expected or onnx.load_from_string(SAMPLE[:end])
+        expected = expected or onnx.load_from_string(SAMPLE[: len(altered)])
         assert without_payloads(skeleton) == without_payloads(expected)
 
 

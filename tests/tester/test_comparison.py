@@ -107,14 +107,24 @@ def test_a_side_that_cannot_run_is_named():
     assert "two sides" in ortc("compare", "relu.onnx", *["-p", "cpu"] * 3, status=2).stderr
 
 
-def test_fastconv_is_compared_layer_by_layer(here):
+def test_fastconv_is_compared_layer_by_layer(small_batches):
     net = Builder((32, 32), channels=32)
-    net.graph.add_output(net.conv(net.relu(net.conv(net.input, 32)), 32))
+    net.graph.add_output(net.conv(net.instance_norm(net.conv(net.input, 32)), 32))
     found = compare_models(net.graph.serialize(), providers="fastconv", layers=True)
     assert found.passed
-    assert [layer.operator for layer in found.layers] == ["Conv", "Relu", "Conv"]
+    assert [layer.operator for layer in found.layers] == ["Conv", "InstanceNormalization", "Conv"]
     assert 0 < found.layers[0].relative_error < 1e-4  # other kernels round in other ways
     assert "leaves every node of B" in ortc("compare", "relu.onnx", "-p", "fastconv").stderr
+
+
+def test_a_part_without_a_convolution_stays_on_fastconv(small_batches):
+    """The two normalize a nearly flat picture in other ways, and agree on the convolution."""
+    net = Builder((64, 64), channels=32)
+    x = net.op("Conv", net.input, np.eye(32).reshape(32, 32, 1, 1))
+    net.graph.add_output(net.conv(net.conv(net.instance_norm(x), 32), 32))
+    inputs = Inputs(ranges={"x": (1000, 1001)})
+    found = compare_models(net.graph.serialize(), None, inputs, providers="fastconv", layers=True)
+    assert [layer.max_error > 0 for layer in found.layers[:2]] == [False, True]
 
 
 def overflowing(kind, cast):

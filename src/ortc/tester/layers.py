@@ -51,7 +51,7 @@ class Tracer:
 
     def trace(self) -> tuple[list[Difference], bool]:
         """Each shared tensor's difference, and whether the outputs differ with all exposed."""
-        a, b = Stages(self._a), Stages(self._b)
+        a, b = Stages(self._a, self.shared), Stages(self._b, self.shared)
         layers: list[Difference] = []
         for batch in batches(self._a, self.shared):
             self._progress("comparing tensors", len(layers), len(self.shared))
@@ -105,7 +105,7 @@ class Tracer:
                 pending += new
         if not (suspects := [name for name in inner_tensors(graph) if name in before]):
             return None
-        stages = Stages(side)
+        stages = Stages(side, suspects)
         for batch in batches(side, suspects):
             values = stages.run(batch)
             if cause := next((name for name in batch if count_not_finite(values[name])), None):

@@ -1,7 +1,6 @@
 """Running a model a part at a time, so that each batch of its tensors costs only its own nodes."""
 
 from collections.abc import Sequence
-from contextlib import AbstractContextManager
 from copy import deepcopy
 from dataclasses import replace
 from functools import partial
@@ -12,9 +11,9 @@ import numpy as np
 from ..model.graph import Graph
 from ..model.nodes import Node, names_read
 from ..model.storage import numeric_element
+from ..rewrite.expose import expose
 from ..rewrite.rules import try_rule
 from ..runtime import fastconv
-from ..runtime.session import Session
 from ..types import Shape
 from .batches import BATCH_BYTES
 from .floats import is_numeric
@@ -26,8 +25,13 @@ _HELD_TENSORS = 8  # there is room for this many of the largest, however large t
 class Stages:
     """It holds the tensors that later nodes read. One that it has no room for is computed again."""
 
-    def __init__(self, side: Side) -> None:
+    def __init__(self, side: Side, names: Sequence[str]) -> None:
+        """`names` are the inner tensors that will be asked for."""
         self._side, self._graph = side, Graph.load(side.subject.source)
+        self._outputs = {output.name for output in self._graph.proto.output}
+        self._options: dict[str, Any] = {}
+        if side.provider_name == "fastconv":
+            self._use_fastconv(names)
         self._held: dict[str, np.ndarray] = {}
         self._inferred: dict[str, Shape] = {}
         self._has_run: set[int] = set()  # nodes, by identity
@@ -36,9 +40,15 @@ class Stages:
         for node in self._graph.nodes():
             if not self._variables.isdisjoint(names_read(node)):
                 self._variables.update(node.output)
-        self._uses_fastconv = side.provider_name == "fastconv" and try_rule(
-            Graph.load(side.subject.source), "fastconv", fastconv.rewrite
-        )
+
+    def _use_fastconv(self, names: Sequence[str]) -> None:
+        """Given a part, with its tensors exposed, fastconv would leave most layers to the CPU."""
+        self._side, graph = replace(self._side, provider="cpu"), self._graph
+        if try_rule(Graph.load(self._side.subject.source), "fastconv", fastconv.rewrite):
+            expose(graph, names)
+            try_rule(graph, "fastconv", partial(fastconv.rewrite, everything=True))
+            self._graph = Graph(graph.to_model(), graph.external)
+            self._options = {"configure": fastconv.register}
 
     def run(self, names: Sequence[str]) -> dict[str, Any]:
         """The values of these tensors."""
@@ -50,7 +60,7 @@ class Stages:
             part = self._part(nodes, [*missing, *onward])
             known = {**self._side.feeds, **self._held}
             feeds = {v.name: known[v.name] for v in part.proto.input if v.name in known}
-            with self._load(part) as session:
+            with self._side.load_graph(part, **self._options) as session:
                 values |= session.run(feeds)
                 self._inferred |= {output.name: output.shape for output in session.outputs}
             self._hold(values)
@@ -67,7 +77,7 @@ class Stages:
 
     def _is_needed(self, name: str) -> bool:
         is_read_later = any(id(user) not in self._has_run for user in self._graph.users(name))
-        return name in self._variables and (is_read_later or self._graph.is_output(name))
+        return name in self._variables and (is_read_later or name in self._outputs)
 
     def _part(self, nodes: Sequence[Node], outputs: Sequence[str]) -> Graph:
         whole = self._graph
@@ -78,7 +88,7 @@ class Stages:
         model.graph.node.extend(nodes)
         model.graph.initializer.extend(filter(None, map(whole.initializer, read)))
         model.graph.input.extend(value for value in whole.proto.input if value.name in read)
-        declared = [*whole.proto.value_info, *whole.proto.output]
+        declared = [*whole.proto.value_info, *(v for v in whole.proto.output if v.HasField("type"))]
         model.graph.value_info.extend(value for value in declared if value.name in made)
         part = Graph(model, whole.external)
         for name in read & self._held.keys():
@@ -86,13 +96,6 @@ class Stages:
         for name in dict.fromkeys(outputs):
             part.add_output(name)
         return part
-
-    def _load(self, part: Graph) -> AbstractContextManager[Session]:
-        if not self._uses_fastconv:
-            return self._side.load_graph(part)
-        # Exposed tensors cost fastconv time, so by its own choice it would leave layers to the CPU.
-        try_rule(part, "fastconv", partial(fastconv.rewrite, everything=True))
-        return replace(self._side, provider="cpu").load_graph(part, configure=fastconv.register)
 
     def _shape(self, name: str) -> Shape:
         """The runtime should know no more of a held tensor's shape than it does in the whole."""
