@@ -5,7 +5,7 @@
 #include "geometry.h"
 #include "pass.h"
 
-enum { MAX_JOBS = 64 }; /* for one picture */
+enum { MAX_JOBS = 128 }; /* for one picture */
 
 typedef struct {
   ortc_pass pass;

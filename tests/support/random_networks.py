@@ -77,7 +77,8 @@ class RandomNetwork(Builder):
         size = (np.array(self.sizes[x]) - 1) * stride + kernel + extra - pads[:2] - pads[2:]
         settings = {"pads": list(pads), "output_padding": list(extra)}
         mode = dice.choice(["NOTSET", "SAME_UPPER", "SAME_LOWER"])
-        if (chance := dice.random()) < 0.3:
+        # The runtime infers too few axes from an `output_shape` that is smaller than the input.
+        if (chance := dice.random()) < 0.3 and (size >= self.sizes[x]).all():
             settings = {"output_shape": list(size), "auto_pad": mode}
         elif chance < 0.5 and mode != "NOTSET" and kernel.min() >= stride:
             settings, size = {"auto_pad": mode}, np.array(self.sizes[x]) * stride

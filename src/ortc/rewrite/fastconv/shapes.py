@@ -68,12 +68,14 @@ class Shapes(dict[str, Shape]):
         return None
 
     def declare(self, name: str, element: ElementType) -> None:
-        """Tell the runtime a tensor's channels, so that it can optimise the nodes that read it."""
+        """Tell the runtime a tensor's shape, which it needs to optimise the nodes that read it."""
         if name not in self._declared:
             tensor = self._graph.proto.value_info.add(name=name).type.tensor_type
             tensor.elem_type = element
-            for size in None, self[name].channels, None, None:
-                tensor.shape.dim.add(dim_value=size)
+            channels, size, exact = self[name]
+            dims = (self.batch(name), channels, *size) if exact else (None, channels, None, None)
+            for dim in dims:
+                tensor.shape.dim.add(dim_value=dim)
 
     def _probed(self, name: str) -> tuple[Tensor, Tensor]:
         return self._first.get(name, LEFT_OUT), self._second.get(name, LEFT_OUT)
