@@ -63,19 +63,23 @@ def decoded(path: Path) -> list[av.VideoFrame]:
         return list(clip.decode(video=0))
 
 
-def network_and_encoder(model: Path, styled: list[av.VideoFrame], target: Path) -> float:
+def network_and_encoder(model: Path, clip: Path, target: Path) -> float:
     """The seconds that they take on data that is ready for them, with nothing to load."""
-    frames = [av.VideoFrame.from_ndarray(frame.to_ndarray(), "yuv420p") for frame in styled]
-    (pixels,) = panning(1, WIDTH, HEIGHT)
+    seconds, styled = 0.0, []
     with ortc.Session(model, ["fastconv"]) as session:
-        feeds = {session.inputs[0].name: pixels.transpose(2, 0, 1)[None].astype("f", order="C")}
+        (picture,) = session.inputs
         for _ in range(2):  # the second run still plans its memory
-            session.run(feeds)
-        start = time.perf_counter()
-        for _ in frames:
-            session.run(feeds)
-        encode(target, frames, WIDTH, HEIGHT)
-        return time.perf_counter() - start
+            session.run({picture.name: np.zeros((1, 3, HEIGHT, WIDTH), np.float32)})
+        for frame in decoded(clip):
+            feeds = {picture.name: ortc.hwc_to_chw(frame.to_ndarray(format="bgr24"))[None]}
+            start = time.perf_counter()
+            (result,) = session.run(feeds).values()
+            seconds += time.perf_counter() - start
+            pixels = av.VideoFrame.from_ndarray(ortc.chw_to_hwc(result[0]), "bgr24")
+            styled.append(pixels.reformat(format="yuv420p"))
+    start = time.perf_counter()
+    encode(target, styled, WIDTH, HEIGHT)
+    return seconds + time.perf_counter() - start
 
 
 def video() -> Iterator[Row]:
@@ -88,12 +92,11 @@ def video() -> Iterator[Row]:
             "theirs": [*PEER, model, clip, theirs],
         }
         seconds, _ = time_processes(commands, rounds=1)
-        styled = decoded(ours)
-        for frames in zip(styled, decoded(theirs), strict=True):
+        for frames in zip(decoded(ours), decoded(theirs), strict=True):
             # They round YUV differently, which moves Candy's strokes. An unstyled frame is 70 off.
             a, b = (np.asarray(frame.to_image().reduce(40), int) for frame in frames)
             assert abs(a - b).mean() < 15
-        alone = network_and_encoder(model, styled, parts)
+        alone = network_and_encoder(model, clip, parts)
     work = f"`ortc-style`, Candy, {FRAMES} frames of 720p"
     yield Row(work, "a script with PyAV", **seconds, target=0.45)
     yield Row("the same", "the network and the encoder alone", seconds["ours"], alone, target=1.25)
