@@ -1,4 +1,5 @@
 import re
+import shutil
 
 import pytest
 from PIL import Image
@@ -13,7 +14,7 @@ PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 
 
 def examples(page):
-    return "".join(re.findall(r"```python\n(.*?)```", page.read_text(), re.DOTALL))
+    return "".join(re.findall(r"```python\n(.*?)```", page.read_text("utf-8"), re.DOTALL))
 
 
 @pytest.mark.parametrize("page", list(filter(examples, PAGES)), ids=lambda page: page.name)
@@ -22,7 +23,7 @@ def test_the_python_examples_run(page, tmp_path):
     if ".profile(" in code and library().api_version < 25:
         pytest.skip("it needs ONNX Runtime 1.25")
     if "candy.onnx" in code:
-        (tmp_path / "candy.onnx").symlink_to(data("style/candy.onnx"))
+        shutil.copyfile(data("style/candy.onnx"), tmp_path / "candy.onnx")
     save(tmp_path / "model.onnx", RELU)
     (tmp_path / "photos").mkdir()
     Image.fromarray(noise(30, 40)).save(tmp_path / "photos/lake.png")
@@ -31,7 +32,9 @@ def test_the_python_examples_run(page, tmp_path):
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
-    for file, anchor in re.findall(r"\]\((?!https:)([^#)]+)#?(.*?)\)", page.read_text()):
+    for file, anchor in re.findall(r"\]\((?!https:)([^#)]+)#?(.*?)\)", page.read_text("utf-8")):
         assert (page.parent / file).exists()
         if anchor:
-            assert f"# {anchor.replace('-', ' ')}\n" in (page.parent / file).read_text().lower()
+            assert (
+                f"# {anchor.replace('-', ' ')}\n" in (page.parent / file).read_text("utf-8").lower()
+            )

@@ -29,6 +29,7 @@ def include_dir():
 
 
 def test_regenerating_the_table_changes_nothing(include_dir):
+    tool("cc")
     generated = run(sys.executable, ROOT / "tools/generate_api.py", include_dir).stdout
     assert generated == TABLE_FILE.read_text()
 

@@ -1,3 +1,4 @@
+import os
 import re
 
 import numpy as np
@@ -142,7 +143,7 @@ def test_providers():
 def test_make_data_and_test(here):
     assert "'N' becomes 1" in ortc("make-data", "relu.onnx", "case").stderr
     done = ortc("make-data", "relu.onnx", "case", "-s", "N=4", "--range", "x=-3:-2", "--seed", "1")
-    assert (done.stdout, done.stderr) == ("case/test_data_set_1\n", "")
+    assert (done.stdout, done.stderr) == (f"case{os.sep}test_data_set_1\n", "")
     assert as_json("info", "case/test_data_set_1/output_0.pb")["first"] == [0] * 4
     shown = ortc("test", "case").stdout
     assert re.search("cpu +passed", shown)
@@ -189,7 +190,7 @@ def test_many_cases_get_a_summary(here):
     )
     shown = ortc("test", "cases", status=1).stdout
     assert shown.endswith("1 passed, 1 failed, 1 not supported, 0 not checked\n")
-    assert re.search("deep/new +cpu +not supported", shown)
+    assert re.search(r"deep[/\\]new +cpu +not supported", shown)
 
 
 def test_a_folder_without_a_model_or_data(here):

@@ -114,7 +114,7 @@ def test_without_stderr_no_note_lands_in_the_picture():
     assert split(picture) == [picture]
 
 
-@pytest.mark.skipif(not os.path.exists("/proc/self/statm"), reason="it needs Linux's limits")
+@pytest.mark.skipif(sys.platform != "linux", reason="it needs Linux's limits")
 def test_lack_of_memory_is_named_as_the_cause(here):
     Image.new("1", (14000, 14000)).save("large.png")
     Image.new("1", (1000, 1000)).save("small.png")

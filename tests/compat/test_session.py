@@ -151,7 +151,8 @@ def test_the_default_logger_severity(module, severity, warns):
         ort.set_default_logger_severity({severity})
         ort.InferenceSession({source!r})
     """
-    assert ("unused" in python(code).stderr) == warns
+    logged = python(code).stderr.replace("\0", "")  # Windows' runtime writes UTF-16
+    assert ("unused" in logged) == warns
 
 
 def test_what_it_lacks_says_so():

@@ -14,7 +14,7 @@ import pytest
 import ortc
 from ortc.runtime.process.cores import usable_cores
 
-from support import data, package
+from support import data, encodes_with_extensions, package
 from support.models import (
     COUNTER,
     FOR_EVER,
@@ -332,6 +332,7 @@ def test_a_cgroup_quota_limits_the_threads(tmp_path, cgroup, files, cores):
     assert usable_cores(tmp_path) == (cores or usable_cores(tmp_path / "no limits"))
 
 
+@encodes_with_extensions
 def test_extensions_load_by_keyword_or_path():
     package("onnxruntime_extensions")
     import io

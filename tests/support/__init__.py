@@ -1,5 +1,6 @@
 """What the tests share: data, tools that may be absent, and subprocesses."""
 
+import ctypes
 import os
 import shutil
 import subprocess
@@ -14,8 +15,12 @@ import pytest
 from ortc._library import library
 
 ROOT = Path(__file__).parents[2]
-DATA = Path(os.environ.get("ORTC_TEST_DATA", ROOT.parent / "shared/data"))
+DATA = Path(os.environ.get("ORTC_TEST_DATA", ROOT.parent / "shared/data")).absolute()
 windows_only = pytest.mark.skipif(sys.platform != "win32", reason="it needs Windows")
+encodes_with_extensions = pytest.mark.skipif(
+    sys.platform == "win32" and hasattr(ctypes.windll.ntdll, "wine_get_version"),
+    reason="Wine's picture encoder fails in onnxruntime-extensions",
+)
 
 
 def missing(reason):

@@ -12,7 +12,7 @@ from PIL import Image
 import ortc
 from ortc.tester import Inputs, bench, find_cases, make_data, run_case
 
-from support import data, each_file, package
+from support import data, each_file, encodes_with_extensions, package
 from support.models import (
     RELU,
     SUM_AND_DIFFERENCE,
@@ -147,6 +147,7 @@ def test_mnist_reads_a_drawn_one(make, tmp_path):
     assert tensor(data_set / "output_0.pb").argmax() == 1
 
 
+@encodes_with_extensions
 def test_a_model_that_decodes_pictures_gets_checked_bytes(make, tmp_path):
     package("onnxruntime_extensions")
     source, photo = data(SUPER_RESOLUTION), data("images/formats/flower.jpg")
@@ -197,12 +198,14 @@ def test_every_data_set_is_checked(case):
     result = run_case(case, runs=3)
     (mismatch,) = result.mismatches
     assert (result.status, mismatch.output, len(result.timing.runs)) == ("failed", "difference", 3)
-    assert mismatch.source.endswith("test_data_set_10/output_1.pb")
+    assert Path(mismatch.source).match("test_data_set_10/output_1.pb")
 
 
 def test_tolerances_come_from_arguments_and_then_from_data_json(case):
     write(case, "output_1", 2.5)
-    (case / "data.json").write_text("\ufeff" + json.dumps({"atol": 0.6, "model_name": "m"}))
+    (case / "data.json").write_text(
+        "\ufeff" + json.dumps({"atol": 0.6, "model_name": "m"}), "utf-8"
+    )
     assert run_case(case).status == "passed"
     assert run_case(case, atol=0.1).status == "failed"
     (case / "data.json").write_text("{")
