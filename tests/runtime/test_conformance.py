@@ -44,7 +44,9 @@ def passes(case, run):
             if run is with_ortc:  # it refuses with its own errors only
                 raise
             return False
-        if any(find_mismatches("", outputs, plain(list(expected)), Tolerance(case.atol, case.rtol))):
+        if any(
+            find_mismatches("", outputs, plain(list(expected)), Tolerance(case.atol, case.rtol))
+        ):
             return False
     return True
 

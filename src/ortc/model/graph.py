@@ -244,7 +244,9 @@ class Graph:
         used |= self._outputs | self._overridable
         model = deepcopy(self.model)
         model.graph.node.extend(nodes)
-        model.graph.initializer.extend(t for name, t in self._initializers.items() if name in used)
+        for name, weight in self._initializers.items():
+            if name in used:
+                model.graph.initializer.add().CopyFrom(weight)  # a third of the time of `extend`
         if self.external:
             # For a model that is given as bytes, the runtime refuses to follow a link.
             for tensor in (t for body in contents.bodies(model) for t in contents.tensors(body)):

@@ -162,8 +162,8 @@ def _recall(loans: list[_Loan], last_chance: bool = False) -> bool:
         gc.collect()
     for lent, base in loans:
         if (array := lent()) is not None and array.base is base():
-            _, _, state = array.copy().__reduce__()
-            array.__setstate__(state)  # type: ignore[arg-type]
+            pickled: Any = array.copy().__reduce__()
+            array.__setstate__(pickled[2])
     all_back = all(base() is None for _, base in loans)
     if last_chance and not all_back:
         _run.leak_running()
