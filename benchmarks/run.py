@@ -7,7 +7,6 @@ import compileall
 import os
 import sys
 from importlib import import_module
-from pathlib import Path
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 

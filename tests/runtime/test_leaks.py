@@ -62,7 +62,7 @@ def test_nothing_leaks():
         import ctypes, logging
         from contextlib import suppress
         from ortc.runtime.run_options import RunOptions, Stop
-        from ortc.runtime.session import core_of
+        from ortc.runtime.core import core_of
         from support.models import identity, model
 
         class HeapInfo(ctypes.Structure):

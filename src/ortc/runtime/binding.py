@@ -8,7 +8,7 @@ import numpy as np
 
 from ..errors import InvalidArgument, blaming
 from ..types import ValueInfo
-from .core import Core
+from .core import HasCore, core_of
 from .run_options import RunOptions, deadline_in
 from .values.arrays import is_plain_tensor, to_array
 from .values.tensor import Tensor
@@ -34,14 +34,14 @@ class Binding:
 
     def __init__(
         self,
-        session: Core,
+        session: HasCore,
         inputs: Mapping[str, Buffer],
         outputs: Mapping[str, Buffer],
         in_place: bool = False,
     ) -> None:
-        self._core, self._in_place = session, in_place
+        self._core, self._in_place = core_of(session), in_place
         self._editing = threading.Lock()
-        signature = session.signature
+        signature = self._core.signature
         inputs, outputs = signature.as_dict(inputs), signature.as_dict(outputs)
         signature.check_names(inputs)
         signature.select(outputs)

@@ -4,7 +4,7 @@ import weakref
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from time import monotonic
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Protocol
 
 from .. import _run
 from .._ffi import lib
@@ -170,3 +170,14 @@ class Core:
             self._last_hold = None
             lib.ortc_trim_heap()
             _run.deliver_logs()
+
+
+class HasCore(Protocol):
+    """A Session, for the modules below it."""
+
+    _core: Core
+
+
+def core_of(session: HasCore) -> Core:
+    """The inner interface of a Session, for ortc's own modules."""
+    return session._core  # noqa: SLF001

@@ -180,7 +180,7 @@ class Session:
         With `in_place`, an output may have the very buffer of an input, as a key-value cache does.
         Raises InvalidArgument for any other overlap, and for a buffer that does not fit.
         """
-        return Binding(self._core, inputs, outputs, in_place)
+        return Binding(self, inputs, outputs, in_place)
 
     @contextmanager
     def profile(
@@ -215,8 +215,3 @@ class Session:
         inputs, outputs = (", ".join(map(str, side)) for side in (self.inputs, self.outputs))
         state = "closed" if core.closed else "on " + ", ".join(core.providers)
         return f"<ortc.Session of {core.label}, {state}: ({inputs}) -> ({outputs})>"
-
-
-def core_of(session: Session) -> Core:
-    """The inner interface of a Session, for ortc's own modules."""
-    return session._core  # noqa: SLF001

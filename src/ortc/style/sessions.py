@@ -15,11 +15,12 @@ from ..model.source import Source
 from ..raw import api
 from ..rewrite.crop import slices_for_crops
 from ..rewrite.free_size import fix_inputs
+from ..runtime.core import core_of
 from ..runtime.options import EXTERNAL_FOLDER
 from ..runtime.probe import resolve
 from ..runtime.process import logs
 from ..runtime.providers.choose import Choice
-from ..runtime.session import Session, core_of
+from ..runtime.session import Session
 from .options import StyleOptions
 
 log = logging.getLogger("ortc.style")

@@ -7,7 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from ..errors import InvalidArgument, NoSuchFile
-from ..runtime.session import Session, core_of
+from ..runtime.core import core_of
+from ..runtime.session import Session
 from .result import log
 from .subject import Subject
 from .tolerances import FILES as TOLERANCE_FILES

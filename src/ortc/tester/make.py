@@ -9,7 +9,7 @@ from typing import Any
 
 from .._files import atomic_write, partial_name
 from ..errors import InvalidArgument
-from ..runtime.session import core_of
+from ..runtime.core import core_of
 from . import protos
 from .cases import DATA_SET, numbered
 from .feeds import Inputs, make_feeds

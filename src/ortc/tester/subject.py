@@ -14,9 +14,10 @@ from ..model.nodes import Node, attribute, subgraphs
 from ..model.proto import pb
 from ..model.skeleton import read_skeleton
 from ..model.source import Model, as_source, is_ort_format, open_source
+from ..runtime.core import core_of
 from ..runtime.options import EXTENSION_DOMAINS, needs_extensions
 from ..runtime.providers.choose import Choice
-from ..runtime.session import Session, core_of
+from ..runtime.session import Session
 from ..types import ElementType, TensorType, ValueInfo
 
 _LOOKUPS = {("Gather", 1), ("GatherBlockQuantized", 1)}
