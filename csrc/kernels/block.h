@@ -15,7 +15,7 @@ enum {
   FLAT_POINT = 7, /* A flat picture is zero at every other point, and this one adds to all cells. */
   PRODUCT_ROWS = 6,
   SPARE_ROWS = 3, /* that a matrix product may write past its last */
-  LINE = 16, /* floats in a cache line */
+  LINE = 16,      /* floats in a cache line */
   MAX_LANES = 16,
   MAX_PANEL = 64,
   MAX_AREAS = 40,
@@ -34,9 +34,9 @@ typedef struct {
   int window[2]; /* input pixels that one cell reads */
   size_t depth;  /* the length of each dot product */
   /* For Winograd's method: */
-  int square;    /* input pixels each way, that become channels of a point */
-  size_t run;    /* floats from one row of those to the next */
-  int products;  /* rows of the matrix product each way, which share the cell's channels */
+  int square;   /* input pixels each way, that become channels of a point */
+  size_t run;   /* floats from one row of those to the next */
+  int products; /* rows of the matrix product each way, which share the cell's channels */
 } ortc_cell;
 
 /* The part of a direct kernel that is not zero. A transposed convolution's phases have little. */
@@ -69,14 +69,14 @@ typedef struct {
 
 typedef struct {
   int64_t picture, corner[2]; /* its first cell */
-  int rows, columns; /* of cells; whole tiles for Winograd's method */
-  int first, end;    /* which of the cell's channels; `first` begins a panel */
+  int rows, columns;          /* of cells; whole tiles for Winograd's method */
+  int first, end;             /* which of the cell's channels; `first` begins a panel */
   float* patch;
   size_t patch_row; /* floats from one row to the next */
   float* cells;     /* may lie on the patch, for Winograd's method */
   size_t cell_step;
-  size_t* offsets; /* room for one for each cell */
-  float* points;   /* POINTS + 1 matrices, with a row for each tile */
+  size_t* offsets;                            /* room for one for each row of a product */
+  float* points;                              /* POINTS + 1 matrices, with a row for each tile */
   size_t point_step, input_step, output_step; /* to the next matrix, and to its next tile */
   ortc_upcoming* upcoming;
 } ortc_block;
@@ -104,23 +104,27 @@ typedef struct {
 } ortc_pixels;
 
 static inline ortc_pixels moved(ortc_pixels pixels, size_t rows, size_t columns, size_t channels) {
-  pixels.data += rows * pixels.row_step + columns * pixels.column_step + channels * pixels.channel_step;
+  pixels.data +=
+      rows * pixels.row_step + columns * pixels.column_step + channels * pixels.channel_step;
   return pixels;
 }
 
 typedef struct ortc_kernels {
   int lanes, panel;
   /* One side must be NHWC. If that is only `from`, the map is applied there, in place. */
-  void (*copy)(ortc_pixels to, ortc_pixels from, int rows, int columns, int channels, const ortc_map*);
+  void (*copy)(ortc_pixels to, ortc_pixels from, int rows, int columns, int channels,
+               const ortc_map*);
   void (*clear)(ortc_pixels to, int rows, int columns, int channels);
   void (*accumulate)(float* to, const float* from, size_t count);
   /* Adds up each channel's values and their squares. */
-  void (*tally)(double* sums, double* squares, ortc_pixels from, int rows, int columns, int channels);
+  void (*tally)(double* sums, double* squares, ortc_pixels from, int rows, int columns,
+                int channels);
   /* From the patch to the cells. */
   void (*convolve)(const ortc_layer*, const ortc_block*);
   void (*pool)(const ortc_layer*, const ortc_block*);
   /* Winograd's three steps. The points are read and written in whole vectors. */
-  void (*to_points)(float* to, size_t point_step, const ortc_tile* from, int channels, const ortc_map*);
+  void (*to_points)(float* to, size_t point_step, const ortc_tile* from, int channels,
+                    const ortc_map*);
   void (*multiply_points)(const ortc_layer*, const ortc_block*);
   void (*from_points)(const ortc_tile* to, const float* from, size_t point_step, int channels,
                       const ortc_map*);

@@ -69,8 +69,8 @@ INLINE void fetch_ahead(const float* data, size_t floats) {
 }
 
 /* From NHWC to NHWC. */
-TARGET static void copy_pixels(ortc_pixels to, ortc_pixels from, int rows, int columns, int channels,
-                               const ortc_map* map) {
+TARGET static void copy_pixels(ortc_pixels to, ortc_pixels from, int rows, int columns,
+                               int channels, const ortc_map* map) {
   if (channels < LANES || (channels == LANES && rows > 1)) {
     copy_channels(to, from, rows, columns, 0, channels, map);
     return;
@@ -85,7 +85,9 @@ TARGET static void copy_pixels(ortc_pixels to, ortc_pixels from, int rows, int c
         fetch_ahead(target.data, (size_t)count * channels);
       }
       int c = 0;
-      for (; c + LANES <= channels; c += LANES) copy_channels(target, origin, 1, count, c, LANES, map);
+      for (; c + LANES <= channels; c += LANES) {
+        copy_channels(target, origin, 1, count, c, LANES, map);
+      }
       if (c < channels) copy_channels(target, origin, 1, count, c, channels - c, map);
     }
   }
@@ -98,10 +100,16 @@ INLINE void copy_strip(float* to, const float* from, int count, const ortc_map* 
     return;
   }
   const lane_map lanes = {
-      all(map->mean ? map->mean[c] : 0), all(map->scale[c]), all(map->shift[c]),
-      all(map->slope[c]),                all(map->low),      all(map->high),
+      all(map->mean ? map->mean[c] : 0),
+      all(map->scale[c]),
+      all(map->shift[c]),
+      all(map->slope[c]),
+      all(map->low),
+      all(map->high),
   };
-  for (int x = 0; x < count; x += LANES) store(to + x, apply(&lanes, load_some(from + x, count - x)));
+  for (int x = 0; x < count; x += LANES) {
+    store(to + x, apply(&lanes, load_some(from + x, count - x)));
+  }
 }
 
 /* Each of `rows` rows of `from` becomes a column of `to`. */
@@ -114,7 +122,8 @@ INLINE void transpose(float* to, size_t to_step, const float* from, size_t from_
     }
   }
   for (int r = whole_rows; r < rows; r++) {
-    ORTC_UNROLL for (int c = 0; c < whole_columns; c++) to[c * to_step + r] = from[r * from_step + c];
+    ORTC_UNROLL for (int c = 0; c < whole_columns; c++) to[c * to_step + r] =
+        from[r * from_step + c];
   }
   for (int c = whole_columns; c < columns; c++) {
     ORTC_UNROLL for (int r = 0; r < rows; r++) to[c * to_step + r] = from[r * from_step + c];
@@ -122,8 +131,8 @@ INLINE void transpose(float* to, size_t to_step, const float* from, size_t from_
 }
 
 /* From NCHW to NHWC, four planes at a time. */
-TARGET static void gather_planes(ortc_pixels to, ortc_pixels from, int rows, int columns, int channels,
-                                 const ortc_map* map) {
+TARGET static void gather_planes(ortc_pixels to, ortc_pixels from, int rows, int columns,
+                                 int channels, const ortc_map* map) {
   float strips[4][STRIP];
   for (int c = 0; c < channels; c += 4) {
     const int planes = (int)smaller(4, channels - c);
@@ -140,7 +149,8 @@ TARGET static void gather_planes(ortc_pixels to, ortc_pixels from, int rows, int
 }
 
 /* From NHWC to NCHW. */
-TARGET static void scatter_planes(ortc_pixels to, ortc_pixels from, int rows, int columns, int channels) {
+TARGET static void scatter_planes(ortc_pixels to, ortc_pixels from, int rows, int columns,
+                                  int channels) {
   const int together = to.column_step == 1 ? 4 : 1;
   for (int c = 0; c < channels; c += together) {
     for (int y = 0; y < rows; y++) {
@@ -171,7 +181,9 @@ TARGET static void copy(ortc_pixels to, ortc_pixels from, int rows, int columns,
 TARGET static void clear(ortc_pixels to, int rows, int columns, int channels) {
   for (int y = 0; y < rows; y++) {
     for (int x = 0; x < columns; x++) {
-      for (int c = 0; c < channels; c += LANES) store_some(moved(to, y, x, c).data, all(0), channels - c);
+      for (int c = 0; c < channels; c += LANES) {
+        store_some(moved(to, y, x, c).data, all(0), channels - c);
+      }
     }
   }
 }

@@ -25,7 +25,8 @@ TARGET static void convolve(const ortc_layer* layer, const ortc_block* block) {
         .length = taps.columns * inputs,
         .run_step = block->patch_row,
         .weights = weights.panels + c * depth,
-        .next_weights = weights.panels + (c + PANEL < block->end ? c + PANEL : block->first) * depth,
+        .next_weights =
+            weights.panels + (c + PANEL < block->end ? c + PANEL : block->first) * depth,
         .bias = weights.bias + c,
         .results = block->cells + (c - block->first),
         .result_step = block->cell_step,

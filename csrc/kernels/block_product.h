@@ -19,13 +19,13 @@ typedef struct {
   size_t length, run_step;
   const float *weights, *next_weights;
   const float* bias; /* or NULL */
-  bool adds;         /* to the results, in place of the bias */
+  bool adds;         /* to what the results hold */
   float* results;    /* with room for SPARE_ROWS more */
   size_t result_step;
   ortc_upcoming* upcoming;
 } product;
 
-/* Memory to fetch during a pass over a panel. It advances by `pace` floats for each GROUP of rows. */
+/* Memory to fetch during a pass over a panel. It advances by `pace` floats for each GROUP. */
 typedef struct {
   uintptr_t at; /* no pointer, since it may pass the end of its array */
   size_t pace;
@@ -52,17 +52,19 @@ INLINE stream next_pixels(const product* p) {
   return next;
 }
 
-INLINE void add_products(vector sums[PRODUCT_ROWS][PANEL_VECTORS], const float* const* inputs, size_t i,
-                         const float* weights, const int rows, const int vectors) {
+INLINE void add_products(vector sums[PRODUCT_ROWS][PANEL_VECTORS], const float* const* inputs,
+                         size_t i, const float* weights, const int rows, const int vectors) {
   vector factors[PANEL_VECTORS];
   ORTC_UNROLL for (int v = 0; v < vectors; v++) factors[v] = load(weights + v * LANES);
   ORTC_UNROLL for (int r = 0; r < rows; r++) {
     const vector input = all(inputs[r][i]);
-    ORTC_UNROLL for (int v = 0; v < vectors; v++) sums[r][v] = multiply_add(input, factors[v], sums[r][v]);
+    ORTC_UNROLL for (int v = 0; v < vectors; v++) {
+      sums[r][v] = multiply_add(input, factors[v], sums[r][v]);
+    }
   }
 }
 
-/* One pass over the panel. `rows` and `vectors` are constants, so that the sums stay in registers. */
+/* One pass over the panel. `rows` and `vectors` are constants, to keep the sums in registers. */
 INLINE void multiply_rows(const product* p, int first, stream* next_panel, const int rows,
                           const int vectors) {
   const int width = vectors * LANES;
@@ -73,14 +75,15 @@ INLINE void multiply_rows(const product* p, int first, stream* next_panel, const
   const size_t step = p->result_step;
   ORTC_UNROLL for (int r = 0; r < rows; r++) {
     inputs[r] = p->inputs + p->offsets[smaller(first + r, p->rows - 1)];
-    const float* start = p->adds ? results + r * step : p->bias;
-    ORTC_UNROLL for (int v = 0; v < vectors; v++) sums[r][v] = start ? load(start + v * LANES) : all(0);
+    ORTC_UNROLL for (int v = 0; v < vectors; v++) {
+      sums[r][v] = p->adds ? load(results + r * step + v * LANES) : all(0);
+    }
   }
   const float* weights = p->weights;
   for (int run = 0; run < p->runs; run++) {
     size_t i = run * p->run_step;
-    const size_t end = i + p->length;
-    for (const size_t whole = end - p->length % GROUP; i < whole; i += GROUP, weights += GROUP * width) {
+    const size_t end = i + p->length, whole = end - p->length % GROUP;
+    for (; i < whole; i += GROUP, weights += GROUP * width) {
       fetch(&panel, (GROUP * width + 3 * LINE - 1) / (3 * LINE)); /* enough for three passes */
       ORTC_UNROLL for (int k = 0; k < GROUP; k++) {
         add_products(sums, inputs, i + k, weights + k * width, rows, vectors);
@@ -90,8 +93,12 @@ INLINE void multiply_rows(const product* p, int first, stream* next_panel, const
     for (; i < end; i++, weights += width) add_products(sums, inputs, i, weights, rows, vectors);
   }
   *next_panel = panel;
+  const float* bias = p->bias; /* comes last, so that a large one costs a single rounding */
   ORTC_UNROLL for (int r = 0; r < rows; r++) {
-    ORTC_UNROLL for (int v = 0; v < vectors; v++) store(results + r * step + v * LANES, sums[r][v]);
+    ORTC_UNROLL for (int v = 0; v < vectors; v++) {
+      if (bias) sums[r][v] = add(sums[r][v], load(bias + v * LANES));
+      store(results + r * step + v * LANES, sums[r][v]);
+    }
   }
 }
 
@@ -133,6 +140,7 @@ TARGET static void multiply_panel(const product* p, size_t width) {
       slab.length = smaller(length, p->length - start);
       const bool is_last = run == p->runs - 1 && start + length >= p->length;
       slab.next_weights = is_last ? p->next_weights : slab.weights + slab.length * width;
+      slab.bias = is_last ? p->bias : NULL;
       multiply_slab(&slab, width);
       slab.weights += slab.length * width, slab.adds = true;
     }

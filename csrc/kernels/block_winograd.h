@@ -1,5 +1,5 @@
 /* Winograd's F(4x4, 3x3), at the points 0, 1, -1, 2, -2 and infinity: 36 multiplications for 144.
- * A larger or strided kernel is 3x3 too, on squares of input pixels taken as channels. */
+ * A larger or strided kernel is 3x3 too, on squares of input pixels: see `winograd` in layer.h. */
 #pragma once
 #include "block_copy.h"
 #include "block_product.h"
@@ -56,8 +56,8 @@ INLINE void tile_to_points(float* to, size_t point_step, const ortc_tile* tile, 
   }
 }
 
-INLINE void tile_from_points(const ortc_tile* tile, const float* from, size_t point_step, int c, int count,
-                             const ortc_map* map, const bool mapped, const bool inside) {
+INLINE void tile_from_points(const ortc_tile* tile, const float* from, size_t point_step, int c,
+                             int count, const ortc_map* map, const bool mapped, const bool inside) {
   const lane_map lanes = mapped ? load_map(map, c, count) : (lane_map){.mean = all(0)};
   vector half[TILE][SPAN], line[SPAN];
   for (int y = 0; y < SPAN; y++) {
@@ -91,8 +91,8 @@ TARGET static void to_points(float* to, size_t point_step, const ortc_tile* from
   }
 }
 
-TARGET static void from_points(const ortc_tile* to, const float* from, size_t point_step, int channels,
-                               const ortc_map* map) {
+TARGET static void from_points(const ortc_tile* to, const float* from, size_t point_step,
+                               int channels, const ortc_map* map) {
   const ortc_tile tile = *to;
   const bool inside = is_inside(&tile, TILE);
   for (int c = 0; c < channels; c += LANES) {
@@ -131,7 +131,8 @@ TARGET static void multiply_points(const ortc_layer* layer, const ortc_block* bl
   };
   for (int tile = 0; tile < block->rows * block->columns / (TILE * TILE); tile++) {
     const size_t square = tile * block->input_step;
-    if (!layer->nested) subtract_first_pixel(input_points(block, FLAT_POINT) + square, &cell, layer->inputs);
+    float* flat = input_points(block, FLAT_POINT) + square;
+    if (!layer->nested) subtract_first_pixel(flat, &cell, layer->inputs);
     for (int y = 0; y < cell.products; y++) {
       for (int x = 0; x < cell.products; x++) {
         block->offsets[p.rows++] = square + (y * cell.run + x * layer->inputs) * layer->stride;

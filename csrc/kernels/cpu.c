@@ -42,7 +42,8 @@ static int detect(void) {
   if (cpuid(0).a < 7 || !has_all(cpuid(1).c, fma | xgetbv | avx)) return 0;
   const unsigned extended = cpuid(7).b, saved = saved_registers();
   if (!has_all(extended, avx2) || !has_all(saved, ymm_state)) return 0;
-  return has_all(extended, avx512) && has_all(saved, zmm_state) ? ORTC_AVX2 | ORTC_AVX512 : ORTC_AVX2;
+  return has_all(extended, avx512) && has_all(saved, zmm_state) ? ORTC_AVX2 | ORTC_AVX512
+                                                                : ORTC_AVX2;
 }
 #elif ORTC_ARM
 static int detect(void) { return ORTC_NEON; }
@@ -50,7 +51,7 @@ static int detect(void) { return ORTC_NEON; }
 static int detect(void) { return 0; }
 #endif
 
-/* Kept, because a virtual machine takes microseconds to answer. Threads that race write the same. */
+/* Kept, because a virtual machine takes microseconds to answer. Racing threads agree. */
 static volatile int features = -1;
 
 int ortc_cpu_features(void) {

@@ -11,11 +11,14 @@ static const char* find_sizes(const ortc_source* source, int axis, int64_t size,
     sizes[i] = size;
     if (i == source->step_count) return NULL;
     const ortc_step* step = &source->steps[i];
-    const int64_t before = step->before[axis], after = step->after[axis], most = larger(before, after);
+    const int64_t before = step->before[axis], after = step->after[axis],
+                  most = larger(before, after);
     if (most > 0 && step->kind == ORTC_REFLECT && most >= size) {
       return "the input is too small: reflection pads by less than the size";
     }
-    if (most > 0 && step->kind == ORTC_EDGE && size == 0) return "an empty input has no edge to pad with";
+    if (most > 0 && step->kind == ORTC_EDGE && size == 0) {
+      return "an empty input has no edge to pad with";
+    }
     size = step->kind == ORTC_REPEAT ? size * before : larger(size + before + after, 0);
   }
 }
@@ -49,7 +52,8 @@ static bool broadcast(int64_t* size, int64_t other) {
 }
 
 /* The shape of the sources together. */
-static const char* measure_sources(const ortc_layer* layer, const ortc_tensor* inputs, ortc_shape* all) {
+static const char* measure_sources(const ortc_layer* layer, const ortc_tensor* inputs,
+                                   ortc_shape* all) {
   ortc_shape previous = *all = (ortc_shape){1, {1, 1}};
   for (int i = 0, channel = 0; i < layer->source_count; i++) {
     const ortc_source* source = &layer->sources[i];
@@ -74,7 +78,8 @@ static const char* measure_sources(const ortc_layer* layer, const ortc_tensor* i
   return NULL;
 }
 
-const char* ortc_measure_layer(const ortc_layer* layer, const ortc_tensor* inputs, ortc_shape* shape) {
+const char* ortc_measure_layer(const ortc_layer* layer, const ortc_tensor* inputs,
+                               ortc_shape* shape) {
   const char* problem = measure_sources(layer, inputs, shape);
   if (problem) return problem;
   for (int axis = 0; axis < 2; axis++) {

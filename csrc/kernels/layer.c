@@ -63,8 +63,10 @@ static void run_job(void* data, size_t job) {
       .output_step = plan->output_step,
   };
   const int64_t share = job % run->jobs;
-  double* tally = run->tallies ? run->tallies + job * 2 * ortc_output_channels(run->pass.layer) : NULL;
-  for (int64_t i = share * run->blocks / run->jobs; i < (share + 1) * run->blocks / run->jobs; i++) {
+  double* tally =
+      run->tallies ? run->tallies + job * 2 * ortc_output_channels(run->pass.layer) : NULL;
+  for (int64_t i = share * run->blocks / run->jobs; i < (share + 1) * run->blocks / run->jobs;
+       i++) {
     run_block(&run->pass, &block, i, tally);
   }
   run->host->release(run->host, memory);
@@ -84,7 +86,8 @@ static void finish_statistics(const layer_run* run) {
     for (int c = 0; c < channels; c++) {
       const double mean = total[c] / pixels, variance = total[channels + c] / pixels - mean * mean;
       statistics[c] = (float)mean;
-      statistics[channels + c] = (float)(1 / sqrt((variance < 0 ? 0 : variance) + run->pass.layer->epsilon));
+      statistics[channels + c] =
+          (float)(1 / sqrt((variance < 0 ? 0 : variance) + run->pass.layer->epsilon));
     }
   }
 }

@@ -42,10 +42,10 @@ typedef struct {
   ortc_source* sources;
   int inputs, outputs;
   int kernel[2], stride;
-  /* 0 convolves directly. Otherwise Winograd's method runs over squares of this many outputs a side.
-   * A square's outputs are taken as channels, and may span 3 * winograd * stride pixels together.
-   * If `nested`, they are a direct convolution within the square, and each may span that much:
-   * this needs `outputs` in multiples of 16, and no `upscale`. */
+  /* 0 convolves directly. Otherwise Winograd's method runs over squares of this many outputs a
+   * side. A square's outputs are taken as channels, and may span 3 * winograd * stride pixels
+   * together. If `nested`, they are a direct convolution within the square, and each may span that
+   * much: this needs `outputs` in multiples of 16, and no `upscale`. */
   int winograd;
   bool nested;
 
@@ -75,8 +75,9 @@ typedef struct {
 /* Memory and threads are the caller's. */
 typedef struct ortc_host {
   void* (*allocate)(const struct ortc_host*, size_t bytes); /* NULL if there is no more */
-  void (*release)(const struct ortc_host*, void* memory);      /* takes NULL too */
-  bool (*parallel_for)(const struct ortc_host*, void (*job)(void*, size_t), size_t count, void* data);
+  void (*release)(const struct ortc_host*, void* memory);   /* takes NULL too */
+  bool (*parallel_for)(const struct ortc_host*, void (*job)(void*, size_t), size_t count,
+                       void* data);
 } ortc_host;
 
 /* The widest kernels that this CPU runs, or NULL. */
@@ -88,7 +89,8 @@ bool ortc_prepare_layer(ortc_layer* layer, const struct ortc_kernels* kernels, c
                         const float* bias, const ortc_host* host);
 
 /* Finds the output's shape from one tensor for each source. Returns NULL, or why they don't fit. */
-const char* ortc_measure_layer(const ortc_layer* layer, const ortc_tensor* inputs, ortc_shape* shape);
+const char* ortc_measure_layer(const ortc_layer* layer, const ortc_tensor* inputs,
+                               ortc_shape* shape);
 
 /* Fills an output of the measured shape. The result doesn't depend on the threads, and a layer may
  * run on several at once. False if memory ran out. */

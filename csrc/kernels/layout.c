@@ -59,12 +59,12 @@ static void convert(bool split, const ortc_format* format, uint8_t* pixels, ptrd
   }
 }
 
-void ortc_hwc_to_chw(const ortc_format* format, const uint8_t* pixels,
-                     ptrdiff_t row_stride, float* planes, size_t height, size_t width) {
+void ortc_hwc_to_chw(const ortc_format* format, const uint8_t* pixels, ptrdiff_t row_stride,
+                     float* planes, size_t height, size_t width) {
   convert(true, format, (uint8_t*)pixels, row_stride, planes, height, width);
 }
 
-void ortc_chw_to_hwc(const ortc_format* format, uint8_t* pixels,
-                     ptrdiff_t row_stride, const float* planes, size_t height, size_t width) {
+void ortc_chw_to_hwc(const ortc_format* format, uint8_t* pixels, ptrdiff_t row_stride,
+                     const float* planes, size_t height, size_t width) {
   convert(false, format, pixels, row_stride, (float*)planes, height, width);
 }

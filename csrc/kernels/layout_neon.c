@@ -47,7 +47,8 @@ static inline size_t merge(const ortc_row row, int channels) {
   for (; x + 8 <= row.width; x += 8) {
     uint8x8x4_t bytes = {{vdup_n_u8(0)}};
     for (int c = 0; c < channels; c++) {
-      bytes.val[c] = vqmovn_u16(vcombine_u16(load_rounded(&row, c, x), load_rounded(&row, c, x + 4)));
+      bytes.val[c] =
+          vqmovn_u16(vcombine_u16(load_rounded(&row, c, x), load_rounded(&row, c, x + 4)));
     }
     store_pixels(row.pixels + x * channels, bytes, channels);
   }

@@ -22,5 +22,7 @@ size_t ortc_split_neon(const ortc_row* row);
 size_t ortc_merge_neon(const ortc_row* row);
 
 /* Calls an inline kernel with a constant channel count, so that its inner loops unroll. */
-#define ORTC_BY_CHANNELS(kernel, row) \
-  ((row)->channels == 3 ? kernel(*(row), 3) : (row)->channels == 4 ? kernel(*(row), 4) : kernel(*(row), 1))
+#define ORTC_BY_CHANNELS(kernel, row)         \
+  ((row)->channels == 3   ? kernel(*(row), 3) \
+   : (row)->channels == 4 ? kernel(*(row), 4) \
+                          : kernel(*(row), 1))

@@ -2,31 +2,33 @@
 
 enum { FEW_BLOCKS = 8 }; /* fewer leave threads idle */
 
-/* How many rows and columns a block should have: of tiles for Winograd's method, else of cells. */
-static void choose_size(const ortc_layer* layer, const ortc_cell* cell, int64_t* rows, int64_t* columns) {
-  const int64_t weights = (int64_t)cell->depth * (layer->nested ? layer->outputs : cell->channels);
-  if (layer->winograd) {
-    /* More tiles use each fetched weight more often, but their points crowd it out of the cache. */
-    const bool few = layer->nested && weights <= 128 * 128, many = weights > 256 * 256;
-    *rows = few ? 1 : many ? 4 : 3;
-    *columns = few ? 4 : many ? 12 : 6;
-    return;
-  }
+typedef struct {
+  int64_t rows, columns;
+} extent;
+
+/* More tiles use each fetched weight more often, but their points crowd it out of the cache. */
+static extent tiles_for_a_block(const ortc_layer* layer, const ortc_cell* cell) {
+  const size_t weights = cell->depth * (layer->nested ? layer->outputs : cell->channels);
+  if (weights > 256 * 256) return (extent){4, 12};
+  return layer->nested && weights <= 128 * 128 ? (extent){1, 4} : (extent){3, 6};
+}
+
+/* A row has about 4096 floats. Windows that overlap share more of a patch with several rows. */
+static extent cells_for_a_block(const ortc_layer* layer, const ortc_cell* cell) {
   const int64_t floats = larger((int64_t)cell->step * cell->step * layer->inputs, cell->channels);
   const bool convolves = layer->operation == ORTC_CONVOLVE;
-  *rows = convolves || cell->window[0] > cell->step ? 4 : 1;
-  *columns = PRODUCT_ROWS * smaller(larger(4096 / PRODUCT_ROWS / floats, convolves ? 3 : 1), 32);
+  const int64_t groups = smaller(larger(4096 / PRODUCT_ROWS / floats, convolves ? 3 : 1), 32);
+  return (extent){convolves || cell->window[0] > cell->step ? 4 : 1, groups * PRODUCT_ROWS};
 }
 
 static void cut_into_blocks(ortc_plan* plan, const ortc_layer* layer, int64_t batch) {
   const int unit = layer->winograd ? TILE : 1;
   const int64_t height = plan->cells[0] / unit, width = plan->cells[1] / unit;
-  int64_t rows, columns;
-  choose_size(layer, &plan->cell, &rows, &columns);
-  const int64_t area = rows * columns;
+  const extent best = (layer->winograd ? tiles_for_a_block : cells_for_a_block)(layer, &plan->cell);
+  int64_t rows = best.rows, columns = best.columns;
   if (width < columns + columns / 2) { /* a narrow picture: whole rows, evenly shared */
     columns = width;
-    rows = divide_up(height, divide_up(height, divide_up(area, width)));
+    rows = divide_up(height, divide_up(height, divide_up(best.rows * best.columns, width)));
   }
   plan->size[0] = (int)smaller(rows, height) * unit;
   plan->size[1] = (int)columns * unit;
@@ -36,7 +38,8 @@ static void cut_into_blocks(ortc_plan* plan, const ortc_layer* layer, int64_t ba
   plan->channels = plan->cell.channels;
   if (layer->operation == ORTC_CONVOLVE && plan->cell.side == 1) {
     const int64_t shares = divide_up(FEW_BLOCKS, batch * plan->blocks[0] * plan->blocks[1]);
-    plan->channels = (int)smaller(plan->channels, round_up(divide_up(plan->channels, shares), MAX_PANEL));
+    const int64_t share = round_up(divide_up(plan->channels, shares), MAX_PANEL);
+    plan->channels = (int)smaller(plan->channels, share);
   }
   plan->blocks[2] = divide_up(plan->cell.channels, plan->channels);
 }
@@ -67,7 +70,7 @@ static void lay_out_memory(ortc_plan* plan, const ortc_layer* layer) {
     const size_t product_row = plan->output_step / (plan->cell.products * plan->cell.products);
     const size_t outputs = tiles * plan->output_step + SPARE_ROWS * product_row + MAX_LANES;
     plan->point_step = spread_out(larger(tiles * plan->input_step, outputs));
-    plan->points_at = round_up(larger(plan->has_patch ? patch : 0, plan->has_cells ? results : 0), LINE);
+    plan->points_at = larger(plan->has_patch ? patch : 0, plan->has_cells ? results : 0);
   } else {
     plan->cells_at = patch;
     plan->points_at = patch + larger(results, layer->operation == ORTC_SUM ? patch : 0);

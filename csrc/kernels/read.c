@@ -72,7 +72,8 @@ static void fill_patch(const ortc_pass* pass, const ortc_block* block) {
 /* In the patch, each row of a square is one run of channels, however few a pixel has. */
 static void transform_patch(const ortc_pass* pass, const ortc_block* block) {
   const ortc_cell* cell = &pass->plan.cell;
-  const size_t row_step = cell->step * block->patch_row, column_step = cell->step * pass->layer->inputs;
+  const size_t row_step = cell->step * block->patch_row,
+               column_step = cell->step * pass->layer->inputs;
   const ortc_map unchanged = {.scale = NULL};
   ortc_tile tile;
   for (int i = 0; i < SPAN; i++) tile.rows[i] = i * row_step, tile.columns[i] = i * column_step;

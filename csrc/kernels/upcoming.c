@@ -30,7 +30,8 @@ void ortc_look_ahead(const ortc_pass* pass, const ortc_block* block, const int64
       while (count > 1 && indices[count - 1] < 0) count--;
       first[axis] = indices[0], last[axis] = indices[count - 1];
     }
-    expect(block, &pass->inputs[i], layer->sources[i].planar, layer->sources[i].channels, first, last);
+    expect(block, &pass->inputs[i], layer->sources[i].planar, layer->sources[i].channels, first,
+           last);
   }
   for (int axis = 0; axis < 2; axis++) {
     first[axis] = block->corner[axis] * plan->cell.side - layer->crop_before[axis];

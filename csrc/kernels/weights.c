@@ -22,14 +22,16 @@ typedef struct {
   int top, left;
 } filter;
 
-static filter filter_of(const ortc_layer* layer, const float* weights, const float* bias, int channel) {
+static filter filter_of(const ortc_layer* layer, const float* weights, const float* bias,
+                        int channel) {
   const ortc_cell cell = cell_of(layer);
   if (channel >= cell.channels) return (filter){NULL, 0, 0, 0};
   const int channels = ortc_output_channels(layer), up = layer->upscale;
   const int y = channel / channels / cell.side, x = channel / channels % cell.side;
   const size_t output = (y % up * up + x % up) * channels + channel % channels;
   const size_t size = (size_t)layer->inputs * layer->kernel[0] * layer->kernel[1];
-  return (filter){weights + output * size, bias[output], y / up * layer->stride, x / up * layer->stride};
+  return (filter){weights + output * size, bias[output], y / up * layer->stride,
+                  x / up * layer->stride};
 }
 
 /* One place of the window, in each filter of a panel. */
@@ -38,12 +40,14 @@ typedef struct {
   size_t step[MAX_PANEL];        /* to the next one */
 } tap;
 
-static void find_tap(const ortc_layer* layer, const filter* filters, int width, int y, int x, tap* found) {
+static void find_tap(const ortc_layer* layer, const filter* filters, int width, int y, int x,
+                     tap* found) {
   static const float zero = 0;
   const int rows = layer->kernel[0], columns = layer->kernel[1];
   for (int i = 0; i < width; i++) {
     const int row = y - filters[i].top, column = x - filters[i].left;
-    const bool inside = filters[i].weights && row >= 0 && row < rows && column >= 0 && column < columns;
+    const bool inside =
+        filters[i].weights && row >= 0 && row < rows && column >= 0 && column < columns;
     found->first[i] = inside ? filters[i].weights + row * columns + column : &zero;
     found->step[i] = inside ? rows * columns : 0;
   }
@@ -64,7 +68,8 @@ static bool is_used(const ortc_layer* layer, const filter* filters, int width, i
   return false;
 }
 
-static ortc_taps pack_direct(const ortc_layer* layer, const filter* filters, int width, float* panel) {
+static ortc_taps pack_direct(const ortc_layer* layer, const filter* filters, int width,
+                             float* panel) {
   int top = layer->kernel[0] - 1, left = layer->kernel[1] - 1, bottom = 0, right = 0;
   for (int y = 0; y < layer->kernel[0]; y++) {
     for (int x = 0; x < layer->kernel[1]; x++) {
@@ -77,7 +82,9 @@ static ortc_taps pack_direct(const ortc_layer* layer, const filter* filters, int
     for (int x = left; x < right; x++) {
       tap place;
       find_tap(layer, filters, width, y, x, &place);
-      for (int input = 0; input < layer->inputs; input++, panel += width) read_tap(panel, &place, input, width);
+      for (int input = 0; input < layer->inputs; input++, panel += width) {
+        read_tap(panel, &place, input, width);
+      }
     }
   }
   return (ortc_taps){top, left, (int)larger(bottom - top, 0), (int)larger(right - left, 0)};
@@ -95,17 +102,22 @@ static void to_points(float* restrict to, size_t step, float taps[3][MAX_PANEL],
   };
   for (int point = 0; point < SPAN; point++, to += step) {
     const float* f = factors[point];
-    for (int i = 0; i < width; i++) to[i] = f[0] * taps[0][i] + f[1] * taps[1][i] + f[2] * taps[2][i];
+    for (int i = 0; i < width; i++) {
+      to[i] = f[0] * taps[0][i] + f[1] * taps[1][i] + f[2] * taps[2][i];
+    }
   }
 }
 
 /* See subtract_first_pixel(): a square's first pixel stands for all, so it takes every tap. */
-static void pack_first_pixel(const ortc_layer* layer, const filter* filters, int width, float* panel) {
+static void pack_first_pixel(const ortc_layer* layer, const filter* filters, int width,
+                             float* panel) {
   const size_t taps = (size_t)layer->kernel[0] * layer->kernel[1];
   for (int input = 0; input < layer->inputs; input++) {
     for (int i = 0; i < width; i++) {
       double sum = 0;
-      for (size_t t = 0; filters[i].weights && t < taps; t++) sum += filters[i].weights[input * taps + t];
+      for (size_t t = 0; filters[i].weights && t < taps; t++) {
+        sum += filters[i].weights[input * taps + t];
+      }
       *panel++ = (float)(sum / POINTS);
     }
   }
@@ -118,7 +130,8 @@ static void pack_winograd(const ortc_layer* layer, const filter* filters, int wi
   for (int pixel = 0; pixel < cell.step * cell.step; pixel++) {
     tap taps[3][3];
     for (int i = 0; i < 9; i++) {
-      const int y = pixel / cell.step + i / 3 * cell.step, x = pixel % cell.step + i % 3 * cell.step;
+      const int y = pixel / cell.step + i / 3 * cell.step,
+                x = pixel % cell.step + i % 3 * cell.step;
       find_tap(layer, filters, width, y, x, &taps[i / 3][i % 3]);
     }
     for (int input = 0; input < layer->inputs; input++, row += width) {
@@ -127,10 +140,14 @@ static void pack_winograd(const ortc_layer* layer, const filter* filters, int wi
         for (int y = 0; y < 3; y++) read_tap(column[y], &taps[y][x], input, width);
         to_points((float*)half + x * MAX_PANEL, 3 * MAX_PANEL, column, width);
       }
-      for (int y = 0; y < SPAN; y++) to_points(row + y * SPAN * point_step, point_step, half[y], width);
+      for (int y = 0; y < SPAN; y++) {
+        to_points(row + y * SPAN * point_step, point_step, half[y], width);
+      }
     }
   }
-  if (cell.step > 1 && !layer->nested) pack_first_pixel(layer, filters, width, panel + FLAT_POINT * point_step);
+  if (cell.step > 1 && !layer->nested) {
+    pack_first_pixel(layer, filters, width, panel + FLAT_POINT * point_step);
+  }
 }
 
 bool ortc_prepare_layer(ortc_layer* layer, const ortc_kernels* kernels, const float* weights,

@@ -38,14 +38,17 @@ static void copy_cells(const ortc_pass* pass, const ortc_block* block, const vis
   const ortc_layer* layer = pass->layer;
   const int side = pass->plan.cell.side;
   ortc_pixels cells = {block->cells, block->columns * block->cell_step, block->cell_step, 1};
-  if (layer->operation == ORTC_SUM) cells = (ortc_pixels){block->patch, block->patch_row, layer->inputs, 1};
+  if (layer->operation == ORTC_SUM) {
+    cells = (ortc_pixels){block->patch, block->patch_row, layer->inputs, 1};
+  }
   for (int y = part->top; y < smaller(part->top + side, part->bottom); y++) {
     for (int x = part->left; x < smaller(part->left + side, part->right); x++) {
       const int phase = y % side * side + x % side;
       const ortc_pixels from = moved(cells, y / side, x / side, phase * part->channels);
       ortc_pixels to = moved(part->output, y - part->top, x - part->left, 0);
       to.row_step *= side, to.column_step *= side;
-      const int rows = (part->bottom - y - 1) / side + 1, columns = (part->right - x - 1) / side + 1;
+      const int rows = (part->bottom - y - 1) / side + 1,
+                columns = (part->right - x - 1) / side + 1;
       const ortc_map map = map_at(layer, block, y, x);
       layer->kernels->copy(to, from, rows, columns, part->channels, &map);
     }
@@ -56,7 +59,9 @@ static void transform_to_cells(const ortc_pass* pass, const ortc_block* block) {
   const ortc_map unchanged = {.scale = NULL};
   const size_t row_step = block->columns * block->cell_step;
   ortc_tile tile;
-  for (int i = 0; i < TILE; i++) tile.rows[i] = i * row_step, tile.columns[i] = i * block->cell_step;
+  for (int i = 0; i < TILE; i++) {
+    tile.rows[i] = i * row_step, tile.columns[i] = i * block->cell_step;
+  }
   const float* points = output_points(block, 0);
   for (int y = 0; y < block->rows; y += TILE) {
     for (int x = 0; x < block->columns; x += TILE, points += block->output_step) {
@@ -67,13 +72,15 @@ static void transform_to_cells(const ortc_pass* pass, const ortc_block* block) {
   }
 }
 
-static void place(ptrdiff_t places[TILE], int first, int side, int start, int end, ptrdiff_t floats) {
+static void place(ptrdiff_t places[TILE], int first, int side, int start, int end,
+                  ptrdiff_t floats) {
   for (int i = 0, at = first; i < TILE; i++, at += side) {
     places[i] = at >= start && at < end ? (at - start) * floats : -1;
   }
 }
 
-static void transform_to_output(const ortc_pass* pass, const ortc_block* block, const visible_part* part) {
+static void transform_to_output(const ortc_pass* pass, const ortc_block* block,
+                                const visible_part* part) {
   const int side = pass->plan.cell.side;
   ortc_tile tile = {.data = part->output.data};
   for (int phase = 0; phase < side * side; phase++) {
@@ -83,7 +90,8 @@ static void transform_to_output(const ortc_pass* pass, const ortc_block* block, 
     for (int y = 0; y < block->rows; y += TILE) {
       place(tile.rows, y * side + row, side, part->top, part->bottom, part->output.row_step);
       for (int x = 0; x < block->columns; x += TILE, points += block->output_step) {
-        place(tile.columns, x * side + column, side, part->left, part->right, part->output.column_step);
+        place(tile.columns, x * side + column, side, part->left, part->right,
+              part->output.column_step);
         pass->layer->kernels->from_points(&tile, points, block->point_step, part->channels, &map);
       }
     }

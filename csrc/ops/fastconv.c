@@ -14,7 +14,8 @@ static OrtStatus* read_input(const ortc_node* node, OrtKernelContext* context, s
   return ortc_read_tensor(node->api, value, rank, dims, data);
 }
 
-static OrtStatus* read_inputs(const ortc_node* node, OrtKernelContext* context, ortc_tensor* inputs) {
+static OrtStatus* read_inputs(const ortc_node* node, OrtKernelContext* context,
+                              ortc_tensor* inputs) {
   size_t index = node->first_source;
   for (int i = 0; i < node->layer.source_count; i++) {
     const ortc_source* source = &node->layer.sources[i];
@@ -54,12 +55,15 @@ static OrtStatus* compute(void* kernel, OrtKernelContext* context) {
 
   const int64_t batch = output.shape.batch, *size = output.shape.size;
   const int64_t channels = ortc_output_channels(&node->layer);
-  int64_t nchw[] = {batch, channels, size[0], size[1]}, nhwc[] = {batch, size[0], size[1], channels};
+  int64_t nchw[] = {batch, channels, size[0], size[1]};
+  int64_t nhwc[] = {batch, size[0], size[1], channels};
   int64_t statistics[] = {batch, 2, channels};
   OrtValue* value;
   TRY(make_output(node, context, 0, 4, node->layer.planar ? nchw : nhwc, &value, &output.data));
   ortc_ask_for_huge_pages(output.data, batch * channels * size[0] * size[1] * sizeof(float));
-  if (node->has_statistics) TRY(make_output(node, context, 1, 3, statistics, &value, &output.statistics));
+  if (node->has_statistics) {
+    TRY(make_output(node, context, 1, 3, statistics, &value, &output.statistics));
+  }
 
   OrtAllocator* allocator;
   const OrtMemoryInfo* where;
@@ -113,15 +117,25 @@ static OrtMemType memory_type(const OrtCustomOp* op, size_t index) {
 }
 
 /* The version is the oldest runtime's, since the runtime gives create() the API of that version. */
-#define OPERATOR                                                                               \
-  {                                                                                            \
-    .version = 24, .GetName = name_of, .GetExecutionProviderType = provider,                   \
-    .GetInputTypeCount = one_list, .GetInputType = floats, .GetInputCharacteristic = variadic, \
-    .GetVariadicInputMinArity = one, .GetVariadicInputHomogeneity = one,                       \
-    .GetInputMemoryType = memory_type, .GetOutputTypeCount = one_list, .GetOutputType = floats, \
-    .GetOutputCharacteristic = variadic, .GetVariadicOutputMinArity = one,                     \
-    .GetVariadicOutputHomogeneity = one, .CreateKernelV2 = create, .KernelComputeV2 = compute, \
-    .KernelDestroy = destroy,                                                                  \
+#define OPERATOR                            \
+  {                                         \
+      .version = 24,                        \
+      .GetName = name_of,                   \
+      .GetExecutionProviderType = provider, \
+      .GetInputTypeCount = one_list,        \
+      .GetInputType = floats,               \
+      .GetInputCharacteristic = variadic,   \
+      .GetVariadicInputMinArity = one,      \
+      .GetVariadicInputHomogeneity = one,   \
+      .GetInputMemoryType = memory_type,    \
+      .GetOutputTypeCount = one_list,       \
+      .GetOutputType = floats,              \
+      .GetOutputCharacteristic = variadic,  \
+      .GetVariadicOutputMinArity = one,     \
+      .GetVariadicOutputHomogeneity = one,  \
+      .CreateKernelV2 = create,             \
+      .KernelComputeV2 = compute,           \
+      .KernelDestroy = destroy,             \
   }
 
 static const operator_entry operators[] = {

@@ -33,7 +33,8 @@ static void release(const ortc_host* host, void* memory) {
   if (memory) succeeded(self, self->api->AllocatorFree(self->allocator, memory));
 }
 
-static bool parallel_for(const ortc_host* host, void (*job)(void*, size_t), size_t count, void* data) {
+static bool parallel_for(const ortc_host* host, void (*job)(void*, size_t), size_t count,
+                         void* data) {
   const ortc_runtime_host* self = (const ortc_runtime_host*)host;
   return succeeded(self, self->api->KernelContext_ParallelFor(self->context, job, count, 0, data));
 }

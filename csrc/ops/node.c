@@ -54,7 +54,7 @@ static OrtStatus* read_int(const ortc_node* node, const OrtKernelInfo* info, con
   return require(node, wide >= low && wide <= high, name);
 }
 
-/* The low and high limits, and then each channel's scale, shift and slope, unless it does nothing. */
+/* The low and high limits, then each channel's scale, shift and slope unless it does nothing. */
 static OrtStatus* read_map(const ortc_node* node, const OrtKernelInfo* info, const char* name,
                            size_t channels, float** memory, ortc_map* map) {
   size_t count = 0;
@@ -69,7 +69,8 @@ static OrtStatus* read_map(const ortc_node* node, const OrtKernelInfo* info, con
   return NULL;
 }
 
-/* Its channels, whether it is planar and normalized, and each step's kind, top, left, bottom, right. */
+/* Its channels, whether it is planar and normalized, and each step's kind, top, left, bottom,
+ * right. */
 static OrtStatus* read_source(ortc_node* node, const OrtKernelInfo* info, int index) {
   ortc_source* source = &node->layer.sources[index];
   int fields[3 + ORTC_MAX_STEPS * STEP_FIELDS];
@@ -80,7 +81,9 @@ static OrtStatus* read_source(ortc_node* node, const OrtKernelInfo* info, int in
   TRY(require(node, count % STEP_FIELDS == 3 && fields[0] > 0 && fields[0] <= MAX_CHANNELS, name));
   source->channels = fields[0], source->planar = fields[1], source->normalized = fields[2];
   for (const int* step = fields + 3; step < fields + count; step += STEP_FIELDS) {
-    const int kind = step[0], least = kind == ORTC_ZEROS ? -MAX_BORDER : kind == ORTC_REPEAT ? 1 : 0;
+    const int kind = step[0], least = kind == ORTC_ZEROS    ? -MAX_BORDER
+                                      : kind == ORTC_REPEAT ? 1
+                                                            : 0;
     TRY(require(node, kind >= ORTC_ZEROS && kind <= ORTC_REPEAT, name));
     for (int i = 1; i < STEP_FIELDS; i++) TRY(require(node, step[i] >= least, name));
     source->steps[source->step_count++] = (ortc_step){kind, {step[1], step[2]}, {step[3], step[4]}};

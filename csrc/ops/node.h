@@ -1,13 +1,13 @@
 /* A node's attributes and weights, as a layer. rewrite/fastconv/layers.py writes what this reads.
- * Anyone can write a model that names these operators, so nothing about a node is taken on trust. */
+ * An .ort file can name these operators too, so nothing about a node is taken on trust. */
 #pragma once
 #include "kernels/layer.h"
 #include "ort_api.h"
 
-#define TRY(call)                  \
-  do {                             \
-    OrtStatus* failure = (call);   \
-    if (failure) return failure;   \
+#define TRY(call)                \
+  do {                           \
+    OrtStatus* failure = (call); \
+    if (failure) return failure; \
   } while (0)
 
 /* The inputs are a convolution's weights and bias, then each source and any statistics of it. */

@@ -34,7 +34,8 @@ static float* random_floats(size_t count) {
 }
 
 static ortc_map random_map(int channels) {
-  return (ortc_map){NULL, random_floats(channels), random_floats(channels), random_floats(channels), -9, 0.75f};
+  return (ortc_map){
+      NULL, random_floats(channels), random_floats(channels), random_floats(channels), -9, 0.75f};
 }
 
 static double mapped(const ortc_map* map, int c, double x) {
@@ -43,14 +44,16 @@ static double mapped(const ortc_map* map, int c, double x) {
   return fmin(fmax(x < 0 ? x * map->slope[c] : x, map->low), map->high);
 }
 
-static float* element(const ortc_tensor* tensor, bool planar, int channels, int n, int c, int y, int x) {
+static float* element(const ortc_tensor* tensor, bool planar, int channels, int n, int c, int y,
+                      int x) {
   const int64_t height = tensor->shape.size[0], width = tensor->shape.size[1];
   if (planar) return tensor->data + ((n * channels + c) * height + y) * width + x;
   return tensor->data + ((n * height + y) * width + x) * channels + c;
 }
 
 /* Each source here has one step, which pads evenly. */
-static double source_value(const ortc_source* source, const ortc_tensor* tensor, int n, int c, int y, int x) {
+static double source_value(const ortc_source* source, const ortc_tensor* tensor, int n, int c,
+                           int y, int x) {
   int at[2] = {y, x};
   for (int axis = 0; axis < 2; axis++) {
     const int size = tensor->shape.size[axis], i = at[axis] -= source->steps[0].before[axis];
@@ -67,7 +70,8 @@ static double source_value(const ortc_source* source, const ortc_tensor* tensor,
 }
 
 /* The sources together, as [height][width][channels]. */
-static double* whole_input(const ortc_layer* layer, const ortc_tensor* inputs, int n, int height, int width) {
+static double* whole_input(const ortc_layer* layer, const ortc_tensor* inputs, int n, int height,
+                           int width) {
   double* all = calloc(height * width * layer->inputs, sizeof(double));
   for (int i = 0, first = 0; i < layer->source_count; first += layer->sources[i++].channels) {
     for (int pixel = 0; pixel < height * width; pixel++) {
@@ -85,11 +89,15 @@ static double window_value(const ortc_layer* layer, const float* weights, const 
   const int taps = layer->kernel[0] * layer->kernel[1];
   double result = layer->operation == ORTC_MAXIMUM ? -INFINITY : bias ? bias[output] : 0;
   for (int tap = 0; tap < taps; tap++) {
-    const double* pixel = window + (tap / layer->kernel[1] * width + tap % layer->kernel[1]) * layer->inputs;
+    const double* pixel =
+        window + (tap / layer->kernel[1] * width + tap % layer->kernel[1]) * layer->inputs;
     if (layer->operation == ORTC_CONVOLVE) {
-      for (int c = 0; c < layer->inputs; c++) result += pixel[c] * weights[(output * layer->inputs + c) * taps + tap];
+      for (int c = 0; c < layer->inputs; c++) {
+        result += pixel[c] * weights[(output * layer->inputs + c) * taps + tap];
+      }
     } else {
-      result = layer->operation == ORTC_MAXIMUM ? fmax(result, pixel[output]) : result + pixel[output] / taps;
+      result = layer->operation == ORTC_MAXIMUM ? fmax(result, pixel[output])
+                                                : result + pixel[output] / taps;
     }
   }
   return mapped(&layer->map, output, result);
@@ -113,7 +121,8 @@ static void compare(const ortc_layer* layer, const float* weights, const float* 
       sum += wanted, squares += wanted * wanted;
     }
     if (!output->statistics || !pixels) continue;
-    const double mean = sum / pixels, spread = sqrt(squares / pixels - mean * mean + layer->epsilon);
+    const double mean = sum / pixels,
+                 spread = sqrt(squares / pixels - mean * mean + layer->epsilon);
     assert(fabs(output->statistics[2 * n * channels + c] - mean) < 1e-4);
     assert(fabs(output->statistics[(2 * n + 1) * channels + c] * spread - 1) < 1e-3);
   }
@@ -130,7 +139,8 @@ static void choose_sources(ortc_layer* layer, ortc_tensor* inputs, ortc_shape sh
     source->steps[0] = (ortc_step){pick(0, 1) ? ORTC_ZEROS : ORTC_EDGE, {pad, pad}, {pad, pad}};
     if (pick(0, 1)) source->map = random_map(channels), source->normalized = pick(0, 1);
     float* data = random_floats(shape.batch * shape.size[0] * shape.size[1] * channels);
-    inputs[layer->source_count] = (ortc_tensor){shape, data, random_floats(shape.batch * 2 * channels)};
+    inputs[layer->source_count] =
+        (ortc_tensor){shape, data, random_floats(shape.batch * 2 * channels)};
     filled += channels;
   }
 }
@@ -138,30 +148,38 @@ static void choose_sources(ortc_layer* layer, ortc_tensor* inputs, ortc_shape sh
 static void check_one_layer(void) {
   ortc_source sources[4];
   ortc_tensor inputs[4], output = {.statistics = NULL};
-  ortc_layer layer = {.sources = sources, .kernel = {1, 1}, .stride = 1, .upscale = 1, .epsilon = 0.01f};
+  ortc_layer layer = {
+      .sources = sources, .kernel = {1, 1}, .stride = 1, .upscale = 1, .epsilon = 0.01f};
   layer.operation = pick(0, 1) ? ORTC_CONVOLVE : pick(ORTC_CONVOLVE, ORTC_SUM);
-  const bool wide = !pick(0, 3); /* many channels, or else many pixels */
-  layer.inputs = layer.outputs = pick(1, wide ? 36 : 9);
-  if (layer.operation != ORTC_SUM) layer.stride = pick(1, 2), layer.kernel[0] = pick(1, 3), layer.kernel[1] = pick(1, 3);
+  const bool wide = !pick(0, 3);         /* many channels, or else many pixels */
+  const bool deep = wide && !pick(0, 3); /* more inputs than one slab of weights has */
+  layer.inputs = layer.outputs = deep ? pick(200, 600) : pick(1, wide ? 36 : 9);
+  if (layer.operation != ORTC_SUM) {
+    layer.stride = pick(1, 2), layer.kernel[0] = pick(1, 3), layer.kernel[1] = pick(1, 3);
+  }
   float *weights = NULL, *bias = NULL;
   if (layer.operation == ORTC_CONVOLVE) {
-    layer.winograd = pick(0, 1) ? pick(0, 1) : pick(0, wide ? 2 : 4);
+    layer.winograd = pick(0, 1) ? pick(0, 1) : pick(0, deep ? 1 : wide ? 2 : 4);
     layer.kernel[pick(0, 1)] = pick(1, (2 * layer.winograd + 1) * layer.stride);
     for (int axis = 0; axis < 2; axis++) layer.kernel[axis] = smaller(layer.kernel[axis], 9);
     layer.upscale = pick(0, 2) ? 1 : 2;
-    layer.outputs = pick(1, (wide ? 140 : 20) / layer.upscale / layer.upscale) * layer.upscale * layer.upscale;
+    layer.outputs = pick(1, (wide && !deep ? 140 : 20) / layer.upscale / layer.upscale) *
+                    layer.upscale * layer.upscale;
     if (layer.winograd && layer.upscale == 1 && pick(0, 1)) {
-      layer.nested = true, layer.outputs = 16 * pick(1, wide ? 5 : 1);
+      layer.nested = true, layer.outputs = 16 * pick(1, wide && !deep ? 5 : 1);
       layer.kernel[pick(0, 1)] = smaller(3 * layer.winograd * layer.stride, 9);
     }
     const int depth = layer.inputs * layer.kernel[0] * layer.kernel[1];
     weights = random_floats(depth * layer.outputs), bias = random_floats(layer.outputs);
     for (int i = 0; i < depth * layer.outputs; i++) weights[i] /= sqrtf(depth);
   }
-  const ortc_shape shape = {pick(1, 2), {pick(1, wide ? 7 : 20), pick(1, wide ? 9 : 70)}};
+  const ortc_shape shape = {pick(1, 2),
+                            {pick(1, wide ? 7 - 4 * deep : 20), pick(1, wide ? 9 : 70)}};
   choose_sources(&layer, inputs, shape, larger(layer.kernel[0], layer.kernel[1]) / 2);
   if (pick(0, 1)) layer.map = random_map(layer.outputs);
-  for (int axis = 0; axis < 2; axis++) layer.crop_before[axis] = pick(0, 1), layer.crop_after[axis] = pick(0, 1);
+  for (int axis = 0; axis < 2; axis++) {
+    layer.crop_before[axis] = pick(0, 1), layer.crop_after[axis] = pick(0, 1);
+  }
   layer.planar = pick(0, 1);
 
   assert(ortc_prepare_layer(&layer, &KERNELS_TO_CHECK, weights, bias, &host));

@@ -23,8 +23,7 @@ static float awkward_value(void) {
   return rand() % 8 ? (rand() % 1200 - 300) / 2.0f : special[rand() % 8];
 }
 
-static void check(int feature, const ortc_format* format, size_t width, size_t gap,
-                  bool at_end) {
+static void check(int feature, const ortc_format* format, size_t width, size_t gap, bool at_end) {
   static uint8_t *pixel_span, *plane_span, want_pixels[SPAN];
   static float want_planes[SPAN];
   if (!pixel_span) pixel_span = fenced(), plane_span = fenced();
@@ -60,7 +59,9 @@ int main(void) {
     if (!(features & feature)) continue;
     for (size_t f = 0; f < sizeof formats / sizeof *formats; f++) {
       for (size_t width = 1; width <= MAX_WIDTH; width++) {
-        for (int way = 0; way < 4; way++) check(feature, &formats[f], width, way & 1 ? 5 : 0, way & 2);
+        for (int way = 0; way < 4; way++) {
+          check(feature, &formats[f], width, way & 1 ? 5 : 0, way & 2);
+        }
       }
     }
     printf("%d\n", feature);

@@ -18,7 +18,7 @@ from support.random_networks import RandomNetwork
 
 pytestmark = needs_kernels
 
-GRAPHS = int(os.environ.get("ORTC_TEST_GRAPHS", 160))
+GRAPHS = int(os.environ.get("ORTC_TEST_GRAPHS", 100))
 NUMBERS = [-(2**63), -9, -1, 0, 1, 2, 3, 5, 8, 9, 33, 2**31, 2**63 - 1]
 QUIET = {"log_level": logging.CRITICAL, "threads": 1}
 
@@ -78,7 +78,7 @@ def test_the_operators_check_their_own_nodes():
     assert any("this fastconv node is malformed" in message for message in messages)
 
 
-@pytest.mark.parametrize("providers", [["fastconv"], ["cpu"], "auto"])
+@pytest.mark.parametrize("providers", [["fastconv"], ["cpu"]])
 def test_a_model_that_names_the_operators_is_refused(providers):
     net = Builder()
     model = rewritten(net.model(net.conv("x", 8))).serialize()

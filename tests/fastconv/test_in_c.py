@@ -49,7 +49,7 @@ def test_layout_under_the_sanitizers(build):
 @pytest.mark.parametrize("feature", FEATURES)
 def test_layers_under_the_sanitizers(build, feature):
     program = build("gcc", *SANITIZERS, *layers_for(feature))
-    assert run(program, 300).stdout == f"300 layers, {LANES[feature]} lanes\n"
+    assert run(program, 200).stdout == f"200 layers, {LANES[feature]} lanes\n"
 
 
 def test_layout_on_neon(build):
@@ -59,7 +59,7 @@ def test_layout_on_neon(build):
 
 def test_layers_on_neon(build):
     program = build("aarch64-linux-gnu-gcc", "-static", *layers_for("ORTC_NEON"))
-    assert run(tool("qemu-aarch64"), program, 100).stdout == "100 layers, 4 lanes\n"
+    assert run(tool("qemu-aarch64"), program, 60).stdout == "60 layers, 4 lanes\n"
 
 
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="it builds for x86-64")

@@ -50,6 +50,18 @@ def test_a_mean_far_larger_than_the_spread(each_width):
     assert_close({"y": result}, {"y": exact.astype("f")})
 
 
+@pytest.mark.parametrize("kernel, stride", [(3, 1), (3, 2), (9, 1)])
+def test_a_large_bias_costs_few_roundings(each_width, kernel, stride):
+    def network(bias):
+        net = Builder(channels=32)
+        weights = net.weights(16, 32, kernel, kernel, spread=0.05)
+        return net.model(net.op("Conv", "x", weights, np.full(16, bias), strides=[stride] * 2))
+
+    x = np.random.default_rng(0).normal(0, 1, (1, 32, 40, 40)).astype("f")
+    (small, _), (large, _) = run(network(0.0), x), run(network(1e4), x)
+    np.testing.assert_allclose(large - 1e4, small, atol=3 * np.spacing(np.float32(1e4)))
+
+
 def test_an_infinity_spreads_no_further_than_its_tiles(each_width):
     net = Builder(channels=32)
     x = np.ones((1, 32, 40, 40), "f")

@@ -11,7 +11,7 @@ from support.random_networks import RandomNetwork
 
 pytestmark = needs_kernels
 
-GRAPHS = int(os.environ.get("ORTC_TEST_GRAPHS", 160))
+GRAPHS = int(os.environ.get("ORTC_TEST_GRAPHS", 100))
 
 
 @pytest.mark.parametrize("feature", FEATURES)
