@@ -104,11 +104,11 @@ def test_nodes_in_a_circle():
         ortc.Session(net.model(y), ["fastconv"])
 
 
-def test_an_output_too_large_for_any_memory():
+def test_a_side_too_long_to_index():
     net = Builder(channels=64)
     y = "x"
     for _ in range(7):
         y = net.upsample(y, 8)
     session = ortc.Session(net.model(net.conv(y, 64)), ["fastconv"], **QUIET)
-    with pytest.raises((ortc.OrtError, MemoryError)):
-        session.run({"x": np.ones((1, 64, 4, 4), "f")})
+    with pytest.raises(ortc.InvalidArgument, match="longer than"):
+        session.run({"x": np.ones((1, 64, 1, 1024), "f")})

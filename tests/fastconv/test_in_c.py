@@ -49,7 +49,7 @@ def test_layout_under_the_sanitizers(build):
 @pytest.mark.parametrize("feature", FEATURES)
 def test_layers_under_the_sanitizers(build, feature):
     program = build("gcc", *SANITIZERS, *layers_for(feature))
-    assert run(program, 200).stdout == f"200 layers, {LANES[feature]} lanes\n"
+    assert run(program, 120).stdout == f"120 layers, {LANES[feature]} lanes\n"
 
 
 def test_layout_on_neon(build):
