@@ -196,7 +196,7 @@ class RandomNetwork(Builder):
         a, b = self.partner(x, [y for y in self.sizes if self.channels[y] == self.channels[x]])
         if self.dice.random() < 0.2:  # it broadcasts
             b = self.cropped(b, self.dice.choice([(1, 1), (1, self.sizes[b][1])]))
-        operator = self.dice.choice(["Add", "Add", "Sub", "Mul"])
+        operator = self.dice.choice(["Add", "Sum" if self.graph.opset > 7 else "Add", "Sub", "Mul"])
         return self.like(a, self.op(operator, *self.dice.sample([a, b], 2)))
 
     def add_concatenation(self, x):

@@ -14,7 +14,7 @@ UNARY = (
     "Abs Celu Elu Erf Exp Gelu HardSigmoid HardSwish Log Mish Neg Reciprocal Selu Sigmoid Softplus"
     " Softsign Sqrt Tanh"
 ).split()
-BINARY = "Add Div Max Min Mul Pow Sub".split()
+BINARY = "Add Div Max Min Mul Pow Sub Sum".split()
 _LARGEST = float(np.finfo(np.float32).max)
 
 
@@ -100,13 +100,13 @@ def binary(node: Reader) -> Operation:
     require(node.channels() == second.channels)
     size = max(first.size[0], second.size[0]), max(first.size[1], second.size[1])
     shape = Shape(first.channels, size, first.exact and second.exact)
-    if operator in ("Add", "Sub"):
+    if operator in ("Add", "Sub", "Sum"):
         return Add(names, shape, subtracts=operator == "Sub")
     return AnyLayout(names, shape)
 
 
 def _with_constant(operator: str, values: np.ndarray, comes_first: bool) -> Map:
-    if operator == "Add":
+    if operator in ("Add", "Sum"):
         return Map(shift=values)
     if operator == "Mul":
         return Map(scale=values)
