@@ -63,7 +63,7 @@ def test_is_silent_when_all_is_well(style):
 
 def test_verbose_says_what_was_chosen_and_why(style):
     said = style("invert.onnx", "in.png", "out.png", "cpu", "-v", "--range", "-1:1")
-    for part in "rgb, by default", "range -1:1, as given", "provider ", "load: ", "write: ":
+    for part in "rgb, by default", "range -1:1, as given", "provider cpu", "load: ", "write: ":
         assert part in said
 
 

@@ -82,7 +82,7 @@ def test_a_pickle_carries_the_model_and_loads_it_once(tmp_path, caplog):
     caplog.set_level(logging.INFO, "ortc.style")
     for _ in range(3):
         np.testing.assert_array_equal(pickle.loads(pickled)(picture), expected)
-    assert sum(message.startswith("provider ") for message in caplog.messages) == 1
+    assert caplog.messages.count("provider cpu") == 1
 
 
 def test_a_pickle_of_the_first_release_opens(tmp_path):

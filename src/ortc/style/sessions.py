@@ -56,7 +56,9 @@ class Sessions:
         else:
             self._main = self._load_on_provider()
             self._cpu = self._main if self._provider == "fastconv" else None
-        log.info("provider %s", self._main.providers[0] if self._main else self._provider)
+        log.info("provider %s", "cpu" if self._is_on_cpu else self._provider)
+        if self._main and (taken := self._main.placement().get("fastconv")):
+            log.info("rewrite: %d nodes are fastconv's", len(taken))
 
     def _load(self, providers: Sequence[Choice] | str, portable: bool = False) -> Session:
         graph = self._graph
