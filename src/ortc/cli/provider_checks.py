@@ -9,7 +9,6 @@ import numpy as np
 
 from ..errors import OrtError
 from ..model.graph import Graph
-from ..rewrite import fastconv
 from ..runtime.providers.diagnose import reason_of
 from ..runtime.session import Session
 from ..runtime.values.device import Device
@@ -19,17 +18,15 @@ from ..types import ElementType
 
 # Relative to the largest right value. TF32, float16 and bfloat16 stay within it.
 _TOLERANCE = 0.02
-# All is small, since a software GPU is thousands of times slower than a real one.
-_SHAPE = 1, 32, 24, 24
 
 
 class _Layer(NamedTuple):
-    """A convolution from 32 channels to 32."""
+    """A convolution that keeps the number of channels."""
 
     operator: str = "Conv"
     kernel: int = 3
     stride: int = 1
-    group: int = 1
+    depthwise: bool = False
 
 
 class Outcome(NamedTuple):
@@ -98,11 +95,17 @@ def _judge(
     return Outcome("passed", difference, seconds, note)
 
 
-def _network(layers: Sequence[_Layer]) -> bytes:
+def _shape_for(provider: str) -> tuple[int, ...]:
+    """Small, for a software GPU's sake. But fastconv leaves small jobs to the CPU."""
+    return (1, 128, 48, 48) if provider == "fastconv" else (1, 32, 24, 24)
+
+
+def _network(layers: Sequence[_Layer], shape: tuple[int, ...]) -> bytes:
     graph = Graph.new("convolutions")
-    tensor = graph.add_input("x", ElementType.FLOAT32, _SHAPE)
-    for operator, kernel, stride, group in layers:
-        weights = _noise(32, 32 // group, kernel, kernel)
+    tensor = graph.add_input("x", ElementType.FLOAT32, shape)
+    for operator, kernel, stride, depthwise in layers:
+        group = shape[1] if depthwise else 1
+        weights = _noise(shape[1], shape[1] // group, kernel, kernel)
         weights /= np.sqrt(weights[0].size)  # which keeps the values within float16's range
         window = {"kernel_shape": [kernel] * 2, "strides": [stride] * 2, "pads": [kernel // 2] * 4}
         tensor = graph.op(operator, tensor, weights, group=group, **window)
@@ -110,16 +113,10 @@ def _network(layers: Sequence[_Layer]) -> bytes:
     return graph.serialize()
 
 
-def _load(model: bytes, provider: str) -> Session:
-    if provider == "fastconv":  # by itself, it would leave such small jobs to the CPU
-        fastconv.rewrite(graph := Graph.load(model), everything=True)
-        model = graph.serialize()
-    return Session(model, [provider])
-
-
 def _convolve(layers: Sequence[_Layer], provider: str) -> Outcome:
-    model, x = _network(layers), _noise(*_SHAPE)
-    session = _load(model, provider)
+    x = _noise(*_shape_for(provider))
+    model = _network(layers, x.shape)
+    session = Session(model, [provider])
     run = partial(_run, session, x)
     return _judge(session, run(), _reference(model, x), _fastest(run))
 
@@ -142,9 +139,10 @@ def _copy(provider: str) -> Outcome:
 
 def _bound_run(provider: str) -> Outcome:
     """With new contents each time, which shows a provider that keeps to the first."""
-    model, inputs, device = _network([_Layer()]), _noise(2, *_SHAPE), _memory_of(provider)
+    inputs, device = _noise(2, *_shape_for(provider)), _memory_of(provider)
+    model = _network([_Layer()], inputs.shape[1:])
     expected = np.stack([_reference(model, each) for each in inputs])
-    session = _load(model, provider)
+    session = Session(model, [provider])
     x, y = Value(inputs[0], device), Value.zeros(expected[0].shape, np.float32, device)
     binding = session.bind({"x": x}, {session.outputs[0].name: y})
 
@@ -169,7 +167,7 @@ def _demo_picture(provider: str) -> Outcome:
 
 _LAYERS = {
     "3x3": _Layer(),
-    "depthwise": _Layer(group=32),
+    "depthwise": _Layer(depthwise=True),
     "1x1": _Layer(kernel=1),
     "transposed": _Layer("ConvTranspose", stride=2),
     "5x5, strided": _Layer(kernel=5, stride=2),
