@@ -2,16 +2,12 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
 
 import numpy as np
 from PIL import Image
 
 from ..errors import InvalidArgument
 from .metadata import Metadata
-
-if TYPE_CHECKING:
-    from .video.source import VideoSource
 
 MAX_PIXELS = 250_000_000  # of an input
 
@@ -55,7 +51,7 @@ class Clip:
     count: int | None = 1  # None if only the end will tell; a video's can be an estimate
     plays: int = 1  # 0 is for ever
     is_animation: bool = False
-    video: "VideoSource | None" = None
+    video: object = None  # the open video, from which a video's writer takes its sound
 
 
 def check_size(width: int, height: int) -> None:

@@ -34,7 +34,8 @@ _CONTAINERS_OWN_TAGS = {"major_brand", "minor_version", "compatible_brands", "en
 
 def write_video(file: IO[bytes], clip: Clip, form: Format, quality: int, is_stream: bool) -> None:
     """Encode the clip's frames, which have one shape, and bring along its sound."""
-    frames, source = clip.frames if clip.video else _shown(clip.frames), clip.video
+    source = clip.video if isinstance(clip.video, VideoSource) else None
+    frames = clip.frames if source else _shown(clip.frames)
     first = next(frames)
     with _container(file, form, is_stream) as output:
         video = _VideoTrack(output, first, form, quality, source)
