@@ -5,6 +5,7 @@ python stress.py SEED SECONDS prints how often each thing happened. A hang ends 
 
 import faulthandler
 import gc
+import io
 import logging
 import os
 import random
@@ -106,7 +107,8 @@ def keep_doing(actions, chance):
 def main(seed, seconds):
     faulthandler.dump_traceback_later(seconds + 90, exit=True)
     warnings.simplefilter("ignore", DeprecationWarning)  # of forking with threads
-    logging.basicConfig(filename=os.devnull)
+    # Unbuffered: a forked child can inherit the lock of one of Python's buffered files held.
+    logging.basicConfig(stream=io.TextIOWrapper(io.FileIO(os.devnull, "w"), write_through=True))
     # Python drops a KeyboardInterrupt that lands in a weak reference's callback, as threading has.
     report = sys.unraisablehook
     sys.unraisablehook = lambda lost: lost.exc_type is KeyboardInterrupt or report(lost)
