@@ -19,7 +19,7 @@ demo: .venv/installed build/lake.png
 	@echo "Wrote $(OUTPUT)"
 
 test: .venv/installed-test
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist worksteal
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

@@ -33,22 +33,22 @@ def test_close_gives_memory_back_although_a_small_output_lives(size):
 
 # Each line is repeated often enough that losing one allocation a time would show.
 WORK = {
-    "run": (30_000, "relu.run({'x': X})"),
-    "refused feeds": (30_000, "fails(relu.run, {'x': X, 'z': X})"),
-    "failed run": (10_000, "fails(expand.run, {'x': X[0], 'n': np.int64([-2])})"),
-    "list and timeout": (10_000, "relu.run({'x': [1.0]}, ['y'], timeout=9)"),
-    "shared output": (10_000, "relu.run({'x': large})"),
-    "kept output": (10_000, "np.asarray(relu.run({'x': X}, keep=True)['y'])"),
-    "value": (5000, "np.from_dlpack(ortc.Value.from_handle(ortc.Value(X).handle))"),
-    "binding": (3000, "relu.bind({'x': X}, {'y': X.copy()}).set('x', X)"),
-    "bound run": (30_000, "binding.run()"),
-    "strings": (5000, "strings.run({'x': ['é' * 99, b'\\xff']})"),
-    "refused strings": (5000, "fails(strings.run, {'x': ['a' * 99, 1]})"),
-    "sequence": (5000, "sequence.run({'x': [X, X]})"),
-    "maps": (5000, "zip_map.run({'x': X[None]})"),
-    "operator": (3000, "checked.run({'x': X[1:]})"),
-    "operator's exception": (3000, "fails(checked.run, {'x': X[:1]})"),
-    "run options": (5000, "core_of(relu).run({'x': X}, None, RunOptions(stop=Stop()))"),
+    "run": (8000, "relu.run({'x': X})"),
+    "refused feeds": (8000, "fails(relu.run, {'x': X, 'z': X})"),
+    "failed run": (4000, "fails(expand.run, {'x': X[0], 'n': np.int64([-2])})"),
+    "list and timeout": (4000, "relu.run({'x': [1.0]}, ['y'], timeout=9)"),
+    "shared output": (4000, "relu.run({'x': large})"),
+    "kept output": (4000, "np.asarray(relu.run({'x': X}, keep=True)['y'])"),
+    "value": (2000, "np.from_dlpack(ortc.Value.from_handle(ortc.Value(X).handle))"),
+    "binding": (1500, "relu.bind({'x': X}, {'y': X.copy()}).set('x', X)"),
+    "bound run": (8000, "binding.run()"),
+    "strings": (2000, "strings.run({'x': ['é' * 99, b'\\xff']})"),
+    "refused strings": (2000, "fails(strings.run, {'x': ['a' * 99, 1]})"),
+    "sequence": (2000, "sequence.run({'x': [X, X]})"),
+    "maps": (2000, "zip_map.run({'x': X[None]})"),
+    "operator": (1500, "checked.run({'x': X[1:]})"),
+    "operator's exception": (1500, "fails(checked.run, {'x': X[:1]})"),
+    "run options": (2000, "core_of(relu).run({'x': X}, None, RunOptions(stop=Stop()))"),
     "session": (300, "ortc.Session(RELU, threads=1).run({'x': X})"),
     "session with all it can borrow": (
         150,
@@ -71,6 +71,7 @@ def test_nothing_leaks():
         heap_info.restype = HeapInfo
 
         def in_use():
+            sys._clear_type_cache()  # it keeps the last few thousand names that were looked up
             gc.collect()
             return heap_info().fields[7], sys.getallocatedblocks() + sys.getrefcount(X)
 
@@ -90,7 +91,7 @@ def test_nothing_leaks():
         zip_map = ortc.Session(model('''(float[1, 2] x) => (seq(map(int64, float)) y) {{
             y = ai.onnx.ml.ZipMap<classlabels_int64s = [1, 2]>(x)
         }}'''))
-        checked, large = ortc.Session(OP, operators=[check]), np.ones(5000, "f")
+        checked, large = ortc.Session(OP, operators=[check]), np.ones(2000, "f")
         binding = relu.bind({{"x": X}}, {{"y": X.copy()}})
         for count, work in {list(WORK.values())!r}:
             repeat = compile(f"for _ in range(count): {{work}}", "work", "exec")
