@@ -15,10 +15,9 @@ GRAPHS = int(os.environ.get("ORTC_TEST_GRAPHS", 100))
 
 
 @pytest.mark.parametrize("feature", FEATURES)
-@pytest.mark.parametrize("first", range(4))
-def test_random_graphs(feature, first):
+def test_random_graphs(feature):
     seen = set()
-    for seed in range(first, GRAPHS, 4):
+    for seed in range(GRAPHS):
         net = RandomNetwork(seed)
         try:
             with only(FEATURES[feature]):
