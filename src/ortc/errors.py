@@ -147,6 +147,7 @@ def plain_message(error: BaseException) -> str:
         rf"{start}[^\s:]+\.(cpp|h)\(\d+\)\S+ \(caller: \w+\) \w+\(\d+\) tid\(\w+\) ",  # DirectML
         r"; file=\S+ ; line=\d+ ",  # CUDA
         r"\[ONNXRuntimeError\] : \d+ : \w+ : ",
+        r"status\.IsOK\(\) was false\. ",
     ]
     message = re.sub("|".join(noise), "", str(error)).strip()
     return re.sub(r" *\r?\n *|(?<=failed:)(?=\S)", " ", message)

@@ -9,6 +9,7 @@ from hypothesis import assume, given
 from hypothesis import strategies as st
 
 import ortc
+from ortc._library import library
 from ortc.model.graph import Graph
 from ortc.model.shapes.dry_run import dry_run
 from ortc.rewrite.free_size import free_constants, free_inputs
@@ -245,5 +246,6 @@ def test_a_damaged_tensor_is_an_error(name):
     built = onnx.load_from_string(source)
     (tensor,) = (tensor for tensor in built.graph.initializer if tensor.name == name)
     tensor.raw_data = tensor.raw_data[:-3]
-    with pytest.raises(ortc.OrtError, match=rf"\b{name}\b"):
+    is_named = name == "s" or library().api_version > 24  # 1.24 does not say which weight it is
+    with pytest.raises(ortc.OrtError, match=rf"\b{name}\b" if is_named else "Exception during"):
         restyle(built.SerializeToString(), noise(9, 9))
