@@ -11,7 +11,7 @@ from ..raw import OrtValue
 from ..rewrite.expose import expose
 from ..rewrite.rules import try_rule
 from ..types import ElementType, TensorType
-from .options import EXTERNAL_FOLDER, Options
+from .options import EXTERNAL_FOLDER, Options, external_config
 from .providers.choose import Chosen
 from .values import convert
 from .values.arrays import to_array
@@ -46,7 +46,7 @@ def edit(source: Source, chosen: Sequence[Chosen], options: Options) -> Edited:
         chosen = needed
         if not is_asked_for:
             return Edited(source, chosen, {}, {})
-    config = {EXTERNAL_FOLDER: graph.external.folder} if graph.external else {}
+    config = external_config(graph)
     return Edited(graph.serialize(), chosen, config, shared)
 
 

@@ -16,7 +16,7 @@ from ..raw import api
 from ..rewrite.crop import slices_for_crops
 from ..rewrite.free_size import fix_inputs
 from ..runtime.core import core_of
-from ..runtime.options import EXTERNAL_FOLDER
+from ..runtime.options import external_config
 from ..runtime.probe import resolve
 from ..runtime.process import logs
 from ..runtime.providers.choose import Choice
@@ -66,7 +66,7 @@ class Sessions:
             return _load(self._options.source, providers)
         if portable and graph.nodes("Crop"):  # OpenVINO fails on it, and WebGPU lacks it
             slices_for_crops(graph := Graph(graph.to_model(), graph.external))
-        config = {EXTERNAL_FOLDER: graph.external.folder} if graph.external else {}
+        config = external_config(graph)
         return _load(graph.serialize(), providers, config)
 
     def _load_on_cpu(self, cpu: Choice) -> Session:

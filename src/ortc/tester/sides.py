@@ -12,7 +12,7 @@ from ..errors import InvalidArgument, blaming
 from ..model.graph import Graph
 from ..model.sizes import fixed_shape
 from ..model.source import Model, label
-from ..runtime.options import EXTERNAL_FOLDER
+from ..runtime.options import external_config
 from ..runtime.providers.choose import Choice, parse
 from ..runtime.session import Session
 from .feeds import Inputs, make_feeds
@@ -53,7 +53,7 @@ class Side:
 
     def load_graph(self, graph: Graph, **options: Any) -> AbstractContextManager[Session]:
         """A session for a graph that was made from this side's model."""
-        config = {EXTERNAL_FOLDER: graph.external.folder} if graph.external else {}
+        config = external_config(graph)
         return self._session(Subject(graph.serialize()), config=config, **options)
 
     @contextmanager
