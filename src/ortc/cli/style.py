@@ -11,7 +11,8 @@ from typing import TYPE_CHECKING
 
 from .._threads import in_background
 from ..errors import InvalidArgument
-from .style_arguments import FLAGS, KEYWORDS, names_a_folder, parse, parser, settle_paths
+from .style_arguments import names_a_folder, parse, parser, settle_paths
+from .styler_flags import FLAGS, KEYWORDS
 from .terminal import describe, execute, note, progress
 
 if TYPE_CHECKING:

@@ -8,7 +8,8 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from .. import __version__
-from .arguments import number, provider, value_range
+from .arguments import number, provider
+from .styler_flags import add_styler_flags
 
 EXAMPLES = """examples:
   ortc-style demo photo.jpg painted.png
@@ -16,37 +17,6 @@ EXAMPLES = """examples:
   ortc-style candy.onnx photos/ styled/ --strength 0.7 --skip-existing
   ortc-style upscaler.onnx a.jpg b.jpg large/ --keep-metadata
   ortc-style candy.onnx clip.mp4 styled.mp4"""
-
-# The keywords of Styler that have a flag of the same name, and then the others.
-_SAME = "channels output_range take feed size tile strength keep_colors cutout keep_metadata depth"
-KEYWORDS = [*_SAME.split(), "value_range", "rewrite"]
-FLAGS = {name: "--" + name.replace("_", "-") for name in [*_SAME.split(), "quality"]} | {
-    "value_range": "--range",
-    "size=None": "--size full",
-    "rewrite=False": "--no-rewrite",
-}
-
-
-def _size(text: str) -> int | str | None:
-    if text == "auto":
-        return text
-    return None if text == "full" else int(number(int, 1)(text))
-
-
-def _tile(text: str) -> int | str:
-    return text if text == "off" else int(number(int, 16)(text))
-
-
-def _feed(text: str) -> tuple[str, float | Path]:
-    name, _, value = text.partition("=")
-    if not (name and value):
-        raise argparse.ArgumentTypeError(f"expected INPUT=NUMBER or INPUT=PICTURE, got {text!r}")
-    for kind in int, float:
-        try:
-            return name, kind(value)
-        except ValueError:
-            pass
-    return name, Path(value).expanduser()  # not every shell expands a ~ after a =
 
 
 def parser() -> argparse.ArgumentParser:
@@ -71,55 +41,7 @@ def parser() -> argparse.ArgumentParser:
     add("-v", "--verbose", action="store_true", help="show what was chosen and why, and the times")
     add("--version", action="version", version=f"ortc {__version__}")
 
-    add = parser.add_argument_group("the result").add_argument
-    add(
-        "--strength",
-        type=number(float, 0, 1),
-        default=1.0,
-        metavar="0..1",
-        help="0 is the original, 1 (default) all style",
-    )
-    add("--keep-colors", action="store_true", help="take only the brightness from the style")
-    add("--cutout", action="store_true", help="make the model's mask the picture's transparency")
-    add(
-        "--size",
-        type=_size,
-        default="auto",
-        metavar="N|full",
-        help="longest side to work at (default: full for tiles and upscalers, else 2048)",
-    )
-    add("--tile", type=_tile, metavar="N|off", help="work in tiles of this side, or in none")
-
-    add = parser.add_argument_group("the model; most need none of these").add_argument
-    add(
-        "--channels",
-        type=str.lower,
-        choices=["rgb", "bgr", "gray", "rgba", "bgra"],
-        help="its channel order",
-    )
-    add(
-        "--range",
-        dest="value_range",
-        type=value_range,
-        metavar="LOW:HIGH",
-        help="its values: 0:255, 0:1, -1:1, 16:235",
-    )
-    add("--output-range", type=value_range, metavar="LOW:HIGH", help="its result's, if they differ")
-    add("--take", metavar="OUTPUT", help="which of its outputs is the picture")
-    add(
-        "--feed",
-        type=_feed,
-        action="append",
-        default=[],
-        metavar="INPUT=NUMBER|PICTURE",
-        help="the value of a further input; may be repeated",
-    )
-    add(
-        "--no-rewrite",
-        dest="rewrite",
-        action="store_false",
-        help="on the CPU, use only the runtime's own kernels",
-    )
+    add_styler_flags(parser)
 
     add = parser.add_argument_group("files").add_argument
     add(
