@@ -80,7 +80,7 @@ def _show(path: Path, args: argparse.Namespace) -> dict[str, Any]:
 
 
 def _read_model(path: Path, args: argparse.Namespace) -> tuple["ModelInfo", "Work | None"]:
-    from ..model.info import describe as describe_model
+    from ..model.info import info_of
     from ..model.sizes import shape_of
     from ..model.skeleton import read_skeleton
     from ..model.source import as_source, is_ort_format
@@ -93,7 +93,7 @@ def _read_model(path: Path, args: argparse.Namespace) -> tuple["ModelInfo", "Wor
 
         return Subject(path).info, None
     proto = read_skeleton(source)
-    info = describe_model(proto)
+    info = info_of(proto)
     dimensions, shapes = args.dimension, args.shape
     if len(args.models) > 1:  # each model takes the sizes that it has a name for
         named = {size for value in info.inputs for size in shape_of(value.type) or ()}

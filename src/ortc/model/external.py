@@ -2,9 +2,11 @@
 
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Self
 
 from ..errors import InvalidArgument, InvalidProtobuf, NoSuchFile
 from .proto import pb, text
+from .source import Source
 
 
 def is_external(tensor: pb.TensorProto) -> bool:
@@ -21,6 +23,13 @@ class ExternalData:
 
     folder: Path
     real_folder: Path
+
+    @classmethod
+    def of(cls, source: Source, folder: Path | None = None) -> Self | None:
+        """Beside the model's file, unless `folder` is given."""
+        if folder:
+            return cls(folder, folder.resolve())
+        return cls(source.parent, source.resolve().parent) if isinstance(source, Path) else None
 
     def path(self, tensor: pb.TensorProto) -> Path:
         return self.folder / _entries(tensor).get("location", "")

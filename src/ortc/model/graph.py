@@ -1,31 +1,52 @@
 """Graph: the one editor and builder of models in memory."""
 
+from __future__ import annotations
+
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from copy import deepcopy
+from copy import copy, deepcopy
 from itertools import count
 from pathlib import Path
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
-import numpy as np
 from google.protobuf.message import DecodeError, EncodeError
 
 from ..errors import InvalidArgument, blaming
 from ..types import ElementType, Shape
 from . import contents
 from .external import ExternalData, is_external
+from .info import ModelInfo, info_of
 from .nodes import AttributeValue, Node, attribute, make_node, names_read, operator_of, subgraphs
 from .proto import pb, text
 from .source import Source, not_a_model
-from .tensors import from_proto, to_proto
+
+if TYPE_CHECKING:  # the methods import NumPy, since `ortc info` needs a graph without it
+    import numpy as np
 
 _CONSTANT_LITERALS = {
-    "value_int": np.int64,
-    "value_ints": np.int64,
-    "value_float": np.float32,
-    "value_floats": np.float32,
+    "value_int": (ElementType.INT64, "int64_data"),
+    "value_ints": (ElementType.INT64, "int64_data"),
+    "value_float": (ElementType.FLOAT32, "float_data"),
+    "value_floats": (ElementType.FLOAT32, "float_data"),
 }
+
+
+def read_model(source: Source) -> tuple[ModelInfo, Graph]:
+    """A model's description and its graph, from one reading of the file."""
+    model = _parse(source)
+    return info_of(model), Graph(model, ExternalData.of(source))
+
+
+def _parse(source: Source) -> pb.ModelProto:
+    try:
+        data = source.read_bytes() if isinstance(source, Path) else source
+        model = pb.ModelProto.FromString(data)
+    except DecodeError:
+        raise not_a_model(source, "is damaged or cut off") from None
+    if not model.HasField("graph"):
+        raise not_a_model(source, "has no graph: it is cut off, or not an ONNX model")
+    return model
 
 
 class Graph:
@@ -52,17 +73,7 @@ class Graph:
     @classmethod
     def load(cls, source: Source, folder: Path | None = None) -> Self:
         """`folder` holds the external data of a model that is given as bytes."""
-        external = ExternalData(folder, folder.resolve()) if folder else None
-        if isinstance(source, Path) and not folder:
-            external = ExternalData(source.parent, source.resolve().parent)
-        try:
-            data = source.read_bytes() if isinstance(source, Path) else source
-            model = pb.ModelProto.FromString(data)
-        except DecodeError:
-            raise not_a_model(source, "is damaged or cut off") from None
-        if not model.HasField("graph"):
-            raise not_a_model(source, "has no graph: it is cut off, or not an ONNX model")
-        return cls(model, external)
+        return cls(_parse(source), ExternalData.of(source, folder))
 
     @classmethod
     def new(cls, name: str, opset: int = 17) -> Self:
@@ -70,9 +81,22 @@ class Graph:
         model.opset_import.add(version=opset)
         return cls(model)
 
+    def copy(self) -> Self:
+        """A graph to edit apart from this one. They share nodes and weights, so it is cheap."""
+        return copy(self)._detached()  # noqa: SLF001 (a graph's own method)
+
+    def _detached(self) -> Self:
+        self.model = deepcopy(self.model)  # which has no nodes and no weights
+        self.proto, self._initializers = self.model.graph, dict(self._initializers)
+        self._names, self._outputs = set(self._names), set(self._outputs)
+        self._overridable = set(self._overridable)
+        self._index(self._nodes.values())
+        return self
+
     def _index(self, nodes: Iterable[Node]) -> None:
         # Protobuf's messages cannot be hashed, so nodes are kept by identity.
         self._nodes: dict[int, Node] = {}
+        self._order: list[Node] | None = None
         self._producers: dict[str, Node] = {}
         self._users: dict[str, dict[int, Node]] = defaultdict(dict)
         for node in nodes:
@@ -90,8 +114,9 @@ class Graph:
 
     def nodes(self, *operators: str) -> list[Node]:
         """All nodes, or those of these operators, each after the nodes that it reads from."""
-        ordered = self._with_ancestors(self._nodes.values())
-        return [node for node in ordered if not operators or operator_of(node) in operators]
+        if self._order is None:
+            self._order = self._with_ancestors(self._nodes.values())
+        return [node for node in self._order if not operators or operator_of(node) in operators]
 
     def producer(self, name: str) -> Node | None:
         return self._producers.get(name)
@@ -109,6 +134,11 @@ class Graph:
             return None
         return self.users(name)[0]
 
+    @property
+    def overridable(self) -> frozenset[str]:
+        """The weights that are also listed as inputs, so that a run may replace them."""
+        return frozenset(self._overridable)
+
     def initializer(self, name: str) -> pb.TensorProto | None:
         return self._initializers.get(name)
 
@@ -125,14 +155,20 @@ class Graph:
             return None if name in self._overridable else self._initializers.get(name)
         if operator_of(node) != "Constant":
             return None
-        for key, dtype in _CONSTANT_LITERALS.items():
+        if isinstance(tensor := attribute(node, "value"), pb.TensorProto):
+            return tensor
+        for key, (element, field) in _CONSTANT_LITERALS.items():
             if (literal := attribute(node, key)) is not None:
-                return to_proto(np.array(literal, dtype))
-        tensor = attribute(node, "value")
-        return tensor if isinstance(tensor, pb.TensorProto) else None
+                is_list = isinstance(literal, list)
+                tensor = pb.TensorProto(data_type=element, dims=[len(literal)] if is_list else [])
+                getattr(tensor, field).extend(literal if is_list else [literal])
+                return tensor
+        return None
 
     def constant(self, name: str) -> np.ndarray | None:
         """A constant's values, read-only. An initializer that a run may override is no constant."""
+        from .tensors import from_proto
+
         if (tensor := self.stored(name)) is None:
             return None
         with blaming(f"the tensor {text(name)!r}"):
@@ -151,12 +187,13 @@ class Graph:
         self._names.add(name)
         return name
 
-    def freeze_initializers(self) -> None:
-        """Make constants of the weights that the model also lists as inputs."""
-        inputs = [value for value in self.proto.input if value.name not in self._overridable]
+    def freeze_initializers(self, keep: Collection[str] = ()) -> None:
+        """Make constants of the weights that the model also lists as inputs, but for `keep`."""
+        frozen = self._overridable.difference(keep)
+        inputs = [value for value in self.proto.input if value.name not in frozen]
         del self.proto.input[:]
         self.proto.input.extend(inputs)
-        self._overridable = set()
+        self._overridable -= frozen
 
     def make_overridable(self, name: str) -> None:
         """List a weight as an input too, so that nothing takes its values for granted."""
@@ -166,6 +203,8 @@ class Graph:
             self._overridable.add(name)
 
     def set_initializer(self, name: str, array: np.ndarray) -> None:
+        from .tensors import to_proto
+
         self._initializers[name] = to_proto(array, name)
 
     def add_constant(self, array: np.ndarray) -> str:
@@ -187,7 +226,7 @@ class Graph:
         self._outputs.add(name)
 
     def add_node(self, node: Node) -> None:
-        self._nodes[id(node)] = node
+        self._nodes[id(node)], self._order = node, None
         for name in filter(None, node.output):
             self._producers[name] = node
             self._names.add(name)
@@ -199,6 +238,7 @@ class Graph:
 
         An input that is no name becomes a constant: of int64 for integers, else of float32.
         """
+        import numpy as np
 
         def named(value: object) -> str:
             if isinstance(value, str):
@@ -211,6 +251,7 @@ class Graph:
         return output
 
     def replace(self, old: Sequence[Node], new: Sequence[Node]) -> None:
+        self._order = None
         for node in old:
             del self._nodes[id(node)]
             for name in node.output:

@@ -83,7 +83,7 @@ class ModelInfo:
     @classmethod
     def load(cls, model: Model) -> Self:
         """Read an .onnx model from a path or bytes. Raises InvalidProtobuf for a damaged file."""
-        return cls(**vars(describe(read_skeleton(as_source(model)))))
+        return cls(**vars(info_of(read_skeleton(as_source(model)))))
 
     @property
     def image_format(self) -> ImageFormat:
@@ -107,7 +107,7 @@ class ModelInfo:
             raise InvalidGraph(f"the model uses float16, in the {self._first_float16}")
 
 
-def describe(proto: pb.ModelProto) -> ModelInfo:
+def info_of(proto: pb.ModelProto) -> ModelInfo:
     """The ModelInfo of a model that has been read already."""
     graph, bodies = proto.graph, list(contents.bodies(proto))
     tensors = [tensor for body in bodies for tensor in contents.tensors(body)]
