@@ -38,6 +38,7 @@ class IOBinding(Partial):
 
     def __init__(self, session: _Session) -> None:
         self._core = core = session.core
+        core.expect(None)
         self._inputs: dict[str, OrtValue] = {}
         self._outputs: dict[str, OrtValue | None] = {}  # None where the runtime allocates
         self._checked_devices = {"cpu"}

@@ -16,7 +16,7 @@ from .enums import ExecutionMode, GraphOptimizationLevel
 from .ep_devices import plugin_libraries
 from .installing import is_installed
 from .process import logging_level
-from .providers import CPU, Chosen, as_text, is_in_table, load_preferred, runtime_name, why_absent
+from .providers import CPU, Chosen, as_text, is_in_table, load_preferred, runtime_name
 from .session_options import SessionOptions, additions_of
 from .value import OrtValue
 
@@ -28,8 +28,6 @@ def load(
     if is_installed() and not logger.level:  # or a program that logs at INFO would be flooded
         logger.setLevel(logging.WARNING)
     wanted = wanted or additions_of(options).providers
-    if _suits_fastconv(source, options, wanted):
-        wanted = {"fastconv": {}} | wanted
 
     def attempt(chosen: Chosen) -> Core:
         return Core(source, *translated(source, options, chosen), loose_scalars=True)
@@ -42,16 +40,14 @@ def load(
     return core, report | {CPU: {}}
 
 
-def _suits_fastconv(source: Source, options: SessionOptions, wanted: Chosen) -> bool:
-    """Whether to add fastconv, which rewrites the graph and its weights."""
+def _offers_fastconv(options: SessionOptions) -> bool | None:
+    """Not with what `_configure` sets behind the back of `Core`, which rewrites the graph first."""
     added = additions_of(options)
-    return (
-        providers.use_fastconv
-        and all(name in (CPU, "AzureExecutionProvider") or why_absent(name) for name in wanted)
-        and options.graph_optimization_level != GraphOptimizationLevel.ORT_DISABLE_ALL
-        and not (options.optimized_model_filepath or is_ort_format(source))
-        and not (added.initializers or added.external_initializers or added.external_files)
-    )
+    is_unoptimized = options.graph_optimization_level == GraphOptimizationLevel.ORT_DISABLE_ALL
+    has_other_weights = added.external_initializers or added.external_files
+    if is_unoptimized or has_other_weights or options.optimized_model_filepath:
+        return False
+    return providers.use_fastconv or None
 
 
 def translated(
@@ -65,7 +61,7 @@ def translated(
     config = {"session.record_ep_graph_assignment_info": "0"}
     if isinstance(source, bytes):
         config[EXTERNAL_FOLDER] = os.getcwd()
-    return resolve(known or "cpu"), Options(
+    return resolve(known or "cpu", offer_fastconv=_offers_fastconv(options)), Options(
         threads=options.intra_op_num_threads if options.intra_op_num_threads > 0 else None,
         config=config | added.config,
         custom_ops=added.libraries,

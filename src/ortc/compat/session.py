@@ -151,6 +151,7 @@ class InferenceSession(Partial):
         from ..runtime.process.background import submit  # a plain session needs no threads
 
         names, feeds = _listed(output_names), loosened(input_feed, self.core.signature)
+        self.core.expect(feeds)
         self.core.signature.check_names(feeds)
 
         def job() -> None:

@@ -8,7 +8,7 @@ import numpy as np
 
 from ..errors import InvalidArgument, blaming
 from ..types import ValueInfo
-from .core import HasCore, core_of
+from .core import HasCore
 from .run_options import RunOptions, deadline_in
 from .values.arrays import is_plain_tensor, to_array
 from .values.tensor import Tensor
@@ -18,10 +18,6 @@ Buffer = np.ndarray | Value
 
 
 class _Bound(NamedTuple):
-    """csrc/run/runner.c reads the first two fields."""
-
-    port: int
-    address: int
     tensor: Tensor
     span: tuple[int, int]  # of host addresses; for device memory, a negative one of its own
 
@@ -39,13 +35,13 @@ class Binding:
         outputs: Mapping[str, Buffer],
         in_place: bool = False,
     ) -> None:
-        self._core, self._in_place = core_of(session), in_place
+        self._core, self._in_place = session.core, in_place
         self._editing = threading.Lock()
+        inputs, outputs = map(self._core.signature.as_dict, (inputs, outputs))
+        self._core.expect(inputs)
         signature = self._core.signature
-        inputs, outputs = signature.as_dict(inputs), signature.as_dict(outputs)
         signature.check_names(inputs)
         signature.select(outputs)
-        self._input_index = {name: index for index, name in enumerate(signature.feedable)}
         read = {name: self._bind_input(name, buffer) for name, buffer in inputs.items()}
         written = {name: self._bind_output(name, buffer) for name, buffer in outputs.items()}
         _refuse_overlap(read, written, in_place)
@@ -70,7 +66,8 @@ class Binding:
         """
         with self._editing:
             inputs, outputs = self._inputs, self._outputs
-            if name in self._input_index:
+            self._core.expect([name])
+            if name in self._core.signature.feedable:
                 new = self._bind_input(name, buffer)
                 inputs = {**inputs, name: new}
             elif name in self._core.signature.output_index:
@@ -87,21 +84,21 @@ class Binding:
 
     def _bind_input(self, name: str, buffer: Buffer) -> _Bound:
         with blaming(f"input {name!r}"):
-            return self._bind(self._input_index[name], self._core.signature.feedable[name], buffer)
+            return self._bind(self._core.signature.feedable[name], buffer)
 
     def _bind_output(self, name: str, buffer: Buffer) -> _Bound:
         index = self._core.signature.output_index[name]
         with blaming(f"output {name!r}"):
             if isinstance(buffer, np.ndarray) and not buffer.flags.writeable:
                 raise InvalidArgument("the array is read-only")
-            return self._bind(index, self._core.signature.outputs[index], buffer)
+            return self._bind(self._core.signature.outputs[index], buffer)
 
-    def _bind(self, port: int, declared: ValueInfo, buffer: Buffer) -> _Bound:
+    def _bind(self, declared: ValueInfo, buffer: Buffer) -> _Bound:
         expected = declared.type
         if isinstance(buffer, Value):
             tensor = self._core.signature.accept(buffer, expected)
             if not tensor.device.is_host:
-                return _Bound(port, tensor.address, tensor, (-tensor.address, 1 - tensor.address))
+                return _Bound(tensor, (-tensor.address, 1 - tensor.address))
             buffer = tensor.to_host()
         elif not is_plain_tensor(expected):
             raise InvalidArgument(f"only numeric tensors can be bound, not {expected}")
@@ -114,7 +111,7 @@ class Binding:
         if self._core.replays:
             raise InvalidArgument("a captured graph works only on Values in device memory")
         start = buffer.ctypes.data
-        return _Bound(port, tensor.address, tensor, (start, start + buffer.nbytes))
+        return _Bound(tensor, (start, start + buffer.nbytes))
 
     def _prepare(self, inputs: dict[str, _Bound], outputs: dict[str, _Bound]) -> None:
         """A run that is under way keeps the old state, and with it the old buffers."""
@@ -122,10 +119,11 @@ class Binding:
         passed = [(inputs[name].tensor, outputs[name].tensor) for name in outputs.keys() & inputs]
         if any(source.shape != target.shape for source, target in passed):
             raise InvalidArgument("an output that is also an input needs that input's shape")
+        read, written = ({n: bound.tensor for n, bound in s.items()} for s in (inputs, outputs))
         if self._core.replays:
-            self._claim_replay({name: bound.tensor for name, bound in (inputs | outputs).items()})
+            self._claim_replay(read | written)
         # Plain Run, not IoBinding: that copies host inputs to a device once, when they are bound.
-        self._state = self._core.bind([*inputs.values()], [*outputs.values()]), passed
+        self._state = self._core.bind(read, written), passed
         self._inputs, self._outputs = inputs, outputs
 
     def _claim_replay(self, buffers: dict[str, Tensor]) -> None:

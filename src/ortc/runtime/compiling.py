@@ -62,7 +62,7 @@ def compiling(
     ):
         create = compiler.CreateModelCompilationOptionsFromSessionOptions
         job = own(out(create, environment(), prepared.options))
-        if isinstance(data := prepared.source, Path):
+        if isinstance(data := prepared.edited.source, Path):
             compiler.ModelCompilationOptions_SetInputModelPath(job, native_path(data))
         else:
             compiler.ModelCompilationOptions_SetInputModelFromBuffer(job, data, len(data))
@@ -72,7 +72,7 @@ def compiling(
 
 def _warn_unless_it_loads(target: Path, chosen: Sequence[Chosen]) -> None:
     """OpenVINO's CPU device cannot read what it writes. No error: it may be for another machine."""
-    if any(choice.provider.name not in ("cpu", "fastconv") for choice in chosen):
+    if not all(choice.provider.on_cpu for choice in chosen):
         try:
             Core(target, chosen, Options(log_level=logging.CRITICAL)).close()
         except OrtError as error:

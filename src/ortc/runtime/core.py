@@ -1,7 +1,8 @@
 """Core: the inside of a session, which Session, Binding and the tools share."""
 
+import threading
 import weakref
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from time import monotonic
 from typing import TYPE_CHECKING, Any, Protocol
@@ -22,9 +23,11 @@ from .providers.table import short_name
 from .run_options import RunOptions
 from .signature import Selection, Signature
 from .values import convert
+from .values.tensor import Tensor
 
 if TYPE_CHECKING:
-    from .._run import BoundCall, BoundPort
+    from .._run import BoundCall
+    from ..model.graph import Graph
     from ..model.info import ModelInfo
     from .profiling import Recorder
 
@@ -32,27 +35,40 @@ _NO_OPTIONS = RunOptions()
 
 
 class Core:
-    """The C session, its signature, and the one way to run it."""
+    """The C session, its signature, and the one way to run it.
+
+    A graph that it is given stays as it is. `probe.resolve` gives `chosen`.
+    """
 
     def __init__(
         self,
-        source: Source,
+        model: "Source | Graph",
         chosen: Sequence[Chosen],
         options: Options,
         loose_scalars: bool = False,
     ) -> None:
         convert.connect()
-        self.label, self.options, self.closed = label(source), options, False
+        self.label = label(model if isinstance(model, Source) else b"")
+        self.options, self.closed = options, False
         self.replayed_buffers: object = None  # set by the first Binding
+        self._chosen, self._loose_scalars = chosen, loose_scalars
         self._serial = any(choice.provider.serial for choice in chosen)
         self._listener = logs.Listener(options.on_log) if options.on_log else None
         self._recorders: list[Recorder] = []
+        self._runners: list[_run.Runner] = []  # bindings and handles may point into an earlier one
+        self._thawing = threading.Lock()
+        self._load(model, freeze=True)
+        self._last_hold = self.hold() if self._serial else None
+        if self._serial:  # or the runner could go last, and release the session out of turn
+            weakref.finalize(self, self._runner.close).atexit = False
 
+    def _load(self, model: "Source | Graph", freeze: bool) -> None:
         with self.turn():
-            loaded = loading.load(source, chosen, options, self._listener)
+            loaded = loading.load(model, self._chosen, self.options, self._listener, freeze)
         self.providers, self.replays = loaded.providers, loaded.replays
+        frozen = loaded.frozen.weights.values() if loaded.frozen else ()
         self.signature = Signature(
-            loaded.handle, self.providers, loaded.descriptions, loose_scalars
+            loaded.handle, self.providers, loaded.descriptions, frozen, self._loose_scalars
         )
         self._runner = _run.Runner(
             address(disown(loaded.handle)),
@@ -62,17 +78,29 @@ class Core:
             loaded.borrowed,
             loaded.denormals_as_zero,
         )
-        gpu = next((choice.provider for choice in chosen if choice.provider.gpu), None)
+        self._runners.append(self._runner)
+        gpu = next((choice.provider for choice in self._chosen if choice.provider.gpu), None)
         self._run = with_remedies(gpu, self._runner.run) if gpu else self._runner.run
-        self._last_hold = self.hold() if self._serial else None
-        if self._serial:  # or the runner could go last, and release the session out of turn
-            weakref.finalize(self, self._runner.close).atexit = False
+        self._frozen = loaded.frozen
         self._update_shortcut()
 
     def _update_shortcut(self) -> None:
         """Without options, `shortcut` is `run` less one Python call. None if a run needs more."""
-        needs_more = self._serial or self.replays or self._recorders
+        needs_more = self._serial or self.replays or self._recorders or self._frozen
         self.shortcut = None if needs_more else self._run
+
+    def expect(self, names: Iterable[str] | None) -> None:
+        """Before these inputs are fed, or with None, any.
+
+        fastconv takes weights that are also inputs for constants. Once one is fed, the model is
+        loaded again with all of them open.
+        """
+        frozen = self._frozen
+        if frozen and (names is None or not frozen.weights.keys().isdisjoint(names)):
+            with self._thawing:
+                self.ensure_open()
+                if self._frozen:
+                    self._load(frozen.graph, freeze=False)
 
     def run(
         self,
@@ -81,6 +109,8 @@ class Core:
         options: RunOptions = _NO_OPTIONS,
     ) -> dict[str, Any]:
         """The outputs by name. A call from `bind` writes them in place, and gives nothing."""
+        if self._frozen and isinstance(feeds, Mapping):
+            self.expect(None if options.adapters else feeds)
         kept = None
         if options.keep:
             selection, kept = self.signature.places(selection, options.keep)
@@ -104,9 +134,13 @@ class Core:
                 timeout = options.deadline - monotonic()
                 return self._run(feeds, selection, timeout, address(handle), kept)
 
-    def bind(self, inputs: "Sequence[BoundPort]", outputs: "Sequence[BoundPort]") -> "BoundCall":
+    def bind(self, inputs: Mapping[str, Tensor], outputs: Mapping[str, Tensor]) -> "BoundCall":
         self.ensure_open()
-        return self._runner.bind(tuple(inputs), tuple(outputs))
+        signature = self.signature
+        return self._runner.bind(
+            tuple((signature.input_index[name], *tensor) for name, tensor in inputs.items()),
+            tuple((signature.output_index[name], *tensor) for name, tensor in outputs.items()),
+        )
 
     def turn(self) -> AbstractContextManager[object]:
         """Around a call that reaches the providers."""
@@ -166,7 +200,9 @@ class Core:
     def close(self) -> None:
         if not self.closed:
             self.closed = True
-            self._runner.close()
+            for runner in self._runners:
+                runner.close()
+            self._frozen = None
             self._last_hold = None
             lib.ortc_trim_heap()
             _run.deliver_logs()
@@ -175,9 +211,8 @@ class Core:
 class HasCore(Protocol):
     """A Session, for the modules below it."""
 
-    _core: Core
+    core: Core
 
 
 def core_of(session: HasCore) -> Core:
-    """The inner interface of a Session, for ortc's own modules."""
-    return session._core  # noqa: SLF001
+    return session.core

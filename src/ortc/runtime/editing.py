@@ -1,81 +1,86 @@
-"""The changes that a session's options and providers make to a graph before it is loaded."""
+"""From a model or a graph to what the runtime loads. Only here is it decided if fastconv applies.
+
+Graphs need protobuf, which a plain session does without, so those imports come late.
+"""
+
+from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
-from ..errors import InvalidArgument, blaming
-from ..model.graph import Graph
+from ..errors import InvalidArgument
 from ..model.source import Source, is_ort_format
 from ..raw import OrtValue
-from ..rewrite.expose import expose
-from ..rewrite.rules import try_rule
-from ..types import ElementType, TensorType
-from .options import EXTERNAL_FOLDER, Options, external_config
+from ..types import ValueInfo
+from .options import EXTERNAL_FOLDER, Options
 from .providers.choose import Chosen
-from .values import convert
-from .values.arrays import to_array
+
+if TYPE_CHECKING:
+    from ..model.graph import Graph
+
+
+class Frozen(NamedTuple):
+    """Weights that `graph` lists as inputs, and that fastconv has taken for constants."""
+
+    weights: Mapping[str, ValueInfo]
+    graph: Graph
 
 
 class Edited(NamedTuple):
     source: Source
-    chosen: Sequence[Chosen]
-    config: Mapping[str, object]
-    shared: Mapping[str, OrtValue]  # initializers in the caller's memory
+    config: Mapping[str, object] = {}
+    shared: Mapping[str, OrtValue] = {}  # initializers in the caller's memory
+    descriptions: Mapping[str, str] | None = None  # None if the model was not read
+    has_fastconv: bool = False
+    frozen: Frozen | None = None
 
 
-def edit(source: Source, chosen: Sequence[Chosen], options: Options) -> Edited:
-    needed = [choice for choice in chosen if not choice.optional]
-    is_asked_for = bool(options.expose or options.initializers)
-    if options.save_optimized and chosen[0].provider.name == "fastconv":
-        if not chosen[0].optional:
-            raise InvalidArgument("fastconv's nodes cannot be saved: leave out `save_optimized`")
-        chosen = needed
-    if is_ort_format(source):
-        if is_asked_for:
-            raise InvalidArgument(
-                "`expose` and `initializers` need an .onnx model, not an .ort one"
-            )
-        return Edited(source, needed, {}, {})
+def edit(model: Source | Graph, chosen: Sequence[Chosen], options: Options, freeze: bool) -> Edited:
+    """A graph that is given stays as it is. `freeze` lets fastconv take any weight for constant."""
+    must_serialize = bool(options.expose or options.initializers)
+    tries_fastconv = _tries_fastconv(chosen[0], options)
+    if not isinstance(model, Source):
+        original, must_serialize = model, True
+    elif must_serialize and is_ort_format(model):
+        raise InvalidArgument("`expose` and `initializers` need an .onnx model, not an .ort one")
+    elif must_serialize or (tries_fastconv and not is_ort_format(model)):
+        original = _read(model, options)
+    else:
+        return Edited(model)
+
+    from ..model.contents import value_info
+    from .rewriting import apply_options, with_fastconv
+
+    graph = original.copy()
+    shared = apply_options(graph, chosen, options)
+    inputs, outputs = ([*map(value_info, side)] for side in (graph.proto.input, graph.proto.output))
+    descriptions = {value.name: value.description for value in [*outputs, *inputs]}
+    freeze = freeze and all(choice.provider.on_cpu for choice in chosen)
+    rewritten = with_fastconv(graph, options.dimensions, freeze) if tries_fastconv else None
+    if isinstance(model, Source) and not (rewritten or must_serialize):
+        return Edited(model, descriptions=descriptions)
+
+    graph = rewritten or graph
+    still_inputs = {value_info(value).name for value in graph.proto.input}
+    weights = {value.name: value for value in inputs if value.name not in still_inputs}
+    config = {EXTERNAL_FOLDER: graph.external.folder} if graph.external else {}
+    frozen = Frozen(weights, original) if weights else None
+    return Edited(graph.serialize(), config, shared, descriptions, bool(rewritten), frozen)
+
+
+def _tries_fastconv(first: Chosen, options: Options) -> bool:
+    if first.provider.name != "fastconv":
+        return False
+    if first.optional:  # it gives way to what it would spoil
+        return not (options.save_optimized or options.initializers)
+    if options.save_optimized:
+        raise InvalidArgument("fastconv's nodes cannot be saved: leave out `save_optimized`")
+    return True
+
+
+def _read(source: Source, options: Options) -> Graph:
+    from ..model.graph import Graph
 
     folder = options.config.get(EXTERNAL_FOLDER)
-    graph = Graph.load(source, Path(str(folder)) if folder else None)
-    expose(graph, options.expose)
-    shared = _replace_weights(graph, options.initializers, share=len(chosen) == 1)
-    if not (chosen[0].provider.name == "fastconv" and _use_fastconv(graph, options.dimensions)):
-        chosen = needed
-        if not is_asked_for:
-            return Edited(source, chosen, {}, {})
-    config = external_config(graph)
-    return Edited(graph.serialize(), chosen, config, shared)
-
-
-def _use_fastconv(graph: Graph, dimensions: Mapping[str, int]) -> bool:
-    from . import fastconv
-
-    for value in graph.proto.input:  # sizes decide where it wins
-        for dim in value.type.tensor_type.shape.dim:
-            if dim.dim_param in dimensions:
-                dim.dim_value = dimensions[dim.dim_param]
-    return try_rule(graph, "fastconv", fastconv.rewrite)
-
-
-def _replace_weights(graph: Graph, weights: Mapping[str, Any], share: bool) -> dict[str, OrtValue]:
-    """The runtime's AddInitializer is not enough by itself.
-
-    The optimisers fold and fuse the model's own values, unless the weight is declared overridable.
-    Other providers than the CPU ignore it, and need a copy anyway: theirs go into the graph.
-    """
-    shared = {}
-    for name, value in weights.items():
-        with blaming(f"initializer {name!r}"):
-            if (old := graph.initializer(name)) is None:
-                raise InvalidArgument("the model's main graph has no weight of this name")
-            kind = TensorType(ElementType(old.data_type), tuple(old.dims))
-            array = to_array(value, kind)
-            if share and kind.element is not ElementType.STRING:
-                graph.make_overridable(name)
-                shared[name] = convert.wrap(array, kind.element)
-            else:
-                graph.set_initializer(name, array)
-    return shared
+    return Graph.load(source, Path(str(folder)) if folder else None)

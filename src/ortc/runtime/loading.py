@@ -1,16 +1,19 @@
 """Creating an OrtSession, and naming the cause when that fails."""
 
+from __future__ import annotations
+
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import partial
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from .. import _run
 from ..errors import InvalidArgument, InvalidProtobuf, NoSuchFile, OrtError
 from ..model.descriptions import read_descriptions
 from ..model.source import Source, is_ort_format, label
-from ..raw import OrtSession, OrtSessionOptions, OrtValue, api, ffi, lib, native_path, out, own
+from ..raw import OrtSession, OrtSessionOptions, api, ffi, lib, native_path, out, own
+from .editing import Edited, Frozen, edit
 from .options import EXTERNAL_FOLDER, Options, default_config, needs_extensions
 from .pointers import from_c
 from .process import logs
@@ -20,11 +23,15 @@ from .providers import diagnose
 from .providers.append import append
 from .providers.choose import Chosen
 
+if TYPE_CHECKING:
+    from ..model.graph import Graph
+
 MAX_BYTES = 2**31 - 1  # protobuf's limit; runtime 1.24 would wrap the length
 
 
 class Prepared(NamedTuple):
-    source: Source
+    edited: Edited
+    source: Source  # the user's own, or else the serialised graph
     options: OrtSessionOptions
     providers: tuple[str, ...]
     borrowed: list[object]  # what a session made from these points to
@@ -35,50 +42,66 @@ class Loaded(NamedTuple):
     providers: tuple[str, ...]
     borrowed: list[object]
     descriptions: Mapping[str, str]
+    frozen: Frozen | None
     denormals_as_zero: bool
     replays: bool
 
 
 def load(
-    source: Source, chosen: Sequence[Chosen], options: Options, listener: logs.Listener | None
+    model: Source | Graph,
+    chosen: Sequence[Chosen],
+    options: Options,
+    listener: logs.Listener | None,
+    freeze: bool,
 ) -> Loaded:
-    with preparing(source, chosen, options, listener) as prepared, ExitStack() as stack:
-        data, native = prepared.source, prepared.options
+    with preparing(model, chosen, options, listener, freeze) as prepared, ExitStack() as stack:
+        edited, native = prepared.edited, prepared.options
         if options.save_optimized:
             from .saving import saving_optimized
 
-            stack.enter_context(saving_optimized(native, source, options.save_optimized))
-        if isinstance(data, Path):
+            stack.enter_context(saving_optimized(native, prepared.source, options.save_optimized))
+        if isinstance(data := edited.source, Path):
             handle = out(api.CreateSession, environment(), native_path(data), native)
         else:
             handle = out(api.CreateSessionFromArray, environment(), data, len(data), native)
         handle = own(handle, prepared.borrowed)
-    denormals_as_zero = _config_entry(native, "session.set_denormal_as_zero") == "1"
-    replays = any(choice.replays(partial(_config_entry, native)) for choice in chosen)
-    descriptions = read_descriptions(source)
     return Loaded(
-        handle, prepared.providers, prepared.borrowed, descriptions, denormals_as_zero, replays
+        handle,
+        prepared.providers,
+        prepared.borrowed,
+        read_descriptions(data) if edited.descriptions is None else edited.descriptions,
+        edited.frozen,
+        denormals_as_zero=_config_entry(native, "session.set_denormal_as_zero") == "1",
+        replays=any(choice.replays(partial(_config_entry, native)) for choice in chosen),
     )
 
 
 @contextmanager
 def preparing(
-    source: Source,
+    model: Source | Graph,
     chosen: Sequence[Chosen],
     options: Options,
     listener: logs.Listener | None = None,
+    freeze: bool = False,
 ) -> Iterator[Prepared]:
     """Gives what the runtime needs to load a model, and explains an error in the block."""
-    if isinstance(source, bytes) and len(source) > MAX_BYTES:
+    if isinstance(model, bytes) and len(model) > MAX_BYTES:
         raise InvalidArgument("a model over 2 GB loads only from a path, with external data")
     if options.dimensions:
-        _check_dimensions(source, options.dimensions)
+        _check_dimensions(model, options.dimensions)
     # Never above errors, where a provider may give its reason for failing.
     level = min(logs.severity_for(), lib.ORT_LOGGING_LEVEL_ERROR)
     api.UpdateEnvWithCustomLogLevel(environment(), level)
-    # The runtime warns of each weight that `editing` declares overridable.
+    # The runtime warns of each weight that `rewriting` declares overridable.
     noise = tuple(f"Initializer {name} appears in graph inputs" for name in options.initializers)
-    prepared = _prepare(source, chosen, options, listener)
+    try:
+        edited = edit(model, chosen, options, freeze)
+    except OrtError as error:
+        if isinstance(model, Source):
+            _raise_if_file_is_at_fault(model, options.config, options, error)
+        raise
+    source = model if isinstance(model, Source) else edited.source
+    prepared = _prepare(edited, source, chosen, options, listener)
     float_mode = _run.float_mode()
     try:
         with delaying_exit(), logs.ignoring(noise):
@@ -86,44 +109,42 @@ def preparing(
     except OrtError as error:
         if from_operator := _run.operator_exception(str(error).encode(errors="replace")):
             raise from_operator from None
-        _raise_if_file_is_at_fault(source, options, error)
-        first = next(choice.provider for choice in chosen if choice.provider.name != "fastconv")
-        if first.name != "cpu" and diagnose.is_setup_failure(error):
-            raise diagnose.failure(first, error) from error
+        _raise_if_file_is_at_fault(source, {**edited.config, **options.config}, options, error)
+        device = next((choice.provider for choice in chosen if not choice.provider.on_cpu), None)
+        if device and diagnose.is_setup_failure(error):
+            raise diagnose.failure(device, error) from error
         raise
     finally:
         _run.set_float_mode(float_mode)  # the first session would change this thread's for good
 
 
 def _prepare(
-    source: Source, chosen: Sequence[Chosen], options: Options, listener: logs.Listener | None
+    edited: Edited,
+    source: Source,
+    chosen: Sequence[Chosen],
+    options: Options,
+    listener: logs.Listener | None,
 ) -> Prepared:
-    data, config = source, default_config(source)
-    shared: Mapping[str, OrtValue] = {}
-    if options.expose or options.initializers or chosen[0].provider.name == "fastconv":
-        from .editing import edit  # with protobuf, which a plain session does without
-
-        try:
-            data, chosen, more_config, shared = edit(source, chosen, options)
-        except OrtError as error:
-            _raise_if_file_is_at_fault(source, options, error)
-            raise
-        config |= more_config
     native = own(out(api.CreateSessionOptions))
     api.SetSessionLogId(native, label(source))
     if listener:
         api.SetUserLoggingFunction(native, logs.FUNCTION, listener.key)
-    for name, value in shared.items():
+    for name, value in edited.shared.items():
         api.AddInitializer(native, name, value)
-    borrowed = options.apply(native, config)
+    borrowed = options.apply(native, {**default_config(source), **edited.config})
+    chosen = [choice for choice in chosen if edited.has_fastconv or not choice.optional]
     with delaying_exit():
         for choice in chosen:
             append(choice.provider, native, choice.settings)
+    if edited.has_fastconv:
+        from . import fastconv
+
+        fastconv.register(native)
     # The runtime runs an .ort model in the caller's bytes, if it is told to.
     if _config_entry(native, "session.use_ort_model_bytes_directly") == "1":
-        borrowed.append(data)
+        borrowed.append(edited.source)
     names = tuple(choice.provider.name for choice in chosen)
-    return Prepared(data, native, names, [*borrowed, native, shared])
+    return Prepared(edited, source, native, names, [*borrowed, native, edited.shared])
 
 
 def _config_entry(options: OrtSessionOptions, key: str) -> str | None:
@@ -136,13 +157,15 @@ def _config_entry(options: OrtSessionOptions, key: str) -> str | None:
     return from_c(text)
 
 
-def _check_dimensions(source: Source, dimensions: Iterable[str]) -> None:
+def _check_dimensions(model: Source | Graph, dimensions: Iterable[str]) -> None:
     """The runtime ignores a name that it does not find, and all of them for an .ort file."""
-    from ..model.info import ModelInfo
+    from ..model import contents
+    from ..model.skeleton import read_skeleton
 
-    if is_ort_format(source):
+    if isinstance(model, Source) and is_ort_format(model):
         raise InvalidArgument("the dimensions of an .ort model cannot be fixed")
-    known = {size for value in ModelInfo.load(source).inputs for size in value.shape or ()}
+    proto = read_skeleton(model).graph if isinstance(model, Source) else model.proto
+    known = {size for value in contents.inputs(proto) for size in value.shape or ()}
     for name in set(dimensions) - known:
         listing = ", ".join(sorted(repr(size) for size in known if isinstance(size, str))) or "none"
         raise InvalidArgument(
@@ -150,7 +173,9 @@ def _check_dimensions(source: Source, dimensions: Iterable[str]) -> None:
         )
 
 
-def _raise_if_file_is_at_fault(source: Source, options: Options, error: OrtError) -> None:
+def _raise_if_file_is_at_fault(
+    source: Source, config: Mapping[str, object], options: Options, error: OrtError
+) -> None:
     """The runtime says "Protobuf parsing failed" of a web page and a cut-off download alike."""
     from ..model.info import ModelInfo
 
@@ -159,9 +184,7 @@ def _raise_if_file_is_at_fault(source: Source, options: Options, error: OrtError
             raise InvalidProtobuf(f"{label(source)} is a damaged or cut-off .ort file") from error
         return
     info = ModelInfo.load(source)
-    folder = options.config.get(
-        EXTERNAL_FOLDER, source.parent if isinstance(source, Path) else None
-    )
+    folder = config.get(EXTERNAL_FOLDER, source.parent if isinstance(source, Path) else None)
     for name in info.external_data:
         if folder is None:
             raise InvalidArgument(

@@ -6,10 +6,11 @@ from functools import cache
 
 import numpy as np
 
+from .._ffi import lib
 from ..errors import EPFail, OrtError
 from .core import Core
 from .options import Options
-from .providers.choose import Choice, Chosen, choose, names, parse
+from .providers.choose import Choice, Chosen, choose, find, names, parse
 from .providers.diagnose import failure
 
 
@@ -50,12 +51,19 @@ def check_providers() -> dict[str, str | None]:
     return {name: why_unusable(name) for name in names()}
 
 
-def resolve(choices: str | Sequence[Choice]) -> list[Chosen]:
-    """As `choose`, but "auto" is the best provider that works."""
+def resolve(choices: str | Sequence[Choice], *, offer_fastconv: bool | None = None) -> list[Chosen]:
+    """As `choose`, but "auto" is the best provider that works.
+
+    Where that leaves the CPU alone, `offer_fastconv` lets fastconv take the nodes that it runs
+    faster, if it can. By default, only "auto" offers.
+    """
     parsed = parse(choices)
-    if [(name.lower(), settings) for name, settings in parsed] != [("auto", {})]:
-        return choose(parsed)
-    # TensorRT needs CUDA, and takes minutes to build an engine.
-    candidates = (name for name in names() if name not in ("tensorrt", "cpu"))
-    best = next((name for name in candidates if not why_unusable(name)), "cpu")
-    return [Chosen(c.provider, c.settings, c.provider.name == "fastconv") for c in choose(best)]
+    if [(name.lower(), settings) for name, settings in parsed] == [("auto", {})]:
+        # TensorRT needs CUDA, and takes minutes to build an engine.
+        candidates = (name for name in names() if name not in ("tensorrt", "fastconv", "cpu"))
+        parsed = parse(next((name for name in candidates if not why_unusable(name)), "cpu"))
+        offer_fastconv = offer_fastconv is not False
+    chosen = choose(parsed)
+    if offer_fastconv and len(chosen) == 1 and lib.ortc_cpu_features():
+        return [Chosen(find("fastconv"), {}, optional=True), *chosen]
+    return chosen

@@ -21,6 +21,8 @@ class Adapter:
     sessions and threads may share it. Raises InvalidProtobuf if it is no adapter.
     """
 
+    __module__ = "ortc"  # for pickles
+
     def __init__(self, source: str | os.PathLike[str] | bytes) -> None:
         if isinstance(source, bytes):
             name, data = "these bytes", source
@@ -35,7 +37,7 @@ class Adapter:
             self._handle = own(out(api.CreateLoraAdapterFromArray, data, len(data), ffi.NULL))
         except OrtError as error:
             raise InvalidProtobuf(f"{name}: no adapter, or a damaged or cut-off one") from error
-        self._source = source if isinstance(source, bytes) else Path(source).absolute()
+        self._source = source if isinstance(source, bytes) else str(Path(source).absolute())
 
     @property
     def handle(self) -> OrtLoraAdapter:

@@ -5,7 +5,6 @@ from __future__ import annotations
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
@@ -49,6 +48,8 @@ class Session:
         What it returns lives as long as the session.
     """
 
+    __module__ = "ortc"  # for pickles
+
     def __init__(
         self,
         model: Model,
@@ -72,7 +73,7 @@ class Session:
             raise TypeError("custom_ops is a list of paths")
         if isinstance(expose, str):
             raise TypeError(f"expose is a list of names, such as [{expose!r}]")
-        self._source = as_source(model)
+        self._model = as_source(model)
         self._choices = parse(providers)
         options = Options(
             threads=threads,
@@ -89,37 +90,37 @@ class Session:
             operators=tuple(operators),
             save_optimized=None if save_optimized is None else Path(save_optimized),
         )
-        self._core = Core(self._source, resolve(self._choices), options)
+        self.core = Core(self._model, resolve(self._choices), options)
 
     @property
     def inputs(self) -> tuple[ValueInfo, ...]:
         """The name, type and description of each input."""
-        return self._core.signature.inputs
+        return self.core.signature.inputs
 
     @property
     def outputs(self) -> tuple[ValueInfo, ...]:
         """The name, type and description of each output."""
-        return self._core.signature.outputs
+        return self.core.signature.outputs
 
     @property
     def overridable_initializers(self) -> tuple[ValueInfo, ...]:
         """Inputs that have a default in the model, and so need not be fed."""
-        return self._core.signature.initializers
+        return self.core.signature.initializers
 
     @property
     def providers(self) -> tuple[str, ...]:
         """The providers' names, in the order in which they chose nodes. The last is "cpu"."""
-        return self._core.providers
+        return self.core.providers
 
     @property
     def handle(self) -> OrtSession:
         """The `OrtSession*`, for `ortc.raw`. Do not release it. It is valid until `close()`."""
-        with self._core.held() as handle:
+        with self.core.held() as handle:
             return keeping_alive(handle, self)
 
     def placement(self) -> dict[str, list[tuple[str, str]]]:
         """The (name, operator) of the nodes that each provider got."""
-        return self._core.placement()
+        return self.core.placement()
 
     def run(
         self,
@@ -137,7 +138,7 @@ class Session:
         at the next node, and so do `timeout` seconds, with a TimeoutError. Raises InvalidArgument
         for feeds that do not fit the model.
         """
-        core = self._core
+        core = self.core
         selection = None if outputs is None else core.signature.select(outputs)
         if timeout is None and not keep and not adapters:
             return (core.shortcut or core.run)(feeds, selection)
@@ -160,7 +161,7 @@ class Session:
 
         from .process.background import submit
 
-        core, stop = self._core, Stop()
+        core, stop = self.core, Stop()
         options = RunOptions(deadline_in(timeout), keep, adapters, stop)
         selection = None if outputs is None else core.signature.select(outputs)
         job = submit(partial(core.run, core.signature.as_dict(feeds), selection, options))
@@ -190,14 +191,13 @@ class Session:
         from .profiling import Profile, Recorder
 
         profile = Profile(on_event)
-        with self._core.recording(Recorder(profile, on_event, self._core.provider_of)):
+        with self.core.recording(Recorder(profile, on_event, self.core.provider_of)):
             yield profile
 
     def close(self) -> None:
         """Release the model and its memory. Runs in flight finish first; outputs stay valid."""
-        self._core.close()
-        if isinstance(self._source, bytes):
-            self._source = b""
+        self.core.close()
+        self._model = b""
 
     def __enter__(self) -> Self:
         return self
@@ -206,12 +206,15 @@ class Session:
         self.close()
 
     def __reduce__(self) -> tuple[Any, ...]:
-        self._core.ensure_open()
-        options = replace(self._core.options, save_optimized=None)  # a copy writes no file
-        return partial(type(self), **vars(options)), (self._source, self._choices)
+        self.core.ensure_open()
+        paths = [str(path) for path in self.core.options.custom_ops]
+        # A copy writes no file.
+        options: Any = vars(self.core.options) | {"custom_ops": paths, "save_optimized": None}
+        model = str(self._model) if isinstance(self._model, Path) else self._model
+        return partial(type(self), **options), (model, self._choices)
 
     def __repr__(self) -> str:
-        core = self._core
+        core = self.core
         inputs, outputs = (", ".join(map(str, side)) for side in (self.inputs, self.outputs))
         state = "closed" if core.closed else "on " + ", ".join(core.providers)
         return f"<ortc.Session of {core.label}, {state}: ({inputs}) -> ({outputs})>"

@@ -56,19 +56,25 @@ class Signature:
         session: OrtSession,
         providers: Sequence[str],
         descriptions: Mapping[str, str],
+        frozen: Iterable[ValueInfo],
         loose_scalars: bool,
     ) -> None:
-        """With `loose_scalars`, a scalar input takes any shape, as in the official package."""
+        """`frozen` are initializers that the model lists, and that this C session does not.
+
+        With `loose_scalars`, a scalar input takes any shape, as in the official package.
+        """
         self.inputs = describe.values(session, "Input", descriptions)
         self.outputs = describe.values(session, "Output", descriptions)
-        self.initializers = describe.values(session, "OverridableInitializer", {})
-        self.feedable = {value.name: value for value in self.inputs + self.initializers}
+        initializers = describe.values(session, "OverridableInitializer", {})
+        self.initializers = (*initializers, *(ValueInfo(v.name, v.type) for v in frozen))
+        self.feedable = {value.name: value for value in self.inputs + initializers}
         for value in self.inputs if loose_scalars else ():
             if isinstance(value.type, TensorType) and value.shape == ():
                 self.feedable[value.name] = replace(
                     value, type=TensorType(value.type.element, None)
                 )
         self.required = {v.name for v in self.inputs if not isinstance(v.type, OptionalType)}
+        self.input_index = {name: index for index, name in enumerate(self.feedable)}
         self.output_index = {value.name: index for index, value in enumerate(self.outputs)}
         self._keepable = {v.name: v.type.element for v in self.outputs if is_plain_tensor(v.type)}
 

@@ -71,9 +71,11 @@ def _append_cpu(_: Provider, options: OrtSessionOptions, settings: Spelt) -> Non
 
 
 def _append_fastconv(_: Provider, options: OrtSessionOptions, settings: Spelt) -> None:
-    from .. import fastconv  # with the graph editor, which a plain session does without
-
-    fastconv.register(options)
+    """Its operators are added only to a session whose graph has them."""
+    if not lib.ortc_cpu_features():
+        raise EPFail(
+            "fastconv needs a CPU with AVX2 and FMA, or a 64-bit ARM: use the cpu provider"
+        )
 
 
 def _append_by_name(provider: Provider, options: OrtSessionOptions, settings: Spelt) -> None:

@@ -21,6 +21,11 @@ class Provider:
     replay_entry: str | None = None  # does the same from the session's config
     plugin: Path | None = None
 
+    @property
+    def on_cpu(self) -> bool:
+        """Whether it is part of the CPU provider, to the runtime."""
+        return "cpu" in (self.name, self.memory)
+
 
 def _swap(requirement: str) -> str:
     """The wheels share their files, so the one that is there goes first, whichever it is.
