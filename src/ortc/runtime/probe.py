@@ -67,3 +67,14 @@ def resolve(choices: str | Sequence[Choice], *, offer_fastconv: bool | None = No
     if offer_fastconv and len(chosen) == 1 and lib.ortc_cpu_features():
         return [Chosen(find("fastconv"), {}, optional=True), *chosen]
     return chosen
+
+
+def for_mixed_sizes(choices: str | Sequence[Choice]) -> str | Sequence[Choice]:
+    """The same providers, with the options that suit inputs of many sizes. The user's own win."""
+    chosen = resolve(choices, offer_fastconv=False)
+    if not any(choice.provider.mixed_sizes for choice in chosen):
+        return choices
+    return [
+        (str(provider.plugin or provider.name), dict(provider.mixed_sizes) | settings)
+        for provider, settings, _ in chosen
+    ]

@@ -16,6 +16,7 @@ class Provider:
     memory: str | None = None  # the provider whose Values it takes, if that is another
     serial: bool = False  # no two calls into it may overlap
     fixed_shapes: bool = False  # it refuses free dimensions, or is slow with them
+    mixed_sizes: tuple[tuple[str, str], ...] = ()  # options that make each new shape cheap
     booleans: tuple[str, str] | None = ("0", "1")  # how it spells False and True, if that is known
     replay_option: str | None = None  # makes later runs replay the first, in its buffers
     replay_entry: str | None = None  # does the same from the session's config
@@ -43,7 +44,12 @@ NNAPI_FLAGS = ["use_fp16", "use_nchw", "cpu_disabled", "cpu_only"]  # by bit
 # In the order in which "auto" tries them.
 _TABLE = [
     Provider(
-        "cuda", "CUDAExecutionProvider", _GPU_WHEEL, gpu=True, replay_option="enable_cuda_graph"
+        "cuda",
+        "CUDAExecutionProvider",
+        _GPU_WHEEL,
+        gpu=True,
+        mixed_sizes=(("cudnn_conv_algo_search", "HEURISTIC"),),
+        replay_option="enable_cuda_graph",
     ),
     Provider(
         "tensorrt",
