@@ -46,7 +46,10 @@ def test_each_frame_is_styled_and_keeps_its_time(convert, source, target):
     assert [255 - rgb(frame).mean() for frame in frames] == pytest.approx(levels, abs=3)
     with pyav().open(str(result)) as clip:
         video = clip.streams.video[0]
-        assert (video.name, video.format.name) == ("vp9" if target == "webm" else "h264", "yuv420p")
+        assert (video.name, video.codec_context.pix_fmt) == (
+            "vp9" if target == "webm" else "h264",
+            "yuv420p",
+        )
         assert 1.04 < clip.duration / 1e6 < 1.8
 
 

@@ -24,6 +24,10 @@ from .container import is_cut_off
 log = logging.getLogger("ortc.image")
 
 USUAL_RATE = Fraction(25)
+# PyAV 18 refuses labels that are not UTF-8, unless it is told to do what later versions always do.
+_ANY_LABELS: dict[str, Any] = (
+    {"metadata_errors": "surrogateescape"} if av.__version__.startswith("18.") else {}
+)
 _WITH_ALPHA = {"vp8": "libvpx", "vp9": "libvpx-vp9"}
 
 
@@ -36,9 +40,7 @@ def open_video(file: IO[bytes], form: Format, name: str, wanted: Wanted) -> Iter
     file.seek(0)
     with _decoding(name, form):
         # Naming the format keeps FFmpeg from trying others, of which some open further files.
-        container = av.open(
-            file, "r", "matroska" if is_matroska else "mov", metadata_errors="replace"
-        )
+        container = av.open(file, "r", "matroska" if is_matroska else "mov", **_ANY_LABELS)
     with container:
         source = VideoSource(container, name, wanted)
 
@@ -80,11 +82,11 @@ class VideoSource:
             log.warning("%s has %d video tracks: the main one is used", name, len(moving))
         if not self.stream.codec_context:
             raise InvalidArgument(f"{name}: PyAV has no decoder for its video")
+        self.size = self.stream.codec_context.width, self.stream.codec_context.height
         with blaming(name):
-            check_size(self.stream.width, self.stream.height)
+            check_size(*self.size)
         self.rate = self.stream.guessed_rate or self.stream.average_rate or USUAL_RATE
         self.colors = Colors()
-        self.size = self.stream.width, self.stream.height
         self.pixel_aspect = self.stream.sample_aspect_ratio or Fraction(1)
         self.other_tracks = [*container.streams.audio, *container.streams.subtitles]
         self.other_packets: deque[av.Packet[Any]] = deque()  # read so far, for the writer to take

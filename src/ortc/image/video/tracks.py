@@ -66,11 +66,17 @@ def _moved(packet: av.Packet[Any], stream: Stream) -> av.Packet[Any]:
 
 def _converted(output: OutputContainer, stream: av.AudioStream, name: str) -> Track:
     codec = "libopus" if output.format.name == "webm" else "aac"
-    layout = _USUAL_LAYOUTS.get(stream.channels, "stereo")
-    rate = stream.rate if stream.rate in (av.Codec(codec, "w").audio_rates or ()) else _RATE
+    layout = _USUAL_LAYOUTS.get(stream.codec_context.channels, "stereo")
+    rate = (
+        stream.codec_context.rate
+        if stream.codec_context.rate in (av.Codec(codec, "w").audio_rates or ())
+        else _RATE
+    )
     encoder = output.add_stream(codec, rate, layout=layout)
     assert isinstance(encoder, av.AudioStream)
-    encoder.bit_rate = min(_BITS_PER_CHANNEL, 4 * rate) * encoder.channels
+    encoder.codec_context.bit_rate = (
+        min(_BITS_PER_CHANNEL, 4 * rate) * encoder.codec_context.channels
+    )
     _labelled(encoder, stream)
     old, new = stream.codec_context.codec.canonical_name, codec.removeprefix("lib")
     log.warning("this format cannot hold the %s sound of %s: it becomes %s", old, name, new)
