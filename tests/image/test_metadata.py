@@ -1,3 +1,4 @@
+import base64
 import io
 
 import numpy as np
@@ -109,11 +110,39 @@ def test_exif_that_imagemagick_stored_as_text(convert):
     np.testing.assert_array_equal(result, ImageOps.exif_transpose(Image.open(io.BytesIO(source))))
 
 
-def test_a_maker_note_too_long_for_jpeg_is_left_out(convert):
-    exif = camera_exif()
-    exif[IFD.Exif] = {Tag.MakerNote: bytes(70_000), Tag.DateTimeOriginal: "2001"}
+@pytest.mark.parametrize("tag", [Tag.MakerNote, Tag.UserComment])
+@pytest.mark.parametrize("kind", ["JPEG", "PNG", "WEBP"])
+@pytest.mark.parametrize("spelling", [bytes, base64.b64encode, base64.b16encode])
+def test_no_preview_goes_along_in_exif(convert, caplog, tag, kind, spelling):
+    exif, preview = camera_exif(), encoded(noise(8, 8), kind)
+    hidden = spelling(preview if spelling is not base64.b16encode else encoded(noise(8, 8), "JPEG"))
+    exif[IFD.Exif] = {tag: b"Maker\0" + hidden, Tag.DateTimeOriginal: "2001"}
     result = convert(encoded(noise(8, 8), exif=exif), "out.jpg", keep_metadata=True)
     assert Image.open(result).getexif().get_ifd(IFD.Exif) == {Tag.DateTimeOriginal: "2001"}
+    assert "may hold a preview" in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("note", "is_kept"), [(b"lens", True), (noise(60, 80).tobytes(), False)], ids=["short", "long"]
+)
+def test_a_maker_note_with_room_for_raw_pixels_is_left_out(convert, note, is_kept):
+    exif = camera_exif()
+    exif[IFD.Exif] = {Tag.MakerNote: note}
+    result = convert(encoded(noise(8, 8), exif=exif), keep_metadata=True)
+    assert (note in result.read_bytes()) == is_kept
+
+
+def test_xmp_is_matched_by_namespace_and_holds_no_preview(convert):
+    preview = base64.b64encode(encoded(noise(8, 8), "JPEG")).decode()
+    xmp = f"""<x:xmpmeta xmlns:x="adobe:ns:meta/" xmlns:t="http://ns.adobe.com/tiff/1.0/">
+      <rdf:Description t:Orientation="stale" t:Make="kept 1" own:Small="{preview}">
+        <Directory xmlns="http://ns.google.com/photos/1.0/container/">stale</Directory>
+        <tiff:Orientation xmlns:tiff="urn:another">kept 2</tiff:Orientation>
+        <own:Large><![CDATA[{preview}]]></own:Large>
+      </rdf:Description></x:xmpmeta>\0"""
+    source = encoded(noise(8, 8), "JPEG", xmp=xmp.encode())
+    kept = Image.open(convert(source, keep_metadata=True)).info["xmp"].decode()
+    assert [word in kept for word in ("kept 1", "kept 2", "stale", "/9j/")] == [1, 1, 0, 0]
 
 
 @settings(max_examples=60)

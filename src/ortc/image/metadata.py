@@ -1,6 +1,7 @@
 """What a picture file says besides its pixels, without the parts that restyling makes stale."""
 
 import io
+import logging
 import re
 from dataclasses import dataclass, field
 from typing import IO
@@ -10,6 +11,8 @@ from PIL import Image
 from . import tags
 from .tags import ByteOrder, Directory
 
+log = logging.getLogger("ortc.image")
+
 _ORIENTATION, _X_RESOLUTION, _Y_RESOLUTION, _RESOLUTION_UNIT = 274, 282, 283, 296
 _MAKER_NOTE, _IPTC = 37500, 33723
 
@@ -17,14 +20,15 @@ _MAKER_NOTE, _IPTC = 37500, 33723
 # names, descriptions, camera, software, date, artist, rating, copyright, and Windows' own.
 _DESCRIPTIVE = {269, 270, 271, 272, 285, 305, 306, 315, 316, 18246, 18249, 33432, _IPTC}
 _DESCRIPTIVE |= {*range(40091, 40096), tags.EXIF, tags.GPS}
-# In the EXIF directory: the width and the height, and the subject's place in pixels.
-_STALE = {40962, 40963, 37396, 41492}
+# Below it: the width and the height, the subject's place in pixels, and a thumbnail's place.
+_STALE = {40962, 40963, 37396, 41492, 513, 514}
 
-# In XMP: the same, thumbnails, and pointers to a video or a gain map that followed the picture.
-_STALE_XMP = (
-    rb"tiff:(?:Orientation|ImageWidth|ImageLength)|exif:Pixel[XY]Dimension|x[am]p:Thumbnails"
-    rb"|Container:Directory|GCamera:(?:MotionPhoto|MicroVideo)\w*|hdrgm:\w+|xmpNote:HasExtendedXMP"
+# How picture files begin: as they are, in base64 and in hex. Minolta spoils JPEG's first byte.
+_PICTURE = (
+    rb"\xd8\xff[\xc0\xc4\xdb\xe0-\xef\xfe][\0-\xff]{99}|\x89PNG\r\n|GIF8[79]a|WEBPVP8|ftyp(avif|hei)"
+    rb"|/9j/[24-7][\w+/]{40}|iVBORw0KGg|R0lGOD[dl]|UklGR.{7}RUJQ|SUkqA|TU0AKg|(?i:ffd8ff[de])\w{8}"
 )
+_RAW_THUMBNAIL_BYTES = 80 * 60 * 2  # the least that one takes, which nothing would give away
 
 
 @dataclass(frozen=True)
@@ -46,11 +50,9 @@ class Metadata:
         inches = tags.numbers(tags.SHORT, order, 2)
         return {_X_RESOLUTION: x, _Y_RESOLUTION: y, _RESOLUTION_UNIT: inches}
 
-    def exif_block(self, maker_note: bool = True) -> bytes:
+    def exif_block(self) -> bytes:
         """EXIF as other formats than TIFF embed it; empty if there is nothing to say."""
         directory = self.exif | self.resolution_tags()
-        if not maker_note and isinstance(details := directory.get(tags.EXIF), dict):
-            directory[tags.EXIF] = _without(details, {_MAKER_NOTE})
         if not directory:
             return b""
         return tags.header(self.byte_order, 8) + tags.pack_tags(directory, self.byte_order, 8)
@@ -63,9 +65,7 @@ def read_metadata(image: Image.Image, file: IO[bytes] | None, profile: bytes) ->
     else:
         block = image.info.get("exif") or image.getexif().tobytes()  # a PNG can hold it as text
         found, order = tags.read_tags(io.BytesIO(block.removeprefix(b"Exif\0\0")))
-    exif = {tag: value for tag, value in found.items() if tag in _DESCRIPTIVE}
-    if isinstance(details := exif.get(tags.EXIF), dict):
-        exif[tags.EXIF] = _without(details, _STALE)
+    exif = _fresh_exif({tag: value for tag, value in found.items() if tag in _DESCRIPTIVE})
     dpi = _resolution(image)
     sideways = [tags.numbers(tags.SHORT, order, turn) for turn in (5, 6, 7, 8)]
     if dpi and found.get(_ORIENTATION) in sideways:
@@ -73,8 +73,36 @@ def read_metadata(image: Image.Image, file: IO[bytes] | None, profile: bytes) ->
     return Metadata(exif, order, _fresh_xmp(image.info.get("xmp") or b""), dpi, profile)
 
 
-def _without(directory: Directory, unwanted: set[int]) -> Directory:
-    return {tag: value for tag, value in directory.items() if tag not in unwanted}
+def holds_picture(data: bytes) -> bool:
+    """Whether there is a picture file in these bytes, which would show the original."""
+    return bool(re.search(_PICTURE, data))
+
+
+def _fresh_exif(directory: Directory) -> Directory:
+    fresh: Directory = {}
+    for tag, value in directory.items():
+        if isinstance(value, dict):
+            fresh[tag] = _fresh_exif(value)
+        elif holds_picture(value.data) or (
+            tag == _MAKER_NOTE and len(value.data) >= _RAW_THUMBNAIL_BYTES
+        ):
+            what = "maker note" if tag == _MAKER_NOTE else f"EXIF tag {tag}"
+            log.warning("the picture's %s is left out: it may hold a preview of the original", what)
+        elif tag not in _STALE:
+            fresh[tag] = value
+    return fresh
+
+
+def _fresh_xmp(packet: bytes | str) -> bytes:
+    if not packet:
+        return b""
+    from .xmp import fresh_xmp
+
+    try:
+        return fresh_xmp(packet.encode() if isinstance(packet, str) else packet, holds_picture)
+    except ValueError as error:
+        log.warning("the picture's XMP is damaged, and is left out: %s", error)
+        return b""
 
 
 def _resolution(image: Image.Image) -> tuple[float, float] | None:
@@ -88,11 +116,3 @@ def _resolution(image: Image.Image) -> tuple[float, float] | None:
         return (float(x), float(y)) if 1 < x < 2**16 and 1 < y < 2**16 else None
     except (KeyError, TypeError):
         return None
-
-
-def _fresh_xmp(xmp: bytes | str) -> bytes:
-    """A property is written as an attribute or as an element."""
-    attribute = rb"""\s(?:%s)\s*=\s*(?:"[^"]*"|'[^']*')""" % _STALE_XMP
-    element = rb"<(%s)\b[^<>]*?(?:/>|>.*?(?:</\1\s*>|\Z))" % _STALE_XMP
-    text = xmp.encode() if isinstance(xmp, str) else xmp
-    return re.sub(element + b"|" + attribute, b"", text, flags=re.DOTALL)

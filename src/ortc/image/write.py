@@ -195,7 +195,6 @@ def _save(
     exif, xmp = metadata.exif_block(), metadata.xmp
     if form is formats.JPEG:
         options["subsampling"] = "4:4:4" if quality >= 90 else "4:2:0"
-        exif = exif if len(exif) <= _JPEG_SEGMENT_BYTES else metadata.exif_block(maker_note=False)
         exif, xmp = _for_jpeg(exif, "EXIF"), _for_jpeg(xmp, "XMP")
     elif form is formats.WEBP:
         options["lossless"] = quality == 100
