@@ -2,17 +2,27 @@
 
 import os
 import shutil
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO
 
 from .errors import InvalidArgument
 
+_LONGEST_NAME = 255  # bytes
+
 
 def partial_name(beside: Path) -> Path:
     """A new hidden name in the same folder, for a file that is still being written."""
     return beside.with_name(f".ortc-{os.urandom(6).hex()}.part")
+
+
+def with_ending(path: Path, ending: str) -> Path:
+    """The path with `ending` before its extension, and shortened if it would be too long."""
+    stem = path.stem
+    while stem and len(os.fsencode(stem + ending + path.suffix)) > _LONGEST_NAME:
+        stem = stem[:-1]
+    return path.with_name(stem + ending + path.suffix)
 
 
 def real_path(path: Path) -> Path:
@@ -38,9 +48,11 @@ def ensure_writable(path: Path) -> None:
     trial = partial_name(real_path(path))
     try:
         trial.touch()
-        trial.unlink()
     except OSError as error:
         raise InvalidArgument(f"cannot write {path}: {error.strerror}") from error
+    finally:
+        with suppress(OSError):
+            trial.unlink()
 
 
 @contextmanager
@@ -56,11 +68,13 @@ def naming(name: object, instead_of: Path | None = None) -> Iterator[None]:
 
 
 @contextmanager
-def atomic_write(path: Path, backup: Path | None = None) -> Iterator[IO[bytes]]:
+def atomic_write(
+    path: Path, replace: Callable[[Path, Path], None] = os.replace
+) -> Iterator[IO[bytes]]:
     """Give a file that takes the place of `path` once the block has ended without an error.
 
-    What was there is copied to `backup`, if that is given. A FIFO or a device is written
-    directly. An OSError names `path`, not the temporary file.
+    `replace(new, old)` makes that last step. A FIFO or a device is written directly. An OSError
+    names `path`, not the temporary file.
     """
     if is_stream(path):
         with naming(path), path.open("wb") as stream:
@@ -74,10 +88,6 @@ def atomic_write(path: Path, backup: Path | None = None) -> Iterator[IO[bytes]]:
                 yield file
             if final.exists():
                 shutil.copymode(final, partial)
-                if backup:
-                    with final.open("rb") as old, atomic_write(backup) as copy:
-                        shutil.copyfileobj(old, copy)
-                    shutil.copystat(final, backup)
-            partial.replace(final)
+            replace(partial, final)
     finally:
         partial.unlink(missing_ok=True)

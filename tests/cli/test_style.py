@@ -15,7 +15,7 @@ from ortc.cli.style import main
 from ortc.style import plan_folder
 
 from support import python, windows_only
-from support.clips import decoded, make_clip
+from support.clips import decoded, make_clip, pyav
 from support.models import RELU, model, save
 from support.networks import INVERT, noise, pixels
 
@@ -94,6 +94,7 @@ def test_imports_neither_onnx_nor_the_official_package():
         ("demo in.png new.png --cutout", "--cutout needs a model that gives a mask"),
         ("demo in.png new.png nosuch", "unknown provider 'nosuch'"),
         ("demo in.png out.png cdua", "unknown provider 'cdua'"),
+        ("demo in.png out.png styled", "For a new folder, write styled/"),
         ("demo in.png out.png nnapi", "the nnapi provider cannot load"),
         ("demo . styled --format xyz", "one of the extensions"),
         ("demo . .", "is the input folder"),
@@ -145,7 +146,7 @@ def test_a_folder(style, here, photos):
 def test_one_format_for_a_folder_overwrites_nothing(style, here, photos):
     Image.fromarray(PICTURE).save(photos / "a.jpg.png")
     style("invert.onnx", photos, "styled", "--format", "png")
-    assert names(here / "styled") == ["a.jpg.png", "a.jpg.png.png", "a.png", "trip/b.webp.png"]
+    assert names(here / "styled") == ["a.jpg-2.png", "a.jpg.png", "a.png", "trip/b.webp.png"]
 
 
 @pytest.mark.posix
@@ -168,7 +169,9 @@ def test_skip_existing_resumes_a_folder(style, here, photos):
     np.testing.assert_array_equal(pixels("styled/a.png"), 255 - PICTURE)
 
 
-@pytest.mark.parametrize("ending", [["out/"], ["out"], ["out/", "cpu"], [f"out{os.sep}"]], ids=str)
+@pytest.mark.parametrize(
+    "ending", [["out/"], ["./out"], ["out/", "cpu"], [f"out{os.sep}"]], ids=str
+)
 def test_several_inputs_go_into_a_folder(style, here, photos, ending):
     assert style("invert.onnx", "in.png", photos / "a.jpg", *ending) == "2 styled\n"
     assert names(here / "out") == ["a.jpg", "in.png"]
@@ -177,7 +180,26 @@ def test_several_inputs_go_into_a_folder(style, here, photos, ending):
 def test_inputs_of_one_name_keep_apart(style, here, photos):
     Image.fromarray(PICTURE).save("a.png")
     style("invert.onnx", "a.png", "photos/*.png", photos / "trip", "out/")
-    assert names(here / "out") == ["a.png", "a.png.png", "trip/b.webp"]
+    assert names(here / "out") == ["a-2.png", "a.png", "trip/b.webp"]
+
+
+def test_a_numbered_name_is_never_another_inputs_own(style, here):
+    inputs = [
+        "x/a.png",
+        "y/A.png",
+        "z/a.png",
+        "z/a-2.png",
+        f"x/{'n' * 251}.png",
+        f"y/{'n' * 251}.png",
+    ]
+    inputs = inputs[: 4 if os.name == "nt" else None]  # whose whole paths are limited
+    for seed, name in enumerate(inputs):
+        Path(name).parent.mkdir(exist_ok=True)
+        Image.fromarray(noise(4, 4, seed=seed)).save(name)
+    assert "A.png becomes" in style("invert.onnx", *inputs, "out/")
+    outputs = ["a.png", "A-3.png", "a-4.png", "a-2.png", f"{'n' * 251}.png", f"{'n' * 249}-2.png"]
+    for seed, name in enumerate(outputs[: len(inputs)]):
+        np.testing.assert_array_equal(pixels(here / "out" / name), 255 - noise(4, 4, seed=seed))
 
 
 @pytest.mark.parametrize("flags", [[], ["--format", "png"], ["--format", "jpg"]], ids=str)
@@ -195,6 +217,45 @@ def test_a_pattern_on_two_photos_destroys_neither(style, here):
     np.testing.assert_array_equal(pixels("other.backup.png"), noise(9, 9))
     np.testing.assert_array_equal(pixels("other.png"), 255 - PICTURE)
     assert style("invert.onnx", "in.png", "other.png") == ""
+
+
+@pytest.mark.parametrize("name", ["b.jpg", "other/in.png", "other/b.gif", "b.webm"])
+def test_any_file_that_ortc_did_not_write_is_kept(style, here, name):
+    if name.endswith("webm"):
+        pyav()
+    target = Path(name)
+    target.parent.mkdir(exist_ok=True)
+    for ending, content in (".backup", b"first"), (".backup2", b"second"):
+        target.write_bytes(content)
+        backup = target.with_stem(target.stem + ending)
+        assert f"kept as {backup.name}" in style("invert.onnx", "in.png", target)
+        assert style("invert.onnx", "in.png", target) == ""
+    kept = [path.read_bytes() for path in sorted(here.rglob("*.backup*"))]
+    assert kept == [b"first", b"second"]
+
+
+def test_a_second_folder_of_photos_survives_as_the_output(style, here, photos):
+    Image.fromarray(PICTURE).save(photos / "a.backup.png")
+    (here / "2024").mkdir()
+    original = save(here / "2024/a.png", b"a photo").read_bytes()
+    assert "kept as a.backup2.png" in style("invert.onnx", photos, "2024/")
+    assert (here / "2024/a.backup2.png").read_bytes() == original
+
+
+def test_errors_keep_their_order_and_each_result_its_name(style, here):
+    (here / "many").mkdir()
+    sides = [600, 8, 8, 300, 8, 8] * 4
+    for number, side in enumerate(sides):
+        Image.fromarray(noise(side, side, seed=number)).save(path := here / f"many/{number:02}.png")
+        if number % 4 < 2:
+            path.write_bytes(path.read_bytes()[:-60])
+    *errors, summary = style("invert.onnx", "many", "out", status=1).splitlines()
+    assert summary == "12 styled, 12 failed"
+    assert [int(line[12:14]) for line in errors] == [n for n in range(24) if n % 4 < 2]
+    for number, side in enumerate(sides):
+        if number % 4 >= 2:
+            expected = 255 - noise(side, side, seed=number)
+            np.testing.assert_array_equal(pixels(f"out/{number:02}.png"), expected)
 
 
 def test_an_encoders_error_stops_only_its_picture(style, here, photos, monkeypatch):

@@ -38,7 +38,8 @@ def style(*args, **options):
 
 def in_shell(line, status, **options):
     """`line` calls the command as "$@"."""
-    return run("sh", "-c", line, "sh", *STYLE, status=status, text=False, **options)
+    env = {"PYTHONDONTWRITEBYTECODE": "1"}  # under a limit on files, Python leaves cut-off ones
+    return run("sh", "-c", line, "sh", *STYLE, status=status, text=False, env=env, **options)
 
 
 def split(stream):
@@ -140,8 +141,9 @@ def test_lack_of_memory_is_named_as_the_cause(here):
 
 
 @pytest.mark.posix
-@pytest.mark.parametrize("signal_number", [signal.SIGINT, signal.SIGTERM])
-def test_an_interrupted_clip_leaves_no_partial_file(here, signal_number):
+@pytest.mark.parametrize("name", ["SIGINT", "SIGTERM", "SIGHUP"])
+def test_an_interrupted_clip_leaves_no_partial_file(here, name):
+    signal_number = getattr(signal, name)
     make_clip("in.mp4", [np.zeros((64, 64, 3), np.uint8)] * 300)
     save(here / "out.webm", b"precious")
     with interruptible("in.mp4", "out.webm") as process:
@@ -149,9 +151,7 @@ def test_an_interrupted_clip_leaves_no_partial_file(here, signal_number):
             time.sleep(0.005)
         process.send_signal(signal_number)
         assert process.wait() == 128 + signal_number
-        assert process.stderr.read() == (
-            b"interrupted\n" if signal_number == signal.SIGINT else b""
-        )
+        assert process.stderr.read() == b"interrupted\n"
     assert (here / "out.webm").read_bytes() == b"precious"
     assert not list(here.glob(".ortc*"))
 
@@ -161,18 +161,35 @@ def test_ctrl_c_in_a_folder_keeps_what_is_finished(here):
     os.renames("in.png", "mixed/a.png")
     make_clip("mixed/b.mp4", [np.zeros((64, 64, 3), np.uint8)] * 400)
     with interruptible("mixed", "styled") as process:
-        while process.poll() is None and not os.path.exists("styled/a.png"):
+        while process.poll() is None and not (
+            os.path.exists("styled/a.png") and is_writing(here / "styled")
+        ):
             time.sleep(0.005)
         process.send_signal(signal.SIGINT)
         assert process.wait() == 130
+        assert process.stderr.read().decode().splitlines() == [
+            "interrupted: 1 of 2 are done; to resume, run it again with --skip-existing"
+        ]
     assert os.listdir("styled") == ["a.png"]
+
+
+@pytest.mark.posix
+def test_under_nohup_a_closed_terminal_stops_nothing(here):
+    make_clip("in.mp4", [np.zeros((64, 64, 3), np.uint8)] * 100)
+    with subprocess.Popen(["nohup", *STYLE, "in.mp4", "out.webm"]) as process:
+        while process.poll() is None and not is_writing(here):
+            time.sleep(0.005)
+        process.send_signal(signal.SIGHUP)
+    assert process.returncode == 0
 
 
 def interruptible(*paths):
     return subprocess.Popen(
         [STYLE[0], "demo", *paths],
         stderr=subprocess.PIPE,
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+        preexec_fn=lambda: [
+            signal.signal(n, signal.SIG_DFL) for n in (signal.SIGINT, signal.SIGHUP)
+        ],
     )
 
 

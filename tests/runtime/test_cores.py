@@ -2,7 +2,7 @@ import os
 
 import pytest
 
-from ortc.runtime.process.cores import default_threads
+from ortc._cores import default_threads
 
 
 @pytest.mark.parametrize(

@@ -12,7 +12,7 @@ import onnx
 import pytest
 
 import ortc
-from ortc.runtime.process.cores import usable_cores
+from ortc._cores import usable_cores
 
 from support import data, encodes_with_extensions, package
 from support.models import (

@@ -4,6 +4,7 @@ import io
 import json
 import logging
 import os
+import signal
 import sys
 from contextlib import redirect_stderr, redirect_stdout
 from subprocess import CompletedProcess
@@ -20,6 +21,7 @@ def ortc(*args, status=0):
     levels = [logger.level for logger in loggers]
     with pytest.MonkeyPatch.context() as patch, redirect_stdout(out), redirect_stderr(err):
         patch.setattr(sys, "argv", words)
+        patch.setattr(signal, "signal", lambda *_: None)  # the handlers stay pytest's
         patch.setattr(loggers[0], "handlers", [])
         patch.setenv("OPENBLAS_NUM_THREADS", os.getenv("OPENBLAS_NUM_THREADS", "1"))
         try:

@@ -4,6 +4,7 @@ import argparse
 
 from .. import __version__
 from . import arguments, bench, compare, info, make_data, meta, providers, test
+from .signals import stop_on_signals
 from .terminal import execute
 
 COMMANDS = {
@@ -57,4 +58,6 @@ def parser() -> argparse.ArgumentParser:
 def main() -> int:
     """Run the command line, and return the exit status."""
     args = parser().parse_args()
+    if args.run in (make_data.run, meta.run):  # they write large files
+        stop_on_signals()
     return execute(args.run, args, arguments.FLAGS)

@@ -56,7 +56,7 @@ def _machine() -> dict[str, str]:
     from importlib import metadata
 
     from .. import __version__
-    from ..runtime.process.cores import usable_cores
+    from .._cores import usable_cores
     from ..runtime.providers import hardware, nvidia
 
     packages = {

@@ -3,14 +3,15 @@
 import argparse
 import gc
 import os
-import signal
 import sys
 import warnings
+from contextlib import closing
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from .._threads import in_background
+from .._threads import submit
 from ..errors import InvalidArgument
+from .signals import stop_on_signals
 from .style_arguments import names_a_folder, parse, parser, settle_paths
 from .styler_flags import FLAGS, KEYWORDS
 from .terminal import describe, execute, note, progress
@@ -60,29 +61,28 @@ def _single_job(args: argparse.Namespace) -> "Job":
 
 
 def _style_one(args: argparse.Namespace) -> int:
-    from ..style.stream import Transfer
+    from ..style.stream import run_job
 
     job = _single_job(args)
     job.check()
     if args.skip_existing and job.target and job.target.is_file():
         note(f"{job.target} exists, and is left as it is")
         return 0
-    with progress(None, _BAR_DELAY) as show, Transfer(job) as transfer:
+    with progress(None, _BAR_DELAY) as show:
+
+        def show_part(_: "Job", unit: str, done: int, total: int | None) -> None:
+            show(*(("styling", 0, None) if total == 1 else (unit, done, total)))
+
         show("loading", 0, None)
-        # While the input is being read, and before its errors: swapped arguments show here.
-        styler = _styler(args)
-        transfer.style(styler, show)
-        del styler  # its memory is freed while the picture is being written
-        transfer.finish()
+        run_job(lambda: _styler(args), job, show_part)
     return 0
 
 
 def _style_many(args: argparse.Namespace) -> int:
     from .._files import ensure_writable
     from ..image.formats import FORMATS
-    from ..style.folder import make_plan
+    from ..style.folder import list_inputs
     from ..style.job import Job
-    from ..style.stream import run_jobs
 
     names_a_file = Path(args.output).suffix.lower() in FORMATS and not names_a_folder(args.output)
     if args.output == "-" or names_a_file:
@@ -90,43 +90,57 @@ def _style_many(args: argparse.Namespace) -> int:
         raise InvalidArgument(f"{reason}, so the output must be a folder, not {args.output}")
     if "-" in args.inputs:
         raise InvalidArgument("standard input cannot be one of several inputs")
-    plan = make_plan([Path(name) for name in args.inputs], Path(args.output), args.format)
+    listing = list_inputs([Path(name) for name in args.inputs], Path(args.output), args.format)
     jobs = [
         Job(source, target, args.quality, args.depth, args.keep_metadata, makes_folders=True)
-        for source, target in plan.pairs
+        for source, target in listing.pairs
         if not (args.skip_existing and os.path.exists(target))
     ]
-    for _, target in plan.pairs if args.feed else ():
+    for _, target in listing.pairs if args.feed else ():
         _refuse_to_replace_what_is_used(args, target)
     styler = _styler(args)
     Path(args.output).mkdir(parents=True, exist_ok=True)
     ensure_writable(Path(args.output, ".trial"))
-    for failure in plan.failures:
+    for failure in listing.failures:
         note(f"error: {describe(failure)}")
 
-    done = styled = 0
-    with progress("pictures") as show:
-
-        def show_part(unit: str, parts_done: int, parts: int | None) -> None:
-            if parts_done:
-                show(f"styling, {unit} {parts_done}/{parts or '?'}", done, len(jobs))
-
-        show("styling", 0, len(jobs))
-        for job, error in run_jobs(styler, jobs, show_part):
-            done, styled = done + 1, styled + (not error)
-            if error:
-                reason = describe(error)
-                culprit = "" if str(job.source) in reason else f"{job.source}: "
-                note(f"error: {culprit}{reason}")
-            show("styling", done, len(jobs))
+    styled = _run_with_progress(styler, jobs)
     counts = {
         "styled": styled,
-        "skipped": len(plan.pairs) - len(jobs),
-        "failed": done - styled + len(plan.failures),
-        "passed over (video needs ortc's `video` extra)": len(plan.passed_over),
+        "skipped": len(listing.pairs) - len(jobs),
+        "failed": len(jobs) - styled + len(listing.failures),
+        "passed over (video needs ortc's `video` extra)": len(listing.passed_over),
     }
     note(", ".join(f"{count} {what}" for what, count in counts.items() if count))
     return 1 if counts["failed"] else 0
+
+
+def _run_with_progress(styler: "Styler", jobs: list["Job"]) -> int:
+    """Report each failure, and return how many jobs went well."""
+    from ..style.stream import run_jobs
+
+    def show_part(job: "Job", unit: str, parts_done: int, parts: int | None) -> None:
+        if parts != 1 and jobs[done : done + 1] == [job]:
+            show(f"styling, {unit} {parts_done}/{parts or '?'}", done, len(jobs))
+
+    done = styled = 0
+    try:
+        with progress("pictures") as show, closing(run_jobs(styler, jobs, show_part)) as results:
+            show("styling", 0, len(jobs))
+            for job, error in results:
+                done, styled = done + 1, styled + (not error)
+                if error:
+                    reason = describe(error)
+                    culprit = "" if str(job.source) in reason else f"{job.source}: "
+                    note(f"error: {culprit}{reason}")
+                show("styling", done, len(jobs))
+    except KeyboardInterrupt as interruption:
+        advice = f"{styled} of {len(jobs)} are done; to resume, run it again with --skip-existing"
+        if older := sum(os.path.exists(job.target or "") for job in jobs[done:]):
+            advice += f", which also leaves {older} of the others' outputs as they were before"
+        interruption.add_note(advice)
+        raise
+    return styled
 
 
 def run(args: argparse.Namespace) -> int:
@@ -134,7 +148,7 @@ def run(args: argparse.Namespace) -> int:
     gc.disable()  # imports make many objects and no garbage
     from ..runtime.process.environment import environment
 
-    starting = in_background(environment)  # needs no GIL, so it is done when the imports are
+    starting = submit(environment)  # needs no GIL, so it is done when the imports are
     from PIL import Image
 
     from .. import style  # noqa: F401
@@ -152,6 +166,6 @@ def run(args: argparse.Namespace) -> int:
 def main(words: list[str] | None = None) -> int:
     """The entry point."""
     if words is None:  # the process is ours
-        signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))  # to clean up
+        stop_on_signals()
         warnings.showwarning = lambda message, *_: note(f"note: {message}")  # Pillow's, on bad EXIF
     return execute(run, parse(sys.argv[1:] if words is None else words), FLAGS)

@@ -5,9 +5,9 @@ import glob
 import os
 import re
 from collections.abc import Sequence
-from pathlib import Path
 
 from .. import __version__
+from ..errors import InvalidArgument
 from .arguments import number, provider
 from .styler_flags import add_styler_flags
 
@@ -88,7 +88,7 @@ def settle_paths(args: argparse.Namespace) -> None:
     """Take the provider from the end of the paths, if one is there, and expand patterns."""
     inputs, output = list(args.inputs), args.output
     args.provider = "cpu"
-    if len(inputs) > 1 and _is_provider(output, inputs):
+    if len(inputs) > 1 and _is_provider(output):
         args.provider, output = provider(output), inputs.pop()
     # The shells of Windows leave *.jpg to the program.
     args.inputs = [path for word in inputs for path in _expanded(word)]
@@ -100,23 +100,19 @@ def _expanded(word: str) -> list[str]:
     return (is_pattern and sorted(glob.glob(word.replace("[", "[[]")))) or [word]
 
 
-def _is_provider(last: str, before: list[str]) -> bool:
-    """A bare new word is a misspelt provider if an output precedes it, and else a new folder."""
-    import difflib
-
-    from ..image.formats import format_of
-    from ..image.mark import has_mark
+def _is_provider(word: str) -> bool:
+    """Raises InvalidArgument for a bare word that may be a new folder or a misspelt provider."""
     from ..runtime.providers.choose import names
     from ..runtime.providers.table import short_name
 
-    if provider(last) != last or last.endswith((".so", ".dll", ".dylib")):
+    known = [*names(), "auto"]
+    if provider(word) != word or word.endswith((".so", ".dll", ".dylib")):
         return True
-    if short_name(last) in [*names(), "auto"]:
+    if short_name(word) in known:
         return True
-    if names_a_folder(last) or os.path.lexists(last) or not last.isidentifier():
-        return False
-    if names_a_folder(before[-1]) or difflib.get_close_matches(last, names()):
-        return True
-    second = Path(before[-1])
-    is_input = second.is_file() and format_of(second) and not has_mark(second)
-    return len(before) == 2 and not is_input
+    if word.isidentifier() and not os.path.exists(word):
+        raise InvalidArgument(
+            f"unknown provider {word!r}; the known ones are {', '.join(known)}. "
+            f"For a new folder, write {word}/"
+        )
+    return False

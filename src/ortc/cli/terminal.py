@@ -5,6 +5,7 @@ import io
 import json
 import logging
 import os
+import signal
 import sys
 import threading
 import time
@@ -14,6 +15,7 @@ from contextlib import contextmanager, suppress
 
 from ..errors import OrtError, plain_message
 from .keywords import show_as_flags
+from .signals import Stopped
 
 ShowProgress = Callable[[str, int, int | None], None]
 
@@ -186,9 +188,9 @@ def execute(
     try:
         status = command(args)
         sys.stdout.flush()
-    except KeyboardInterrupt:
-        note("interrupted")
-        return 130
+    except KeyboardInterrupt as interruption:
+        note(": ".join(["interrupted", *getattr(interruption, "__notes__", ())]))
+        return 128 + (interruption.args[0] if isinstance(interruption, Stopped) else signal.SIGINT)
     except (OrtError, OSError, MemoryError) as error:
         if isinstance(error, BrokenPipeError) and not error.filename:
             return 1  # a reader of text, such as `head`, has seen enough

@@ -148,7 +148,7 @@ class InferenceSession(Partial):
 
         `error` is "" or a message. Missing and unknown inputs raise InvalidArgument at once.
         """
-        from ..runtime.process.background import submit  # a plain session needs no threads
+        from .._threads import submit  # a plain session needs no threads
 
         names, feeds = _listed(output_names), loosened(input_feed, self.core.signature)
         self.core.expect(feeds)

@@ -52,6 +52,12 @@ class Clip:
     plays: int = 1  # 0 is for ever
     is_animation: bool = False
     video: object = None  # the open video, from which a video's writer takes its sound
+    size: tuple[int, int] = (0, 0)  # of a still, from its header
+
+    @property
+    def is_still(self) -> bool:
+        """Whether it is known to be one picture."""
+        return self.count == 1 and not self.video
 
 
 def check_size(width: int, height: int) -> None:

@@ -11,7 +11,7 @@ from typing import IO
 
 import numpy as np
 
-from .._threads import map_in_order
+from .._threads import Stage
 from .frames import Frame, stripes
 from .metadata import Metadata
 
@@ -84,10 +84,11 @@ def _compressed(pixels: np.ndarray) -> Iterator[bytes]:
         return piece, zlib.adler32(filtered), filtered.nbytes
 
     parts, checksum = stripes(pixels), 1
-    for number, (piece, own, length) in enumerate(map_in_order(compress, parts), 1):
-        checksum = _joined_adler32(checksum, own, length)
-        header = b"\x78\x01" if number == 1 else b""
-        yield header + piece + (checksum.to_bytes(4) if number == len(parts) else b"")
+    with Stage(compress, parts) as pieces:
+        for number, (piece, own, length) in enumerate(pieces, 1):
+            checksum = _joined_adler32(checksum, own, length)
+            header = b"\x78\x01" if number == 1 else b""
+            yield header + piece + (checksum.to_bytes(4) if number == len(parts) else b"")
 
 
 def _filtered(pixels: np.ndarray, rows: slice) -> np.ndarray:

@@ -178,7 +178,7 @@ def _picture_clip(file: IO[bytes], name: str, wanted: Wanted) -> Clip:
         if count == 1 or not (form.animates and wanted.animation):
             if count > 1:
                 log.warning("%s has %d frames or pages: the first is used", name, count)
-            return Clip(_handed_over([_frame(image, file, wanted)]))
+            return Clip(_still([image], file, name, form, wanted), size=image.size)
     plays = image.info.get("loop", 0 if form is formats.AVIF else 1)
     if form is formats.GIF and image.info.get("loop"):  # GIF counts repeats, not plays
         plays += 1
@@ -200,10 +200,13 @@ def _picture_clip(file: IO[bytes], name: str, wanted: Wanted) -> Clip:
     return Clip(frames(), len(indices), plays, is_animation=True)
 
 
-def _handed_over(frames: list[Frame]) -> Iterator[Frame]:
-    """Unlike `iter`, this keeps no frame alive that its user has finished with."""
-    while frames:
-        yield frames.pop(0)
+def _still(
+    images: list[ImageFile.ImageFile], file: IO[bytes], name: str, form: Format, wanted: Wanted
+) -> Iterator[Frame]:
+    """Decodes when asked, and keeps neither the image nor its frame alive after that."""
+    with _decoding(name, form):
+        frames = [_frame(images.pop(), file, wanted)]
+    yield frames.pop()
 
 
 def _piped_clip(files: Iterator[bytes], name: str, wanted: Wanted) -> Clip:

@@ -6,7 +6,7 @@ from typing import IO
 import numpy as np
 from PIL.ExifTags import Base as Tag
 
-from .._threads import map_in_order
+from .._threads import Stage
 from . import tags
 from .frames import Frame, stripes
 
@@ -35,9 +35,10 @@ def write_tiff(file: IO[bytes], frame: Frame) -> None:
 
     file.write(tags.header(order, 0, big))
     parts, offsets, lengths = stripes(pixels), [], []
-    for strip in map_in_order(compress, parts):
-        offsets.append(file.tell())
-        lengths.append(file.write(strip))
+    with Stage(compress, parts) as strips:
+        for strip in strips:
+            offsets.append(file.tell())
+            lengths.append(file.write(strip))
     file.write(bytes(file.tell() % 2))
 
     height, width, channels = pixels.shape

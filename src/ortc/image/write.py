@@ -84,8 +84,7 @@ def _write_to_stream(stream: IO[bytes], clip: Clip, encoding: Encoding) -> None:
 
 def _write_file(file: IO[bytes], clip: Clip, encoding: Encoding) -> None:
     form = encoding.form
-    is_still = clip.count == 1 and not clip.video  # else only the second frame tells
-    start = list(itertools.islice(clip.frames, 1 if is_still else 2))
+    start = list(itertools.islice(clip.frames, 1 if clip.is_still else 2))
     if start[0].metadata.exif and not form.has_metadata:
         log.warning("%s holds no EXIF or XMP, so they are left out", form.name)
     if len(start) == 1:

@@ -6,12 +6,12 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, SupportsIndex
 
+from .._cores import default_threads
 from .._library import open_library, package_files
 from ..errors import InvalidArgument, NoSuchFile
 from ..model.source import Source, is_ort_format
 from ..raw import OrtSessionOptions, api, lib, native_path
 from .process import logs
-from .process.cores import default_threads
 from .providers.append import setting
 
 if TYPE_CHECKING:

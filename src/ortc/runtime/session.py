@@ -159,7 +159,7 @@ class Session:
         """
         import asyncio
 
-        from .process.background import submit
+        from .._threads import submit
 
         core, stop = self.core, Stop()
         options = RunOptions(deadline_in(timeout), keep, adapters, stop)

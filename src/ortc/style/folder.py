@@ -1,12 +1,15 @@
 """Folders, and several inputs at once: which file goes where."""
 
+import itertools
 import logging
 import os
+import unicodedata
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from .._files import real_path
+from .._files import real_path, with_ending
 from ..errors import InvalidArgument
 from ..image.formats import FORMATS, RAW_EXTENSIONS, format_for, format_of, has_video_extra
 
@@ -14,7 +17,7 @@ log = logging.getLogger("ortc.style")
 
 
 @dataclass
-class Plan:
+class Listing:
     """What is to be done with the entries of some folders."""
 
     pairs: list[tuple[Path, Path]] = field(default_factory=list)  # an input and its output
@@ -32,10 +35,10 @@ def plan_folder(
     Raises InvalidArgument if there is no picture, or if an output would replace an input.
     """
     os.scandir(source).close()  # raises if it is no folder
-    plan = make_plan([Path(source)], Path(target), extension)
-    for failure in plan.failures:
+    listing = list_inputs([Path(source)], Path(target), extension)
+    for failure in listing.failures:
         log.warning("%s", failure)
-    return plan.pairs
+    return listing.pairs
 
 
 def output_name(source: Path, extension: str | None) -> str:
@@ -50,14 +53,14 @@ def output_name(source: Path, extension: str | None) -> str:
     return source.name if own else source.name + ".png"
 
 
-def make_plan(sources: Sequence[Path], target: Path, extension: str | None) -> Plan:
-    """Plan files and folders. One folder is mirrored as `target`; of several, each goes into it."""
+def list_inputs(sources: Sequence[Path], target: Path, extension: str | None) -> Listing:
+    """List files and folders. One folder is mirrored as `target`; of several, each goes into it."""
     if extension:
         format_for(extension)
     if target.exists() and not target.is_dir():
         reason = f"{sources[0]} is a folder" if len(sources) == 1 else "there are several inputs"
         raise InvalidArgument(f"{reason}, so the output must be a folder; {target} is a file")
-    plan = Plan()
+    listing = Listing()
     folders: dict[Path, Path] = {}  # of each input's output
     for source in sources:
         if not os.path.isdir(source):
@@ -66,14 +69,14 @@ def make_plan(sources: Sequence[Path], target: Path, extension: str | None) -> P
         if target.exists() and target.samefile(source):
             raise InvalidArgument(f"{target} is the input folder: choose another output")
         mirror = target if len(sources) == 1 else target / Path(os.path.abspath(source)).name
-        for path in _inputs(source, [], real_path(target), plan):
+        for path in _inputs(source, [], real_path(target), listing):
             folders[path] = mirror / path.parent.relative_to(source)
-    if not (folders or plan.failures):
-        if plan.passed_over:
-            format_for(plan.passed_over[0].suffix)  # raises, and names the extra
+    if not (folders or listing.failures):
+        if listing.passed_over:
+            format_for(listing.passed_over[0].suffix)  # raises, and names the extra
         raise InvalidArgument(f"there is no picture in {', '.join(map(str, sources))}")
-    plan.pairs = _named(folders, extension)
-    return plan
+    listing.pairs = _named(folders, extension)
+    return listing
 
 
 def _is_clip(path: Path) -> bool:
@@ -81,8 +84,8 @@ def _is_clip(path: Path) -> bool:
     return form is not None and form.is_video
 
 
-def _inputs(folder: Path, above: list[Path], output: Path, plan: Plan) -> Iterator[Path]:
-    """The files to restyle; what else needs a word goes into the plan. Links are followed."""
+def _inputs(folder: Path, above: list[Path], output: Path, listing: Listing) -> Iterator[Path]:
+    """The files to restyle; what else needs a word goes into the listing. Links are followed."""
     real = real_path(folder)
     if real == output:
         return
@@ -92,15 +95,15 @@ def _inputs(folder: Path, above: list[Path], output: Path, plan: Plan) -> Iterat
     try:
         names = sorted(os.listdir(folder))
     except OSError as error:
-        plan.failures.append(error)
+        listing.failures.append(error)
         return
     # Hidden files are passed over: macOS leaves a `._a.jpg` beside each `a.jpg`.
     for path in (folder / name for name in names if not name.startswith(".")):
         has_known_name = path.suffix.lower() in FORMATS or path.suffix.lower() in RAW_EXTENSIONS
         if os.path.isdir(path):
-            yield from _inputs(path, [*above, real], output, plan)
+            yield from _inputs(path, [*above, real], output, listing)
         elif _is_clip(path) and not has_video_extra():
-            plan.passed_over.append(path)
+            listing.passed_over.append(path)
         elif os.path.isfile(path):
             if has_known_name or ((form := format_of(path)) and not form.is_video):
                 yield path
@@ -108,21 +111,30 @@ def _inputs(folder: Path, above: list[Path], output: Path, plan: Plan) -> Iterat
             if has_known_name or not path.suffix:
                 yield path
         elif has_known_name:  # opening a FIFO would wait for ever
-            plan.failures.append(InvalidArgument(f"{path} is not a regular file"))
+            listing.failures.append(InvalidArgument(f"{path} is not a regular file"))
 
 
 def _named(folders: dict[Path, Path], extension: str | None) -> list[tuple[Path, Path]]:
     """Give each input a name in its folder that no other gets, even where case is ignored."""
+    wanted = {path: folder / output_name(path, extension) for path, folder in folders.items()}
+    owners: dict[str, Path] = {}
+    for path in sorted(wanted, key=lambda path: wanted[path].name != path.name):
+        owners.setdefault(_key(wanted[path]), path)  # those that keep their name choose first
+    numbers: dict[str, Iterator[int]] = defaultdict(lambda: itertools.count(2))
     inputs = {real_path(path) for path in folders}
-    outputs: dict[Path, Path] = {}
-    taken = set()
-    # Those that keep their name choose first.
-    for path in sorted(folders, key=lambda path: output_name(path, extension) != path.name):
-        output = folders[path] / output_name(path, extension)
-        while str(output).casefold() in taken:
-            output = output.with_name(output.name + output.suffix)
+    pairs = []
+    for path, name in wanted.items():
+        output = name
+        while owners.setdefault(_key(output), path) != path:
+            output = with_ending(name, f"-{next(numbers[_key(name)])}")
         if real_path(output) in inputs:
             raise InvalidArgument(f"{output} is one of the inputs: choose another output folder")
-        taken.add(str(output).casefold())
-        outputs[path] = output
-    return [(path, outputs[path]) for path in folders]
+        pairs.append((path, output))
+    if numbered := [pair for pair in pairs if pair[1] != wanted[pair[0]]]:
+        log.warning("inputs of one name are numbered in their order: %s becomes %s", *numbered[0])
+    return pairs
+
+
+def _key(path: Path) -> str:
+    """Alike for two names that the disks of Windows or macOS take for one."""
+    return unicodedata.normalize("NFC", str(path)).casefold()

@@ -2,9 +2,6 @@
 
 import errno
 import io
-import itertools
-import logging
-import os
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -12,14 +9,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import IO
 
-from .._files import atomic_write, ensure_writable, is_stream, naming, real_path
+from .._files import atomic_write, ensure_writable, is_stream, naming
 from ..errors import InvalidArgument
 from ..image.formats import Format, format_for
-from ..image.frames import Wanted
-from ..image.mark import has_mark
-from ..image.write import Encoding
-
-log = logging.getLogger("ortc.style")
+from ..image.frames import Clip, Wanted
+from ..image.write import Encoding, write_clip
+from .backup import keeping_foreign_file
 
 
 @dataclass(frozen=True)
@@ -89,6 +84,11 @@ class Job:
         if self.depth == 16 and not form.has_16_bits:
             raise InvalidArgument(f"{form.name} cannot hold `depth=16`: write PNG or TIFF")
 
+    def write(self, clip: Clip) -> None:
+        """Write the frames as they come."""
+        with self.output() as file:
+            write_clip(file, clip, self.encoding)
+
     @contextmanager
     def output(self) -> Iterator[IO[bytes]]:
         """The file to write, which takes the target's place if the block ends without an error."""
@@ -99,26 +99,5 @@ class Job:
                 yield stream
                 stream.flush()
             return
-        backup = self._backup_name(self.target) if self._replaces_a_photo(self.target) else None
-        with atomic_write(self.target, backup) as file:
+        with atomic_write(self.target, keeping_foreign_file) as file:
             yield file
-        if backup:
-            log.warning("ortc did not write the old %s, so it is kept as %s", self.target, backup)
-
-    def _replaces_a_photo(self, target: Path) -> bool:
-        """`*.png` on two photos makes the second the output, which must not destroy it."""
-        return (
-            self.source is not None
-            and self.source.suffix.lower() == target.suffix.lower()
-            and not self._is_stream
-            and target.is_file()
-            and target.stat().st_size > 0
-            and real_path(target.parent) == real_path(self.source.parent)
-            and not has_mark(target)
-        )
-
-    @staticmethod
-    def _backup_name(target: Path) -> Path:
-        numbers = itertools.chain([""], map(str, itertools.count(2)))
-        names = (target.with_stem(f"{target.stem}.backup{number}") for number in numbers)
-        return next(name for name in names if not os.path.lexists(name))

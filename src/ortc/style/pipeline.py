@@ -24,7 +24,7 @@ from .demo import demo_model
 from .engine import Engine
 from .job import Job
 from .options import Feed, LongestSide, StyleOptions, Tile
-from .stream import Progress, Transfer, stage
+from .stream import Progress, run_job, timed
 
 
 class Styler:
@@ -82,7 +82,7 @@ class Styler:
             cutout=cutout,
             rewrite=rewrite,
         )
-        with stage("load"):
+        with timed("load"):
             self._engine = Engine(self._options)
 
     @overload
@@ -113,9 +113,7 @@ class Styler:
         OSError if writing fails; either way the target stays as it was.
         """
         job = Job(Path(source), Path(target), quality, self._depth, self._keep_metadata)
-        with Transfer(job) as transfer:
-            transfer.style(self)
-            transfer.finish()
+        run_job(lambda: self, job)
 
     def result_size(self, width: int, height: int) -> tuple[int, int]:
         """The width and height of a picture's result. Raises InvalidArgument if it is too large."""

@@ -1,21 +1,22 @@
 """Running jobs: frames stream from a reader, through the network, to a writer.
 
-The network runs on the caller's thread, where Ctrl-C reaches it. Beside it, one frame is read
-ahead and one is written behind, also from one job to the next.
+Only the caller's thread opens an output, so whatever stops it also removes the partial file.
 """
 
+import io
+import itertools
 import logging
 import time
-from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import CancelledError, Future
-from contextlib import ExitStack, closing, contextmanager, suppress
+from collections.abc import Callable, Generator, Iterable, Iterator
+from concurrent.futures import CancelledError
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from functools import partial
-from typing import IO, Protocol, Self
+from typing import Protocol
 
 import numpy as np
 
-from .._threads import ReadAhead, WriteBehind, abandon, in_background
+from .._threads import Stage, abandon, submit
 from ..image.frames import Clip, Frame
 from ..image.read import open_clip
 from ..image.write import check_fits, write_clip
@@ -24,7 +25,7 @@ from .job import Job
 log = logging.getLogger("ortc.style")
 
 Progress = Callable[[int, int], None]
-JobProgress = Callable[[str, int, int | None], None]  # what is counted, done, total
+JobProgress = Callable[[Job, str, int, int | None], None]  # what is counted, done, total
 
 
 class Restyler(Protocol):
@@ -35,113 +36,129 @@ class Restyler(Protocol):
 
 
 @contextmanager
-def stage(name: str) -> Iterator[None]:
+def timed(name: str) -> Iterator[None]:
     """Log how long a block took."""
     start = time.perf_counter()
     yield
     log.info("%s: %.0f ms", name, (time.perf_counter() - start) * 1e3)
 
 
-class Transfer:
-    """A job under way. Reading starts at once; call `style`, and then `finish`.
+def run_job(load: Callable[[], Restyler], job: Job, progress: JobProgress | None = None) -> None:
+    """Restyle one file. Its first frame is read while `load` runs, whose errors come first."""
 
-    Leaving its `with` block before `finish` has returned leaves the target as it was.
-    """
+    def read() -> tuple[Clip, Frame]:
+        with timed("read"):
+            clip = _open(job, inputs)
+            return clip, next(clip.frames)
 
-    def __init__(self, job: Job) -> None:
-        self.job = job
-        self._input, self._output = ExitStack(), ExitStack()
-        self._clip: Clip
-        self._writer: WriteBehind[Frame]
-        self._reader = ReadAhead(self._read())
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.close()
-
-    def _read(self) -> Iterator[Frame]:
-        with stage("read"):
-            self.job.check()
-            opened = open_clip(self.job.source, self.job.source_name, self.job.wanted)
-            self._clip = self._input.enter_context(opened)
-        yield from self._clip.frames
-
-    def _write(self, file: IO[bytes], frames: Iterator[Frame]) -> None:
-        write_clip(file, replace(self._clip, frames=frames), self.job.encoding)
-
-    def style(self, styler: Restyler, progress: JobProgress | None = None) -> None:
-        """Pass every frame through the network, and on to the writer."""
-        show = progress or (lambda unit, done, total: None)
-        form = self.job.encoding.form
-
-        def show_tiles(done: int, total: int) -> None:
-            if total > 1:
-                show("tiles", done, total)
-            else:
-                show("styling", 0, None)
-
-        with stage("style"), ExitStack() as output:
-            for done, frame in enumerate(self._reader):
-                clip = self._clip
-                check_fits(styler.result_size(*frame.size), form)
-                if done == 0:
-                    file = output.enter_context(self.job.output())
-                    writer = WriteBehind(partial(self._write, file))
-                    self._writer = output.enter_context(closing(writer))
-                pixels = styler(frame.pixels, progress=None if done else show_tiles)
-                if done or clip.count not in (1, None):
-                    show("frames", done + 1, clip.count)
-                self._writer.put(replace(frame, pixels=np.atleast_3d(pixels)))
-            self._writer.end()
-            self._output = output.pop_all()
-
-    def finish(self) -> None:
-        """Wait for the writer, and put the output in the target's place."""
-        with stage("write"), self._output:
-            self._writer.wait()
-
-    def close(self) -> None:
-        """Let go of the files, and of an unfinished output."""
-        with self._input:
-            with suppress(CancelledError), self._output:
-                raise CancelledError  # the output is kept only by a block that ends well
-            self._reader.close()
+    with ExitStack() as inputs:
+        reading = submit(read)
+        try:
+            styler = load()
+            clip, first = reading.result()
+        finally:
+            abandon(reading)
+        del reading  # or the first frame would live as long as the job
+        with timed("style"):
+            first = _restyle(styler, job, progress, first)
+        _write(styler, job, progress, clip, first)
 
 
 def run_jobs(
-    styler: Restyler, jobs: Iterable[Job], progress: JobProgress | None = None
-) -> Iterator[tuple[Job, Exception | None]]:
-    """Each job in turn, with its error. No job's failure stops the others."""
-    transfers = map(Transfer, jobs)
-    behind, current, ahead = None, None, next(transfers, None)
-    ending: Future[tuple[Job, Exception | None]] | None = None
+    styler: Restyler, jobs: Iterable[Job], progress: JobProgress
+) -> Generator[tuple[Job, Exception | None], None, None]:
+    """Each job in turn, with its error. No job's failure stops the others.
+
+    A still goes from decoding to encoding on one thread of the pool, beside the next few. A clip
+    waits for its turn, and then has the pool for its frames.
+    """
+    is_over = False
+
+    def progress_until_over(job: Job, unit: str, done: int, total: int | None) -> None:
+        if is_over:
+            raise CancelledError
+        progress(job, unit, done, total)
+
+    opened = (_Transfer(styler, job, progress_until_over) for job in jobs)
     try:
-        while current := ahead:
-            ahead = next(transfers, None)
-            failure = _attempt(current.style, styler, progress)
-            if ending:
-                yield ending.result()
-            # It ends by itself, so that a finished clip need not wait for the next one's hours.
-            behind, ending = current, in_background(_end, current, failure)
-        if ending:
-            yield ending.result()
+        with Stage(_Transfer.prepare, opened, lambda transfer: transfer.weight) as prepared:
+            for transfer in prepared:
+                yield transfer.job, transfer.finish()
     finally:
-        if ending:
-            abandon(ending)
-        for transfer in filter(None, [behind, current, ahead]):
-            transfer.close()
+        is_over = True
 
 
-def _end(transfer: Transfer, failure: Exception | None) -> tuple[Job, Exception | None]:
-    with transfer:
-        return transfer.job, failure or _attempt(transfer.finish)
+class _Transfer:
+    """One of many jobs, in three steps on three threads. It keeps its failure for the last."""
+
+    def __init__(self, styler: Restyler, job: Job, progress: JobProgress) -> None:
+        self.job, self.weight = job, 0
+        self._styler, self._progress = styler, progress
+        self._inputs, self._encoded = ExitStack(), io.BytesIO()
+        self._failure: Exception | None = None
+        with self._keeping_failure():
+            self._clip = _open(job, self._inputs)
+            if self._clip.is_still:
+                self.weight = _weight(styler, job, self._clip.size)
+
+    def prepare(self) -> "_Transfer":
+        if not self._failure and self._clip.is_still:
+            with self._keeping_failure(), self._inputs:
+                styled = iter([self._first_frame()])
+                write_clip(self._encoded, replace(self._clip, frames=styled), self.job.encoding)
+        return self
+
+    def finish(self) -> Exception | None:
+        with self._keeping_failure(), self._inputs, self._encoded:
+            if self._failure:
+                raise self._failure
+            if self._clip.is_still:
+                with self.job.output() as file:
+                    file.write(self._encoded.getvalue())
+            else:
+                _write(self._styler, self.job, self._progress, self._clip, self._first_frame())
+        return self._failure
+
+    def _first_frame(self) -> Frame:
+        return _restyle(self._styler, self.job, self._progress, next(self._clip.frames))
+
+    @contextmanager
+    def _keeping_failure(self) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:
+            self._failure = error
 
 
-def _attempt(step: Callable[..., None], *arguments: object) -> Exception | None:
-    try:
-        step(*arguments)
-    except Exception as error:
-        return error
-    return None
+def _open(job: Job, inputs: ExitStack) -> Clip:
+    job.check()
+    return inputs.enter_context(open_clip(job.source, job.source_name, job.wanted))
+
+
+def _weight(styler: Restyler, job: Job, size: tuple[int, int]) -> int:
+    """The bytes of a picture and of its result."""
+    (width, height), (new_width, new_height) = size, styler.result_size(*size)
+    return (width * height + new_width * new_height) * 3 * job.depth // 8
+
+
+def _restyle(styler: Restyler, job: Job, progress: JobProgress | None, frame: Frame) -> Frame:
+    check_fits(styler.result_size(*frame.size), job.encoding.form)
+    pixels = styler(frame.pixels, progress=progress and partial(progress, job, "tiles"))
+    return replace(frame, pixels=np.atleast_3d(pixels))
+
+
+def _write(
+    styler: Restyler, job: Job, progress: JobProgress | None, clip: Clip, first: Frame
+) -> None:
+    """Write the restyled first frame, and the others as the pool restyles them."""
+
+    def counted(frames: Iterator[Frame]) -> Iterator[Frame]:
+        for done, frame in enumerate(frames, 2):
+            if progress:
+                progress(job, "frames", done, clip.count)
+            yield frame
+
+    restyle = partial(_restyle, styler, job, None)
+    stage = Stage(restyle, clip.frames, lambda frame: _weight(styler, job, frame.size))
+    with timed("write"), stage as others:
+        job.write(replace(clip, frames=itertools.chain([first], counted(others))))

@@ -11,8 +11,8 @@ from typing import Any, get_args
 import numpy as np
 
 from .. import __version__
+from .._cores import usable_cores
 from .._library import library
-from ..runtime.process.cores import usable_cores
 from .result import Result, Status
 
 
