@@ -7,7 +7,7 @@ from dataclasses import asdict
 from typing import Any
 
 from ..model.info import ModelInfo
-from ..model.shapes.walk import may_sum_products
+from ..model.shapes.multiply_adds import may_sum_products
 from ..model.work import NodeWork, Work
 from ..types import (
     MapType,

@@ -225,6 +225,15 @@ class Graph:
             _declare(value, element, shape)
         self._outputs.add(name)
 
+    def keep_outputs(self, names: Sequence[str]) -> None:
+        """Make these tensors the only outputs, and drop the nodes that they don't need."""
+        declared = {value.name: value for value in self.proto.output}
+        outputs = [deepcopy(declared.get(name, pb.ValueInfoProto(name=name))) for name in names]
+        del self.proto.output[:]
+        self.proto.output.extend(outputs)
+        self._outputs = set(names)
+        self._index(self._needed_nodes())
+
     def add_node(self, node: Node) -> None:
         self._nodes[id(node)], self._order = node, None
         for name in filter(None, node.output):
@@ -278,9 +287,7 @@ class Graph:
 
     def to_model(self) -> pb.ModelProto:
         """A model of what the outputs need. Its external data is still in `external.folder`."""
-        last = filter(None, map(self.producer, self._outputs))
-        needed = set(map(id, self._with_ancestors(last)))
-        nodes = [node for node in self.nodes() if id(node) in needed]
+        nodes = self._needed_nodes()
         used = {name for node in nodes for name in names_read(node)}
         used |= self._outputs | self._overridable
         model = deepcopy(self.model)
@@ -300,6 +307,11 @@ class Graph:
             return self.to_model().SerializeToString()
         except EncodeError:
             raise InvalidArgument("the edited model is over protobuf's limit of 2 GB") from None
+
+    def _needed_nodes(self) -> list[Node]:
+        last = filter(None, map(self.producer, self._outputs))
+        needed = set(map(id, self._with_ancestors(last)))
+        return [node for node in self.nodes() if id(node) in needed]
 
     def _with_ancestors(self, roots: Iterable[Node]) -> list[Node]:
         """Depth first, with a stack of its own: networks are deeper than Python's recursion."""

@@ -6,15 +6,17 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from . import contents
+from .graph import Graph
 from .nodes import Node, names_read, operator_of, subgraphs
 from .proto import pb, text
-from .shapes.walk import Inference, infer
+from .shapes import Inference, infer, kinds
+from .shapes.multiply_adds import multiply_adds
 from .sizes import Guess, apply_sizes, choose_shapes
 from .skeleton import read_skeleton
 from .source import Model, as_source
 
 # A weight is still a weight after these, and counts for the node that then uses it.
-_PASS_WEIGHTS = {"Identity", "Cast", "DequantizeLinear", "Transpose", "Reshape", "Unsqueeze"}
+_PASS_WEIGHTS = kinds.MOVES | {"Constant", "DequantizeLinear"}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -42,13 +44,25 @@ class Work:
         dimensions: Mapping[str, int],
         shapes: Mapping[str, Sequence[int]],
     ) -> None:
-        self._proto = proto
         inputs, sizes = apply_sizes(contents.inputs(proto.graph), dimensions, shapes)
+        self._weights = {t.name: math.prod(t.dims) for t in contents.initializers(proto.graph)}
+        self._proto = proto
         self.shapes, self.guesses = choose_shapes(inputs.values(), sizes, Guess())
 
     @cached_property
+    def _graph(self) -> Graph:
+        graph = Graph(self._proto)
+        graph.freeze_initializers()
+        return graph
+
+    @cached_property
     def _inference(self) -> Inference:
-        return infer(self._proto, self.shapes)
+        return infer(self._graph, self.shapes, trusting=True)
+
+    @cached_property
+    def _counts(self) -> list[tuple[Node, int | None]]:
+        counts = {id(step.node): multiply_adds(step) for step in self._inference.steps}
+        return [(node, counts.get(id(node), 0)) for node in self._graph.nodes()]
 
     @property
     def multiply_adds(self) -> int | None:
@@ -58,33 +72,31 @@ class Work:
     @cached_property
     def counted(self) -> int:
         """The multiply-adds of the nodes that could be counted."""
-        return sum(work or 0 for _, work in self._inference.nodes)
+        return sum(work or 0 for _, work in self._counts)
 
     @cached_property
     def uncounted(self) -> tuple[str, ...]:
         """The operator of each node that could not."""
-        return tuple(operator_of(node) for node, work in self._inference.nodes if work is None)
+        return tuple(operator_of(node) for node, work in self._counts if work is None)
 
     @cached_property
     def nodes(self) -> tuple[NodeWork, ...]:
         """The main graph's nodes, each after those that it reads from."""
-        weights = {t.name: math.prod(t.dims) for t in contents.initializers(self._proto.graph)}
         return tuple(
             NodeWork(
                 name=text(node.name),
                 operator=operator_of(node),
                 inputs=self._shapes_of(node.input),
                 outputs=self._shapes_of(node.output),
-                parameters=_parameters(node, weights),
+                parameters=_parameters(node, self._weights),
                 multiply_adds=work,
                 share=None if work is None else work / (self.counted or 1),
             )
-            for node, work in self._inference.nodes
+            for node, work in self._counts
         )
 
     def _shapes_of(self, names: Iterable[str]) -> dict[str, tuple[int, ...] | None]:
-        known = self._inference.tensors
-        return {text(n): tuple(known[n].shape) if n in known else None for n in names if n}
+        return {text(name): self._inference.shapes.get(name) for name in names if name}
 
 
 def count_work(
@@ -108,8 +120,7 @@ def _parameters(node: Node, weights: dict[str, int]) -> int:
     held += [tensor for body in subgraphs(node) for tensor in contents.tensors(body)]
     count = sum(math.prod(tensor.dims) for tensor in held)
     count += sum(weights.get(name, 0) for name in names_read(node))
-    hands_on = node.op_type in _PASS_WEIGHTS and any(name in weights for name in node.input[:1])
-    if hands_on or node.op_type == "Constant":
+    if node.op_type in _PASS_WEIGHTS and all(name in weights for name in names_read(node)):
         weights.update(dict.fromkeys(node.output, count))
         return 0
     return count
