@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import IntEnum
 from typing import TYPE_CHECKING, Any, Self, TypeAlias
 
@@ -158,12 +158,17 @@ ValueType: TypeAlias = TensorType | SparseTensorType | SequenceType | MapType | 
 
 @dataclass(frozen=True)
 class ValueInfo:
-    """An input or output. `dtype` and `shape` are None unless it is a tensor."""
+    """An input or output. `dtype` and `shape` are None unless it is a tensor.
+
+    `denotation` says what the value is, as "IMAGE" does. `dimension_denotations` does so for each
+    axis, as "DATA_CHANNEL" does, and is empty if the model marks none.
+    """
 
     name: str
     type: ValueType
     description: str = ""
     denotation: str = ""
+    dimension_denotations: tuple[str, ...] = field(default=(), compare=False)
 
     @property
     def dtype(self) -> np.dtype[Any] | None:

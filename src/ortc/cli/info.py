@@ -80,8 +80,8 @@ def _show(path: Path, args: argparse.Namespace) -> dict[str, Any]:
 
 
 def _read_model(path: Path, args: argparse.Namespace) -> tuple["ModelInfo", "Work | None"]:
+    from ..model.dimensions import dimension_names
     from ..model.info import info_of
-    from ..model.sizes import shape_of
     from ..model.skeleton import read_skeleton
     from ..model.source import as_source, is_ort_format
     from ..model.work import Work
@@ -96,7 +96,7 @@ def _read_model(path: Path, args: argparse.Namespace) -> tuple["ModelInfo", "Wor
     info = info_of(proto)
     dimensions, shapes = args.dimension, args.shape
     if len(args.models) > 1:  # each model takes the sizes that it has a name for
-        named = {size for value in info.inputs for size in shape_of(value.type) or ()}
+        named = dimension_names(info.inputs)
         dimensions = {name: size for name, size in dimensions.items() if name in named}
         shapes = {value.name: shapes[value.name] for value in info.inputs if value.name in shapes}
         for name in sorted({*args.dimension, *args.shape} - {*dimensions, *shapes}):

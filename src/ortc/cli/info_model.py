@@ -47,9 +47,7 @@ def _type_document(kind: ValueType) -> dict[str, Any] | None:
 
 def model_document(info: ModelInfo, work: Work | None, by_node: bool) -> dict[str, Any]:
     """Everything, for JSON. An .ort file has no `work`."""
-    document = {name: value for name, value in vars(info).items() if not name.startswith("_")}
-    for name in "metadata", "opsets", "operators":
-        document[name] = dict(document[name])
+    document = info.as_dict()
     for name in "inputs", "outputs":
         document[name] = [{**vars(v), "type": _type_document(v.type)} for v in document[name]]
     if not info.operators and not info.ir_version:  # an .ort file: unknown, rather than 0
@@ -66,7 +64,9 @@ def _section(title: str, lines: list[str]) -> Iterator[tuple[str, str]]:
 
 
 def _value_line(value: ValueInfo) -> str:
-    return " - ".join(filter(None, [str(value), value.denotation, value.description]))
+    axes = ", ".join(denotation or "?" for denotation in value.dimension_denotations)
+    denotation = f"{value.denotation} [{axes}]".lstrip() if axes else value.denotation
+    return " - ".join(filter(None, [str(value), denotation, value.description]))
 
 
 def model_rows(info: ModelInfo, work: Work | None, by_node: bool) -> Iterator[tuple[str, str]]:
@@ -138,7 +138,14 @@ def print_nodes(work: Work) -> None:
             work = [format_count(node.multiply_adds), share, bar(node.share / largest, _BAR)]
         parameters = f"{node.parameters:,}" if node.parameters else ""
         name = node.name or next(iter(node.outputs), "")
-        return [node.operator, inputs, outputs, parameters, *work, name]
+        settings = [f"{key}={_setting(value)}" for key, value in node.attributes.items()]
+        return [node.operator, inputs, outputs, parameters, *work, "  ".join([name, *settings])]
 
-    header = ["operator", "inputs", "outputs", "parameters", "multiply-adds", "share", "", "node"]
-    print_table(list(map(row, work.nodes)), header, range(3, 6))
+    header = ["operator", "inputs", "outputs", "parameters", "multiply-adds", "share", ""]
+    print_table(list(map(row, work.nodes)), [*header, "node and attributes"], range(3, 6))
+
+
+def _setting(value: object) -> str:
+    if isinstance(value, list):
+        return ",".join(map(_setting, value))
+    return f"{value:g}" if isinstance(value, float) else str(value)

@@ -1,7 +1,8 @@
 """Walking a ModelProto: its graphs, nodes, tensors and types."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 
+from ..errors import InvalidGraph
 from ..types import (
     ElementType,
     MapType,
@@ -16,6 +17,14 @@ from ..types import (
 from .proto import pb, text
 
 Body = pb.GraphProto | pb.FunctionProto
+
+# The inputs in which the runtime's own operators take weights of a few bits, packed into bytes.
+_PACKED_INPUTS = {
+    "GatherBlockQuantized": [0],
+    "MatMulBnb4": [1],
+    "MatMulNBits": [1],
+    "QMoE": [2, 5, 8],
+}
 
 
 def bodies(model: pb.ModelProto) -> Iterator[Body]:
@@ -55,6 +64,38 @@ def tensors(body: Body) -> Iterator[pb.TensorProto]:
         yield from constants(node.attribute)
 
 
+def element_count(tensor: pb.TensorProto) -> int:
+    """Raises InvalidGraph for a shape that no tensor can have."""
+    count = 1
+    for size in tensor.dims:
+        count *= size
+        if not 0 <= count < 2**63:
+            raise InvalidGraph(f"the tensor {text(tensor.name)!r} has an impossible shape")
+    return count
+
+
+def parameter_counter(model: pb.ModelProto) -> Callable[[pb.TensorProto], int]:
+    """A function for the numbers in a tensor, which are several to a byte where it is packed."""
+    readers = {
+        node.input[index]: node
+        for body in bodies(model)
+        for node in body.node
+        if node.domain == "com.microsoft"
+        for index in _PACKED_INPUTS.get(node.op_type, ())
+        if index < len(node.input)
+    }
+
+    def parameters(tensor: pb.TensorProto) -> int:
+        count, node = element_count(tensor), readers.get(tensor.name)
+        if node is None or tensor.data_type != ElementType.UINT8:
+            return count if ElementType(tensor.data_type).bits else 0
+        settings = {entry.name: entry.i for entry in node.attribute if entry.i > 0}
+        held = count * 8 // settings.get("bits", settings.get("expert_weight_bits", 4))
+        return min(held, settings.get("K", held) * settings.get("N", held))  # blocks are padded
+
+    return parameters
+
+
 def _shape(tensor: pb.TypeProto.Tensor | pb.TypeProto.SparseTensor) -> Shape:
     if not tensor.HasField("shape"):
         return None
@@ -84,11 +125,13 @@ def value_type(proto: pb.TypeProto) -> ValueType:
 
 
 def value_info(proto: pb.ValueInfoProto) -> ValueInfo:
+    axes = tuple(text(dim.denotation) for dim in proto.type.tensor_type.shape.dim)
     return ValueInfo(
         text(proto.name),
         value_type(proto.type),
         text(proto.doc_string),
         text(proto.type.denotation),
+        axes if any(axes) else (),
     )
 
 

@@ -1,9 +1,10 @@
 """ModelInfo: what a model file says about itself."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
-from typing import Self, TypeVar
+from functools import partial
+from typing import Any, Self, TypeVar
 
 from ..errors import InvalidGraph
 from ..types import ElementType, ValueInfo
@@ -14,10 +15,11 @@ from .skeleton import read_skeleton
 from .source import Model, as_source
 
 T = TypeVar("T")
+_MAPS = "metadata", "opsets", "operators"
 
 
 class FrozenMap(Mapping[str, T]):
-    """Unlike MappingProxyType, this one pickles."""
+    """Unlike MappingProxyType, this one has a hash."""
 
     def __init__(self, items: Iterable[tuple[str, T]] = ()) -> None:
         self._items = dict(items)
@@ -73,12 +75,29 @@ class ModelInfo:
     outputs: tuple[ValueInfo, ...]
     producer_version: str = ""
     ir_version: int = 0
-    opsets: Mapping[str, int] = field(default_factory=FrozenMap)
-    operators: Mapping[str, int] = field(default_factory=FrozenMap)
+    opsets: Mapping[str, int] = field(default_factory=dict)
+    operators: Mapping[str, int] = field(default_factory=dict)
     parameter_count: int = 0
     weight_bytes: int = 0
     external_data: tuple[str, ...] = ()
-    _first_float16: str | None = field(default=None, repr=False)
+    first_float16: str | None = field(default=None, repr=False)  # the first use of that type
+
+    __module__ = "ortc"  # for pickles
+
+    def __post_init__(self) -> None:
+        for name in _MAPS:
+            object.__setattr__(self, name, FrozenMap(getattr(self, name).items()))
+
+    def __reduce__(self) -> tuple[Callable[[], Self], tuple[()]]:
+        return partial(type(self), **self.as_dict()), ()
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """Only the pickles of formats 1 and 2 come here. One field was private in those."""
+        vars(self).update((name.lstrip("_"), value) for name, value in state.items())
+
+    def as_dict(self) -> dict[str, Any]:
+        """The constructor's arguments, with plain dicts."""
+        return {name: dict(value) if name in _MAPS else value for name, value in vars(self).items()}
 
     @classmethod
     def load(cls, model: Model) -> Self:
@@ -103,15 +122,15 @@ class ModelInfo:
 
     def ensure_no_float16(self) -> None:
         """Raise InvalidGraph for the first float16 input, output, initializer, constant or cast."""
-        if self._first_float16:
-            raise InvalidGraph(f"the model uses float16, in the {self._first_float16}")
+        if self.first_float16:
+            raise InvalidGraph(f"the model uses float16, in the {self.first_float16}")
 
 
 def info_of(proto: pb.ModelProto) -> ModelInfo:
     """The ModelInfo of a model that has been read already."""
     graph, bodies = proto.graph, list(contents.bodies(proto))
     tensors = [tensor for body in bodies for tensor in contents.tensors(body)]
-    sizes = [(element_count(t), ElementType(t.data_type).bits) for t in tensors]
+    bits = [contents.element_count(t) * ElementType(t.data_type).bits for t in tensors]
     operators = Counter(operator_of(node) for body in bodies for node in body.node)
     return ModelInfo(
         author=text(proto.producer_name),
@@ -119,28 +138,18 @@ def info_of(proto: pb.ModelProto) -> ModelInfo:
         domain=text(proto.domain),
         description=text(proto.doc_string),
         version=proto.model_version,
-        metadata=FrozenMap((text(pair.key), text(pair.value)) for pair in proto.metadata_props),
+        metadata={text(pair.key): text(pair.value) for pair in proto.metadata_props},
         inputs=contents.inputs(graph),
         outputs=tuple(map(contents.value_info, graph.output)),
         producer_version=text(proto.producer_version),
         ir_version=proto.ir_version,
-        opsets=FrozenMap((text(o.domain) or "ai.onnx", o.version) for o in proto.opset_import),
-        operators=FrozenMap(operators.most_common()),
-        parameter_count=sum(count for count, bits in sizes if bits),
-        weight_bytes=sum((count * bits + 7) // 8 for count, bits in sizes),
+        opsets={text(o.domain) or "ai.onnx": o.version for o in proto.opset_import},
+        operators=dict(operators.most_common()),
+        parameter_count=sum(map(contents.parameter_counter(proto), tensors)),
+        weight_bytes=sum((count + 7) // 8 for count in bits),
         external_data=tuple(dict.fromkeys(_external_files(tensors))),
-        _first_float16=next(contents.float16_uses(proto), None),
+        first_float16=next(contents.float16_uses(proto), None),
     )
-
-
-def element_count(tensor: pb.TensorProto) -> int:
-    """Raises InvalidGraph for a shape that no tensor can have."""
-    count = 1
-    for size in tensor.dims:
-        count *= size
-        if not 0 <= count < 2**63:
-            raise InvalidGraph(f"the tensor {text(tensor.name)!r} has an impossible shape")
-    return count
 
 
 def _external_files(tensors: list[pb.TensorProto]) -> Iterator[str]:

@@ -1,11 +1,12 @@
 """Changing a model file's metadata, and no other byte of it."""
 
+import filecmp
 import os
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import IO
 
-from .._files import atomic_write, ensure_writable
+from .._files import atomic_write, ensure_writable, real_path
 from ..errors import InvalidArgument, Unimplemented
 from . import wire
 from .info import IMAGE_METADATA, ModelInfo
@@ -43,7 +44,8 @@ def edit_metadata(
         return dict(info.metadata)
 
     ensure_writable(target)
-    _check_external_data(info, source, target)
+    if target != source:
+        _check_external_data(info, source, target)
     if output is None and _is_in_hub_cache(source):
         raise InvalidArgument(
             f"{source} is in Hugging Face's cache, where a file is named by its checksum: "
@@ -95,15 +97,27 @@ def _changes(
 
 
 def _check_external_data(info: ModelInfo, source: Path, target: Path) -> None:
+    """A model finds its weights by a file's name, so that name must mean the same at `target`."""
     for name in info.external_data:
-        weights = source.parent / name
-        if target.exists() and weights.exists() and target.samefile(weights):
+        weights, found = source.parent / name, target.parent / name
+        if any(target.exists() and p.exists() and target.samefile(p) for p in (weights, found)):
             raise InvalidArgument(f"{target} holds the model's weights: choose another file")
-        if not (target.parent.samefile(source.parent) or (target.parent / name).exists()):
+        if not (target.parent.samefile(source.parent) or found.exists()):
             raise InvalidArgument(
                 f"the model keeps its weights in {name!r}, which is not in {target.parent}: "
                 "copy that file there first, or write beside the model"
             )
+        # Through a link, the model also lands in the folder of the file that is linked to.
+        for other in found, real_path(target).parent / name:
+            if other.exists() and not _same(weights, other):
+                raise InvalidArgument(
+                    f"{other} is not the same as the model's weights, {weights}: "
+                    "replace that file first, or write to another folder"
+                )
+
+
+def _same(weights: Path, other: Path) -> bool:
+    return weights.exists() and (weights.samefile(other) or filecmp.cmp(weights, other, False))
 
 
 def _is_in_hub_cache(path: Path) -> bool:

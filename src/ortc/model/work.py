@@ -1,22 +1,24 @@
 """The multiply-adds of one run of a model, in all and node by node."""
 
-import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
+from ..types import ElementType, format_shape
 from . import contents
+from .dimensions import Guess, apply_sizes, choose_shapes
 from .graph import Graph
-from .nodes import Node, names_read, operator_of, subgraphs
+from .nodes import Node, attribute, names_read, operator_of, subgraphs
 from .proto import pb, text
 from .shapes import Inference, infer, kinds
 from .shapes.multiply_adds import multiply_adds
-from .sizes import Guess, apply_sizes, choose_shapes
 from .skeleton import read_skeleton
 from .source import Model, as_source
 
 # A weight is still a weight after these, and counts for the node that then uses it.
 _PASS_WEIGHTS = kinds.MOVES | {"Constant", "DequantizeLinear"}
+_LONGEST = 16  # list that is shown; a tree model has millions of numbers in its attributes
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -27,6 +29,7 @@ class NodeWork:
     operator: str
     inputs: Mapping[str, tuple[int, ...] | None]
     outputs: Mapping[str, tuple[int, ...] | None]
+    attributes: Mapping[str, Any]  # a tensor, a graph or a long list is described in a few words
     parameters: int  # the values in the weights that it uses
     multiply_adds: int | None
     share: float | None  # of the multiply-adds that could be counted
@@ -45,9 +48,10 @@ class Work:
         shapes: Mapping[str, Sequence[int]],
     ) -> None:
         inputs, sizes = apply_sizes(contents.inputs(proto.graph), dimensions, shapes)
-        self._weights = {t.name: math.prod(t.dims) for t in contents.initializers(proto.graph)}
+        self._count = contents.parameter_counter(proto)
+        self._weights = {t.name: self._count(t) for t in contents.initializers(proto.graph)}
         self._proto = proto
-        self.shapes, self.guesses = choose_shapes(inputs.values(), sizes, Guess())
+        self.shapes, self.guesses = choose_shapes([*inputs.values()], sizes, Guess())
 
     @cached_property
     def _graph(self) -> Graph:
@@ -88,7 +92,8 @@ class Work:
                 operator=operator_of(node),
                 inputs=self._shapes_of(node.input),
                 outputs=self._shapes_of(node.output),
-                parameters=_parameters(node, self._weights),
+                attributes={text(a.name): _summary(node, a) for a in node.attribute},
+                parameters=_parameters(node, self._weights, self._count),
                 multiply_adds=work,
                 share=None if work is None else work / (self.counted or 1),
             )
@@ -114,11 +119,20 @@ def count_work(
     return Work(read_skeleton(as_source(model)), dimensions or {}, shapes or {})
 
 
-def _parameters(node: Node, weights: dict[str, int]) -> int:
+def _summary(node: Node, entry: pb.AttributeProto) -> Any:
+    value = attribute(node, entry.name, [text(item) for item in entry.strings])
+    if isinstance(value, pb.TensorProto):
+        return f"{ElementType(value.data_type)}{format_shape(tuple(value.dims))}"
+    if entry.HasField("g"):
+        return f"a graph of {len(entry.g.node)} nodes"
+    return f"{len(value):,} values" if isinstance(value, list) and len(value) > _LONGEST else value
+
+
+def _parameters(node: Node, weights: dict[str, int], size: Callable[[pb.TensorProto], int]) -> int:
     """The node's own count. Weights that it only makes or hands on are added to `weights`."""
     held = [*contents.constants(node.attribute)]
     held += [tensor for body in subgraphs(node) for tensor in contents.tensors(body)]
-    count = sum(math.prod(tensor.dims) for tensor in held)
+    count = sum(map(size, held))
     count += sum(weights.get(name, 0) for name in names_read(node))
     if node.op_type in _PASS_WEIGHTS and all(name in weights for name in names_read(node)):
         weights.update(dict.fromkeys(node.output, count))

@@ -11,7 +11,7 @@ import numpy as np
 
 from ..errors import OrtError
 from ..image.pixels import Range
-from ..model.sizes import Guess, apply_sizes, choose_shapes, learn_sizes, refuse_unknown_names
+from ..model.dimensions import Guess, apply_sizes, choose_shapes, learn_sizes, refuse_unknown_names
 from ..types import TensorType, ValueInfo, ValueType
 from .generate import Generator
 from .result import log

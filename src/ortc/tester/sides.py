@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from ..errors import InvalidArgument, blaming
+from ..model.dimensions import fixed_shape
 from ..model.graph import Graph
-from ..model.sizes import fixed_shape
 from ..model.source import Model, label
 from ..runtime.options import external_config
 from ..runtime.providers.choose import Choice, parse

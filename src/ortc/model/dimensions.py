@@ -1,8 +1,12 @@
 """Sizes for the dimensions that a model's inputs leave free."""
 
-from collections.abc import Iterable, Mapping, Sequence
+import ast
+import math
+import operator
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from ..errors import InvalidArgument, blaming
 from ..types import (
@@ -16,11 +20,24 @@ from ..types import (
 )
 
 _CHANNEL_COUNTS = 1, 3, 4
+_LONGEST_FORMULA = 200
+_ARITHMETIC: dict[object, Callable[..., Any]] = {
+    ast.Add: operator.add,
+    ast.Sub: operator.sub,
+    ast.Mult: operator.mul,
+    ast.Div: operator.truediv,
+    ast.FloorDiv: operator.floordiv,
+    "floor": math.floor,
+    "ceiling": math.ceil,
+}
+# The runtime's own exporters give this sum a name.
+_SUMS = {"total_sequence_length": "past_sequence_length + sequence_length"}
 
 
 class Guess(NamedTuple):
-    """What free dimensions become. The first of an input is its batch, and always becomes 1."""
+    """What free dimensions become. The first of an input is its batch."""
 
+    batch: int = 1
     side: int = 256  # a picture's height and width: a network can halve this one eight times
     channels: int = 3
     length: int = 1  # any other dimension
@@ -52,15 +69,41 @@ def fixed_shape(value: ValueInfo) -> tuple[int, ...] | None:
     return sizes if isinstance(value.type, TensorType) and sizes == value.shape else None
 
 
+def dimension_names(inputs: Iterable[ValueInfo]) -> set[str]:
+    return {
+        size for value in inputs for size in shape_of(value.type) or () if isinstance(size, str)
+    }
+
+
+def _worked_out(name: str, names: set[str], sizes: Mapping[str, int]) -> int | None:
+    """The size of a dimension whose name is a formula of other dimensions, as "past + 1" is."""
+
+    def evaluate(node: ast.expr) -> Any:
+        match node:
+            case ast.Constant(int(number)):
+                return number
+            case ast.Name(other) if other != name and other in names:
+                return sizes.get(other, 0)
+            case ast.BinOp(left, sign, right):
+                return _ARITHMETIC[type(sign)](evaluate(left), evaluate(right))
+            case ast.Call(ast.Name(function), [argument]):
+                return _ARITHMETIC[function](evaluate(argument))
+        raise ValueError
+
+    with suppress(SyntaxError, ValueError, KeyError, ArithmeticError):
+        formula = ast.parse(_SUMS.get(name, name)[:_LONGEST_FORMULA].strip(), mode="eval").body
+        if not isinstance(formula, ast.Constant):
+            return max(0, int(evaluate(formula)))
+    return None
+
+
 def refuse_unknown_names(
-    inputs: Iterable[ValueInfo], dimensions: Iterable[str], input_names: Iterable[str]
+    inputs: Sequence[ValueInfo], dimensions: Iterable[str], input_names: Iterable[str]
 ) -> None:
     """Raise InvalidArgument for a dimension or an input that the model does not have."""
-    shapes = {value.name: shape_of(value.type) or () for value in inputs}
-    named = sorted({size for shape in shapes.values() for size in shape if isinstance(size, str)})
     for what, given, known in (
-        ("named dimension", dimensions, named),
-        ("input", input_names, shapes),
+        ("named dimension", dimensions, sorted(dimension_names(inputs))),
+        ("input", input_names, [value.name for value in inputs]),
     ):
         for name in given:
             if name not in known:
@@ -119,10 +162,13 @@ def picture_axes(kind: ValueType) -> tuple[int, ...]:
 
 
 def choose_shapes(
-    inputs: Iterable[ValueInfo], dimensions: Mapping[str, int], guess: Guess
+    inputs: Sequence[ValueInfo], dimensions: Mapping[str, int], guess: Guess
 ) -> tuple[dict[str, tuple[int, ...]], list[Guessed]]:
     """A shape for each input of known rank, and the guesses that went into them."""
-    sizes, shapes, guesses = dict(dimensions), {}, []
+    sizes, chosen, guesses = dict(dimensions), {}, []
+    names = dimension_names(inputs) | sizes.keys()
+    ones = dict.fromkeys(names, 1)
+    formulas = {n for n in names - sizes.keys() if _worked_out(n, names, ones) is not None}
     # Pictures go first, so that a mask which shares their dimensions takes their size.
     for value in sorted(inputs, key=lambda value: not picture_axes(value.type)):
         if (declared := shape_of(value.type)) is None:
@@ -130,20 +176,22 @@ def choose_shapes(
         sides = picture_axes(value.type)
         # Some exporters give every free dimension the same name, such as "None".
         placeholders = {declared[axis] for axis in sides if axis} & set(declared[:1])
-        shape, unnamed_axes = [], []
+        shape: list[Any] = list(declared)
+        unnamed_axes = []
         for axis, size in enumerate(declared):
             other = guess.channels if sides else guess.length
-            guessed = guess.side if axis in sides else other if axis else 1
-            if isinstance(size, int):
-                shape.append(size)
-            elif size is None or (size in placeholders and size not in dimensions):
-                shape.append(guessed)
+            guessed = guess.side if axis in sides else other if axis else guess.batch
+            if size is None or (isinstance(size, str) and size in placeholders - dimensions.keys()):
+                shape[axis] = guessed
                 unnamed_axes.append(axis)
-            else:
-                if size not in sizes:
-                    guesses.append(Guessed(size, guessed, is_batch=axis == 0 and 0 not in sides))
-                shape.append(sizes.setdefault(size, guessed))
-        shapes[value.name] = tuple(shape)
+            elif isinstance(size, str) and size not in sizes and size not in formulas:
+                sizes[size] = guessed
+                guesses.append(Guessed(size, guessed, is_batch=axis == 0 and 0 not in sides))
+        chosen[value.name] = shape, unnamed_axes
+    sizes |= {name: _worked_out(name, names, sizes) or 0 for name in formulas}
+    shapes = {}
+    for name, (shape, unnamed_axes) in chosen.items():
+        shapes[name] = tuple(sizes.get(size, size) for size in shape)
         if unnamed_axes:
-            guesses.append(Guessed(value.name, tuple(shape), is_batch=unnamed_axes == [0]))
+            guesses.append(Guessed(name, shapes[name], is_batch=unnamed_axes == [0]))
     return shapes, guesses
