@@ -36,6 +36,7 @@ static OrtStatus* run_to_places(OrtSession* session, OrtRunOptions* options, con
 }
 
 OrtStatus* make_call(OrtSession* session, OrtRunOptions* options, const Call* call) {
+  if (call->binding) return ort->RunWithBinding(session, options, call->binding);
   if (call->to_devices) return run_to_places(session, options, call);
   return ort->Run(session, options, call->input_names, (const OrtValue* const*)call->inputs,
                   call->input_count, call->output_names, call->output_count, call->outputs);

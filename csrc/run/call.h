@@ -9,6 +9,7 @@ typedef struct {
   PyObject** owners;            /* of each input's memory */
   const OrtMemoryInfo** places; /* where each output is wanted */
   bool to_devices;              /* whether any of those is not the host */
+  OrtIoBinding* binding;        /* if there is one, it stands for all of the above */
 } Call;
 
 /* Empty, with room for so many inputs and outputs. It is one block, for PyMem_Free. */

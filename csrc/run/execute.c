@@ -32,7 +32,7 @@ static Monitor helpers;
 void reset_executions(void) {
   monitor_init(&helpers);
   active = NULL;
-  releases_under_way = 0;
+  releases_under_way = operators_in_python = 0;
   stop_on_interrupt(NULL);
 }
 
@@ -193,8 +193,10 @@ bool release_session(OrtSession* session, Arena* arena) {
 
 PyObject* stop_all(PyObject* Py_UNUSED(module), PyObject* Py_UNUSED(unused)) {
   exiting = true;
-  for (Execution* run = active; run; run = run->next) {
+  size_t runs = 0;
+  for (Execution* run = active; run; run = run->next, runs++) {
     discard(ort->RunOptionsSetTerminate(run->options));
   }
-  return PyBool_FromLong(active || releases_under_way);
+  /* A user's function may wait for ever, and needs no more care than any daemon thread. */
+  return PyBool_FromLong(runs > operators_in_python || releases_under_way);
 }

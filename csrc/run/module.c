@@ -1,4 +1,5 @@
 /* ortc._run: what needs CPython's own API. */
+#include "dlpack.h"
 #include "execute.h"
 #include "float_mode.h"
 #include "interrupt.h"
@@ -60,7 +61,8 @@ static PyMethodDef functions[] = {
     {"make_sequence", make_sequence, METH_VARARGS, NULL},
     {"new_operator", new_operator, METH_VARARGS, NULL},
     {"operator_exception", py_operator_exception, METH_O, NULL},
-    {"leak_running", leak_running, METH_NOARGS, NULL},
+    {"open_dlpack", open_dlpack, METH_O, NULL},
+    {"new_dlpack", new_dlpack, METH_VARARGS, NULL},
     {0},
 };
 

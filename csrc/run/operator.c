@@ -1,6 +1,10 @@
 #include "operator.h"
 
 #include <string.h>
+#ifndef _WIN32
+#include <pthread.h>
+#include <unistd.h>
+#endif
 
 #define MARK "Python exception #"
 #define MOST_EXCEPTIONS 256 /* that wait at once; ortc.raw's callers never collect theirs */
@@ -55,9 +59,12 @@ PyObject* take_operator_exception(const char* message) {
   return exception;
 }
 
+size_t operators_in_python;
+
 /* Calls `function` with an address. Its result goes to `*kept`, unless that is NULL. */
 static OrtStatus* call_python(PyObject* function, const void* address, void** kept) {
   PyGILState_STATE gil = PyGILState_Ensure();
+  operators_in_python++;
   PyObject* result = PyObject_CallFunction(function, "n", (Py_ssize_t)address);
   OrtStatus* status = result ? NULL : status_for_exception();
   if (kept) {
@@ -65,6 +72,7 @@ static OrtStatus* call_python(PyObject* function, const void* address, void** ke
   } else {
     Py_XDECREF(result);
   }
+  operators_in_python--;
   PyGILState_Release(gil);
   return status;
 }
@@ -76,9 +84,25 @@ static OrtStatus* create_kernel(const OrtCustomOp* op, const OrtApi* Py_UNUSED(a
   return call_python(SELF->make_kernel, info, kernel);
 }
 
+#ifdef _WIN32
 static OrtStatus* compute(void* kernel, OrtKernelContext* context) {
   return call_python(kernel, context, NULL);
 }
+#else
+/* An exiting Python ends a thread that wakes with pthread_exit, and unwinding the runtime's
+ * frames would abort the process. So the thread stops here for good. */
+static void sleep_for_ever(void* Py_UNUSED(unused)) {
+  for (;;) pause();
+}
+
+static OrtStatus* compute(void* kernel, OrtKernelContext* context) {
+  OrtStatus* status;
+  pthread_cleanup_push(sleep_for_ever, NULL);
+  status = call_python(kernel, context, NULL);
+  pthread_cleanup_pop(0);
+  return status;
+}
+#endif
 
 static void destroy_kernel(void* kernel) {
   PyGILState_STATE gil = PyGILState_Ensure();

@@ -3,6 +3,9 @@
 #pragma once
 #include "process.h"
 
+/* How many operators are inside their Python functions now. */
+extern size_t operators_in_python;
+
 PyObject* new_operator(PyObject* module, PyObject* args);
 
 /* The exception that an operator raised, if an error message stands for one. Else NULL. */

@@ -42,6 +42,26 @@ int refuse(const Ports* ports, const char* method, PyObject* culprit) {
   return -1;
 }
 
+void explain_failure(const Ports* ports, const Call* call) {
+  PyObject *type, *error, *traceback;
+  PyErr_Fetch(&type, &error, &traceback);
+  PyErr_NormalizeException(&type, &error, &traceback);
+  PyObject* inputs = PyList_New(call->input_count);
+  for (size_t i = 0; inputs && i < call->input_count; i++) {
+    PyObject* input = Py_BuildValue("yn", call->input_names[i], (Py_ssize_t)call->inputs[i]);
+    if (!input || PyList_SetItem(inputs, i, input) < 0) Py_CLEAR(inputs);
+  }
+  PyObject* result = PyObject_CallMethod(ports->signature, "explain", "ON", error, inputs);
+  if (result) {
+    Py_DECREF(result);
+    PyErr_Restore(type, error, traceback);
+  } else {
+    Py_DECREF(type);
+    Py_DECREF(error);
+    Py_XDECREF(traceback);
+  }
+}
+
 static bool fits(const Port* port, PyObject* value) {
   if (!port->dtype || !is_plain_array(value, port->dtype)) return false;
   if (!port->dims) return true;

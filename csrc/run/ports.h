@@ -35,6 +35,8 @@ int parse_ports(Ports* ports, PyObject* signature, PyObject* descriptions, size_
 void free_ports(Ports* ports);
 /* Calls a method of the signature that raises. */
 int refuse(const Ports* ports, const char* method, PyObject* culprit);
+/* Lets the signature put a clearer exception in place of the one that a run has set. */
+void explain_failure(const Ports* ports, const Call* call);
 
 /* NULL on failure. */
 Call* call_from_feeds(const Ports* ports, PyObject* feeds, Wanted wanted);

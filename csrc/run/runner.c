@@ -14,23 +14,16 @@ typedef struct {
   Py_ssize_t users; /* the last one to leave a closed session releases it */
   Py_ssize_t running;
   size_t created_at_depth, used_at_depth; /* values of fork_depth */
-  bool closed, forked_in_a_run;
+  bool closed, survives_fork, broken_by_fork;
 } Runner;
-
-static size_t leak_requests;
-
-PyObject* leak_running(PyObject* Py_UNUSED(module), PyObject* Py_UNUSED(unused)) {
-  leak_requests++;
-  Py_RETURN_NONE;
-}
 
 static int enter(Runner* self) {
   if (self->used_at_depth != fork_depth) {
-    self->forked_in_a_run = self->running > 0;
+    self->broken_by_fork = self->running > 0 || !self->survives_fork;
     self->used_at_depth = fork_depth;
   }
   if (self->closed) return refuse(&self->ports, "refuse_closed", Py_None);
-  if (self->forked_in_a_run) return refuse(&self->ports, "refuse_forked", Py_None);
+  if (self->broken_by_fork) return refuse(&self->ports, "refuse_forked", Py_None);
   self->users++;
   return 0;
 }
@@ -47,18 +40,11 @@ static void leave(Runner* self) {
   PyErr_Restore(type, exception, traceback);
 }
 
-/* `owner` keeps the memory of the call's inputs alive, or is NULL if the call itself does. */
-static int run_call(Runner* self, const Call* call, PyObject* owner, OrtRunOptions* options,
-                    double timeout) {
-  const size_t leaks = leak_requests;
+static int run_call(Runner* self, const Call* call, OrtRunOptions* options, double timeout) {
   self->running++;
   const int result = execute(&self->session, call, options, timeout);
   self->running--;
-  if (leaks != leak_requests) {
-    self->users++;
-    Py_XINCREF(owner);
-    for (size_t i = 0; i < call->input_count; i++) Py_XINCREF(call->owners[i]);
-  }
+  if (result < 0) explain_failure(&self->ports, call);
   return result;
 }
 
@@ -76,9 +62,9 @@ static PyObject* run(Runner* self, PyObject* const* args, Py_ssize_t count) {
   Call* call;
   if (PyCapsule_CheckExact(feeds) && PyCapsule_GetDestructor(feeds) == free_bound_call) {
     call = PyCapsule_GetPointer(feeds, NULL);
-    if (run_call(self, call, feeds, options, timeout) == 0) result = Py_NewRef(Py_None);
+    if (run_call(self, call, options, timeout) == 0) result = Py_NewRef(Py_None);
   } else if ((call = call_from_feeds(&self->ports, feeds, wanted))) {
-    if (run_call(self, call, NULL, options, timeout) == 0) {
+    if (run_call(self, call, options, timeout) == 0) {
       result = collect_outputs(&self->ports, call, wanted, &self->arena, (PyObject*)self);
     }
     free_call(&self->ports, call);
@@ -98,9 +84,13 @@ static void bind_side(PyObject* bound, const Port* ports, const char** names, Or
 
 static PyObject* bind_call(Runner* self, PyObject* args) {
   PyObject *inputs, *outputs;
-  if (!PyArg_ParseTuple(args, "O!O!", &PyTuple_Type, &inputs, &PyTuple_Type, &outputs)) return NULL;
+  Py_ssize_t binding;
+  if (!PyArg_ParseTuple(args, "O!O!n", &PyTuple_Type, &inputs, &PyTuple_Type, &outputs, &binding)) {
+    return NULL;
+  }
   Call* call = new_call(PyTuple_Size(inputs), PyTuple_Size(outputs));
   if (!call) return NULL;
+  call->binding = (OrtIoBinding*)binding;
   call->input_count = PyTuple_Size(inputs);
   call->output_count = PyTuple_Size(outputs);
   bind_side(inputs, self->ports.inputs, call->input_names, call->inputs);
@@ -145,9 +135,9 @@ static PyObject* close_runner(Runner* self, PyObject* Py_UNUSED(unused)) {
 static PyObject* new_runner(PyTypeObject* type, PyObject* args, PyObject* Py_UNUSED(keywords)) {
   Py_ssize_t session, input_count;
   PyObject *signature, *descriptions, *borrowed;
-  int denormals_as_zero;
-  if (!PyArg_ParseTuple(args, "nOO!nOp", &session, &signature, &PyTuple_Type, &descriptions,
-                        &input_count, &borrowed, &denormals_as_zero)) {
+  int denormals_as_zero, survives_fork;
+  if (!PyArg_ParseTuple(args, "nOO!nOpp", &session, &signature, &PyTuple_Type, &descriptions,
+                        &input_count, &borrowed, &denormals_as_zero, &survives_fork)) {
     return NULL;
   }
   Runner* self = (Runner*)PyType_GenericAlloc(type, 0);
@@ -157,6 +147,7 @@ static PyObject* new_runner(PyTypeObject* type, PyObject* args, PyObject* Py_UNU
     return NULL;
   }
   self->created_at_depth = self->used_at_depth = fork_depth;
+  self->survives_fork = survives_fork;
   self->borrowed = Py_NewRef(borrowed);
   self->session = (Session){(OrtSession*)session, denormals_as_zero, 0};
   self->arena = open_arena(self->session.handle, cpu_memory);

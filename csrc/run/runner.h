@@ -3,4 +3,3 @@
 #include "process.h"
 
 PyObject* create_runner_type(void);
-PyObject* leak_running(PyObject* module, PyObject* unused);

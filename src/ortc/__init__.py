@@ -57,6 +57,7 @@ __all__ = [
     "NoModel",
     "NoSuchFile",
     "NotFound",
+    "Operator",
     "OptionalType",
     "OrtError",
     "Profile",
@@ -85,6 +86,7 @@ _LAZY = {
     "ModelInfo": "model.info",
     "Adapter": "runtime.run_options",
     "compile_model": "runtime.compiling",
+    "Operator": "runtime.operators",
     "operator": "runtime.operators",
     "Binding": "runtime.binding",
     "LogMessage": "runtime.process.logs",
@@ -101,7 +103,7 @@ if TYPE_CHECKING:
     from .model.info import ImageFormat, ModelInfo
     from .runtime.binding import Binding
     from .runtime.compiling import compile_model
-    from .runtime.operators import operator
+    from .runtime.operators import Operator, operator
     from .runtime.probe import check_providers
     from .runtime.process.logs import LogMessage, set_log_callback
     from .runtime.profiling import Profile, ProfileEvent

@@ -9,6 +9,7 @@ import numpy as np
 Port = tuple[str, bytes, np.dtype[Any] | None, int, bytes | None, bool]
 # The index of an input or output, the address of its OrtValue, and what keeps that alive.
 BoundPort = tuple[int, int, *tuple[object, ...]]
+Sizes = tuple[int, ...]
 BoundCall = NewType("BoundCall", object)
 
 class Runner:
@@ -22,6 +23,7 @@ class Runner:
         input_count: int,
         borrowed: object,
         denormals_as_zero: bool,
+        survives_fork: bool,
         /,
     ) -> Runner: ...
     def run(
@@ -39,8 +41,9 @@ class Runner:
         else the address of the OrtMemoryInfo to leave it in. A bound call gives None.
         """
     def bind(
-        self, inputs: tuple[BoundPort, ...], outputs: tuple[BoundPort, ...], /
-    ) -> BoundCall: ...
+        self, inputs: tuple[BoundPort, ...], outputs: tuple[BoundPort, ...], binding: int, /
+    ) -> BoundCall:
+        """`binding` is 0, or an OrtIoBinding that stands for the inputs and outputs."""
     def hold(self) -> object:
         """While the result lives, the session is not released."""
     def address(self) -> int:
@@ -49,7 +52,7 @@ class Runner:
 
 def connect(api: int, raise_status: Callable[[int, str], None], /) -> None: ...
 def stop_all() -> bool:
-    """Stop each run, and let only the main thread start more. Returns whether any goes on."""
+    """Stop each run, and let only the main thread start more. Returns whether to wait."""
 
 def set_log_handler(handler: Callable[..., None], /) -> int:
     """Returns the OrtLoggingFunction."""
@@ -74,5 +77,23 @@ def new_operator(
 def operator_exception(message: bytes, /) -> BaseException | None:
     """The exception that an error message stands for, if an operator raised one."""
 
-def leak_running() -> None:
-    """Never free the sessions and inputs of the runs that are under way."""
+def open_dlpack(
+    capsule: object, /
+) -> tuple[object, int, tuple[int, int], tuple[int, int, int], Sizes, Sizes | None, bool]:
+    """Uses the capsule up. Gives the memory's owner, and then what `new_dlpack` takes.
+
+    The type comes with its lanes, and the shape is followed by the strides, if there are any.
+    """
+
+def new_dlpack(
+    owner: object,
+    data: int,
+    device: tuple[int, int],
+    element: tuple[int, int],
+    shape: Sizes,
+    read_only: bool,
+    copied: bool,
+    versioned: bool,
+    /,
+) -> object:
+    """A capsule for a contiguous tensor. `element` is a code and bits."""

@@ -41,9 +41,9 @@ def on_both(folder, code, *args):
 def convolution(folder):
     random = np.random.default_rng(0)
     source = model(
-        "(float[1, 32, 64, 64] x) => (float[1, 32, 62, 4] y)"
+        "(float[1, 64, 64, 64] x) => (float[1, 64, 62, 4] y)"
         "{ a = Conv(x, w) b = Relu(a) y = MatMul(b, m) }",
-        w=random.normal(size=(32, 32, 3, 3)).astype("f"),
+        w=random.normal(size=(64, 64, 3, 3)).astype("f"),
         m=random.normal(size=(62, 4)).astype("f"),
     )
     return save(folder / "model.onnx", source)
@@ -123,7 +123,7 @@ def test_fastconv(tmp_path):
         saving.optimized_model_filepath = "saved.onnx"
         fast = ort.InferenceSession("model.onnx", providers=ort.get_available_providers())
         plain = ort.InferenceSession("model.onnx", saving)
-        x = {"x": np.random.default_rng(0).random((1, 32, 64, 64), "f")}
+        x = {"x": np.random.default_rng(0).random((1, 64, 64, 64), "f")}
         np.testing.assert_allclose(fast.run(None, x), plain.run(None, x), atol=0.01)
         assert fast.get_providers() == ort.get_available_providers()
         assert ort.InferenceSession("relu.onnx").run(None, {"x": [-1]}) == [0]
@@ -138,7 +138,7 @@ def test_static_quantisation(tmp_path):
         import hashlib, sys, numpy as np, onnx, onnxruntime
         from onnxruntime import backend, quantization
 
-        samples = [{"x": np.random.default_rng(n).random((1, 32, 64, 64), "f")} for n in range(3)]
+        samples = [{"x": np.random.default_rng(n).random((1, 64, 64, 64), "f")} for n in range(3)]
 
         class Reader(quantization.CalibrationDataReader):
             def get_next(self, remaining=iter(samples)):

@@ -300,3 +300,11 @@ def test_global_thread_pools_and_a_shared_allocator():
     done = python(code, status=1)
     assert done.stdout.strip() == "[1. 1.]"
     assert "Available memory" in done.stderr  # so the limit of the shared allocator holds
+
+
+def test_an_output_that_is_listed_twice_comes_twice(ort):
+    source = model("(float[2] x) => (float[2] a, float[2] a, float[2] b) { a = Neg(x) b = Abs(x) }")
+    session, expected = ort.InferenceSession(source), [[1, -2], [1, -2], [1, 2]]
+    assert [y.tolist() for y in session.run(None, {"x": X})] == expected
+    values = session.run_with_ort_values(None, {"x": ort.OrtValue.ortvalue_from_numpy(X)})
+    assert [y.numpy().tolist() for y in values] == expected

@@ -1,6 +1,7 @@
 """OrtValue, IOBinding and SparseTensor. A test that takes `ort` runs on both packages."""
 
 import gc
+import itertools
 import threading
 import weakref
 
@@ -11,6 +12,7 @@ import ortc
 from ortc import compat
 
 from support.models import COUNTER, RELU, SUM_AND_DIFFERENCE, identity, model, proto
+from support.process import prints
 
 X = np.float32([-1, 2])
 PASS_THROUGH = model("(float[2] x) => (float[2] x, float[2] y) { y = Relu(x) }")
@@ -172,3 +174,47 @@ def test_sparse_indices_outside_the_shape_are_refused():
     for columns, starts in ([0, 2], [0, 1, 2]), ([0, 1], [0, 1, 3]), ([0, 1], [0, 2, 1]):
         with pytest.raises(ortc.InvalidArgument, match="indices"):
             make.sparse_csr_from_numpy([2, 2], X, np.int64(columns), np.int64(starts), cpu)
+
+
+def test_ctrl_c_stops_a_bound_run():
+    code = """
+        session = ortc.compat.InferenceSession(COUNTER)
+        binding = session.io_binding()
+        binding.bind_cpu_input("steps", np.array(2**62))
+        binding.bind_output("y")
+        soon(press_ctrl_c)
+        try:
+            session.run_with_iobinding(binding)
+        except KeyboardInterrupt:
+            print("stopped")
+    """
+    assert prints(code) == ["stopped"]
+
+
+def test_pytorch_takes_bfloat16_as_its_onnx_program_does(ort):
+    torch = pytest.importorskip("torch")
+    x = ort.OrtValue.ortvalue_from_numpy_with_onnx_type(np.uint16([0x3F80, 0x4000]), 16)
+    (y,) = ort.InferenceSession(identity("bfloat16[2]")).run_with_ort_values(None, {"x": x})
+    taken = torch.from_dlpack(y._get_c_value())
+    assert (taken.dtype, taken.tolist()) == (torch.bfloat16, [1, 2])
+
+
+def test_an_adapter_with_any_byte_damaged_is_read_or_refused(tmp_path):
+    adapter, path = compat.AdapterFormat(), tmp_path / "style.onnx_adapter"
+    adapter.set_parameters({"w": compat.OrtValue.ortvalue_from_numpy(np.ones((2, 3), "f"))})
+    adapter.export_adapter(path)
+    whole, refused = path.read_bytes(), 0
+    for at, byte in itertools.product(range(len(whole)), [0, 0x1B, 0x80, 0xFF]):
+        path.write_bytes(whole[:at] + bytes([byte]) + whole[at + 1 :])
+        try:
+            compat.AdapterFormat.read_adapter(path)
+        except ortc.InvalidArgument:
+            refused += 1
+    assert refused > len(whole)
+
+
+def test_types_that_numpy_lacks_cross_dlpack():
+    bits = np.uint16([0x3F80, 0x4000])
+    value = compat.OrtValue.ortvalue_from_numpy_with_onnx_type(bits, 16)
+    twin = compat.OrtValue.from_dlpack(value._get_c_value().__dlpack__())
+    assert (twin.data_type(), twin.data_ptr()) == ("tensor(bfloat16)", bits.ctypes.data)

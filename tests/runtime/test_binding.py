@@ -80,9 +80,3 @@ def test_a_bound_run_has_a_timeout():
     binding = ortc.Session(COUNTER).bind({"steps": np.array(2**62)}, {"y": np.zeros((), "f")})
     with pytest.raises(TimeoutError):
         binding.run(timeout=0.01)
-
-
-def test_the_class_takes_a_session():
-    x, y = np.float32([-1, 2]), np.empty(2, "f")
-    ortc.Binding(ortc.Session(RELU), {"x": x}, {"y": y}).run()
-    assert y.tolist() == [0, 2]

@@ -91,7 +91,7 @@ def test_an_empty_value(device, shape):
 
 def test_device_memory_is_not_passed_off_as_the_hosts(device):
     if device != "cpu":
-        with pytest.raises(BufferError, match=device):
+        with pytest.raises((BufferError, RuntimeError), match=f"{device}|Unsupported device"):
             np.from_dlpack(ortc.Value(X, device))
         with pytest.raises(ValueError, match="needs a copy"):
             np.asarray(ortc.Value(X, device), copy=False)
@@ -159,3 +159,32 @@ def test_in_place_allows_no_other_overlap():
     ]:
         with pytest.raises(ortc.InvalidArgument, match="shares its memory"):
             session.bind(inputs, outputs, in_place=True)
+
+
+@pytest.mark.parametrize("name", ["float32", "int64", "bool", "bfloat16", "float8_e5m2"])
+def test_pytorch_lends_and_takes_every_type(name):
+    torch = pytest.importorskip("torch")
+    given = torch.tensor([[0, 1, 1], [1, 0, 1]]).to(getattr(torch, name))
+    value = ortc.Value(given.T)
+    taken = torch.from_dlpack(value)
+    assert (value.dtype.name, taken.dtype) == (name, given.dtype)
+    assert taken.data_ptr() == np.asarray(value).ctypes.data
+    del value
+    gc.collect()
+    assert taken.float().tolist() == given.T.float().tolist()
+
+
+def test_another_librarys_tensor_is_bound_in_place():
+    class Lender:
+        def __init__(self, array):
+            self.array = array
+
+        def __dlpack__(self):  # from before version 1
+            return self.array.__dlpack__()
+
+    session, y = ortc.Session(RELU), np.ones(4, "f")
+    session.bind({"x": Lender(X)}, {"y": Lender(y[2:])}).run()
+    assert y.tolist() == [1, 1, 0, 2]
+    assert session.run({"x": Lender(X[::-1])})["y"].tolist() == [2, 0]
+    with pytest.raises(ortc.InvalidArgument, match="contiguous"):
+        session.bind({"x": X}, {"y": Lender(y[::2])})

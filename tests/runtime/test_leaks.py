@@ -48,7 +48,7 @@ WORK = {
     "maps": (2000, "zip_map.run({'x': X[None]})"),
     "operator": (1500, "checked.run({'x': X[1:]})"),
     "operator's exception": (1500, "fails(checked.run, {'x': X[:1]})"),
-    "run options": (2000, "core_of(relu).run({'x': X}, None, RunOptions(stop=Stop()))"),
+    "run options": (2000, "relu.core.run({'x': X}, None, RunOptions(stop=Stop()))"),
     "session": (300, "ortc.Session(RELU, threads=1).run({'x': X})"),
     "session with all it can borrow": (
         150,
@@ -62,7 +62,6 @@ def test_nothing_leaks():
         import ctypes, logging
         from contextlib import suppress
         from ortc.runtime.run_options import RunOptions, Stop
-        from ortc.runtime.core import core_of
         from support.models import identity, model
 
         class HeapInfo(ctypes.Structure):

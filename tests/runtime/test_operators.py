@@ -70,14 +70,13 @@ def test_several_inputs_and_outputs_with_strings_scalars_and_nothing():
     assert [value.tolist() for value in results.values()] == [["aa", "éé"], 3, []]
 
 
-def test_inputs_are_not_copied_and_cannot_be_changed():
-    def check(x):
-        assert x.ctypes.data == X.ctypes.data
-        with pytest.raises(ValueError, match="read-only"):
-            x[0] = 9
+def test_a_function_cannot_change_what_was_fed():
+    def spoil(x):
+        x[0] = 9
         return x[::-1]
 
-    assert session_of(check).run({"x": X})["y"].tolist() == [2, 1]
+    assert session_of(spoil).run({"x": X})["y"].tolist() == [2, 9]
+    assert X.tolist() == [1, 2]
 
 
 @pytest.mark.parametrize(
@@ -116,25 +115,24 @@ def test_an_exception_comes_out_as_itself_on_any_thread(caplog):
     assert not caplog.records
 
 
-def test_an_input_that_is_kept_gets_its_own_memory():
+@pytest.mark.parametrize("keep", [lambda x: x, lambda x: x[1:], np.from_dlpack, memoryview])
+def test_whatever_is_kept_of_an_input_stays_valid(keep):
     kept = []
     source = model("(float[N] x) => (float[N] y) { a = Neg(x) y = local.Op(a) }")
-    with session_of(lambda x: kept.append(x) or x, source) as session:
+    with session_of(lambda x: kept.append(keep(x)) or x, source) as session:
         for n in 1, 2:
             session.run({"x": np.full(10**6, n, "f")})
+    del session
+    gc.collect()
     assert [array[-1] for array in kept] == [-1, -2]
 
 
-def test_a_view_that_is_kept_is_an_error_and_no_crash():
-    kept = []
-    with (
-        session_of(lambda x: kept.append(x[1:]) or x) as session,
-        pytest.raises(ortc.RuntimeException, match=r"keep a \.copy\(\)"),
-    ):
-        session.run({"x": np.ones(10**7, "f")})
-    del session
-    gc.collect()
-    assert kept[0].sum() == 10**7 - 1
+def test_stop_iteration_ends_a_run_that_is_awaited():
+    session = session_of(lambda x: next(iter([])))
+    with pytest.raises(StopIteration):
+        session.run({"x": X})
+    with pytest.raises(RuntimeError, match="StopIteration"):
+        asyncio.run(session.run_async({"x": X}, timeout=20))
 
 
 def test_an_operator_may_run_and_close_sessions():
@@ -170,18 +168,24 @@ def test_wrong_declarations_are_refused():
         ortc.operator("", "Relu", inputs=["f"], outputs=["f"])(abs)
 
 
-def test_exit_while_operators_run():
+@pytest.mark.parametrize(
+    "wait", ["time.sleep(0.001)", "threading.Event().wait()", "sum(range(99))"]
+)
+def test_exit_while_operators_run(wait):
     code = f"""
         import threading, time, ortc
-        nap = ortc.operator("local", "Op", inputs=["f"], outputs=["f"])(
-            lambda x: time.sleep(0.02) or x
-        )
+        inside = threading.Event()
+        @ortc.operator("local", "Op", inputs=["f"], outputs=["f"])
+        def nap(x):
+            inside.set()
+            {wait}
+            return x
         session = ortc.Session({ONE_NODE!r}, operators=[nap])
         def work():
             while True:
                 session.run({{"x": [1]}})
         for _ in range(3):
             threading.Thread(target=work, daemon=True).start()
-        time.sleep(0.1)
+        inside.wait()
     """
     assert python(code).stderr == ""

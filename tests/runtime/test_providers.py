@@ -1,10 +1,10 @@
-import contextlib
 import gc
 import json
 import re
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -17,7 +17,7 @@ from ortc.runtime.providers.choose import find
 from ortc.runtime.providers.table import BUILT_IN
 
 from support import ROOT, command, data, missing, python
-from support.models import RELU, identity, model, save
+from support.models import RELU, identity, model, proto, save
 
 X = np.float32([-1, 2])
 
@@ -89,9 +89,13 @@ def test_each_provider_gets_its_own_booleans(name, false, true):
 
 
 @pytest.mark.parametrize("name", ["qnn", "dml", "coreml", "xnnpack"])
-def test_an_option_that_ortc_does_not_know_reaches_the_provider(name):
-    with contextlib.suppress(ortc.EPFail):  # but not InvalidArgument
+def test_an_option_that_ortc_does_not_know_is_left_to_the_provider(name):
+    """So the error is the provider's own, with or without the option."""
+    if not (reason := ortc.check_providers()[name]):
+        pytest.skip(f"{name} loads here")
+    with pytest.raises(ortc.EPFail) as caught:
         ortc.Session(RELU, [(name, {"added_next_year": 1})])
+    assert str(caught.value) == reason
 
 
 def test_a_misspelt_option_gets_a_note(tmp_path):
@@ -144,13 +148,6 @@ def test_this_systems_shell_passes_the_remedy_on():
     )
     assert remove[:4] == ["uninstall", "-y", "onnxruntime", "onnxruntime-gpu"]
     assert install == ["install", "onnxruntime-gpu[cuda,cudnn]"]
-
-
-@pytest.fixture(params=["webgpu", pytest.param("cuda", marks=pytest.mark.gpu)])
-def device(request):
-    if reason := ortc.check_providers()[request.param]:
-        missing(reason)
-    return request.param
 
 
 def test_placement_shows_what_fell_back_to_the_cpu(device):
@@ -218,6 +215,16 @@ def test_a_plugin_loads_by_path(device):
 def webgpu():
     if reason := ortc.check_providers()["webgpu"]:
         missing(reason)
+
+
+def test_an_option_reaches_the_provider_whether_or_not_ortc_knows_it(webgpu, monkeypatch, caplog):
+    monkeypatch.setitem(BUILT_IN, "webgpu", replace(BUILT_IN["webgpu"], options="enableInt64"))
+    built = proto("(float[N] x) => (float[N] y) { y = Relu(x) }")
+    built.graph.node[0].name = "relu"
+    for options, provider in ({}, "webgpu"), ({"forceCpuNodeNames": "relu"}, "cpu"):
+        session = ortc.Session(built.SerializeToString(), [("webgpu", options)])
+        assert set(session.placement()) == {provider}
+    assert "knows no option 'forceCpuNodeNames'" in caplog.text
 
 
 def test_a_plugin_gets_the_chosen_device(webgpu):

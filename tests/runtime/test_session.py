@@ -355,3 +355,22 @@ def test_a_bad_operator_library_is_named(tmp_path):
         ortc.Session(RELU, custom_ops=[tmp_path / "ops.so"])
     with pytest.raises(ortc.Fail, match="cannot load ops.so"):
         ortc.Session(RELU, custom_ops=[save(tmp_path / "ops.so", b"text")])
+
+
+@pytest.mark.parametrize("way", ["run", "bind", "compat", "compat's binding"])
+def test_a_failed_run_names_the_inputs_that_disagree(way):
+    a, b = np.ones(3, "f"), np.ones(2, "f")
+    session = ortc.Session(SUM_AND_DIFFERENCE, log_level=50)
+    peer = ortc.compat.InferenceSession(SUM_AND_DIFFERENCE)
+    run = {
+        "run": lambda: session.run({"a": [1, 2, 3], "b": ortc.Value(b)}),
+        "bind": session.bind({"a": a, "b": b}, {"sum": a.copy()}).run,
+        "compat": lambda: peer.run(None, {"a": a, "b": b}),
+        "compat's binding": lambda: peer.run_with_ort_values(None, {"a": a, "b": b}),
+    }[way]
+    cause = "^the dimension 'N' is 3 in the input 'a', but 2 in 'b' .*broadcast"
+    with pytest.raises(ortc.OrtError, match=cause) as caught:
+        run()
+    assert isinstance(caught.value, ortc.InvalidArgument) or "compat" in way
+    assert ".h:" not in str(caught.value)
+    assert session.run({"a": a, "b": [1]})["sum"].tolist() == [2, 2, 2]  # the runtime allows it

@@ -3,13 +3,16 @@
  * No kernel runs. Memory and copies are real, and a captured graph replays its copies. A device
  * pointer is a host pointer with a high bit set, so that reading one on the host crashes.
  * STAND_IN_DRIVER is the CUDA version that the driver supports, and STAND_IN_GPUS the device count.
+ * Work that `stand_in_queue` puts on a stream is done only when something waits for the device.
  * A function leaves out the last of its parameters where it has no use for them.
  */
 #include <stdint.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
-enum { OK, OUT_OF_MEMORY = 2, INSUFFICIENT_DRIVER = 35, NO_DEVICE = 100, INVALID_DEVICE = 101 };
+enum { OK, OUT_OF_MEMORY = 2, NOT_INITIALIZED };
+enum { INSUFFICIENT_DRIVER = 35, NO_DEVICE = 100, INVALID_DEVICE = 101 };
 enum { CUDA_13 = 13000, MEMORY = 1 << 30 };
 #define DEVICE_BIT ((uintptr_t)1 << 62)
 
@@ -20,7 +23,8 @@ enum { CUDA_13 = 13000, MEMORY = 1 << 30 };
     return OK;                   \
   }
 
-int stand_in_allocations, stand_in_replays; /* read by the tests */
+/* Read by the tests. */
+size_t stand_in_allocations, stand_in_replays, stand_in_host_copies, stand_in_stream;
 
 static void* host(const void* pointer) { return (void*)((uintptr_t)pointer & ~DEVICE_BIT); }
 
@@ -47,6 +51,9 @@ int cuDeviceGetName(char* name) {
 }
 
 int cudaGetDeviceCount(int* count) {
+  static pid_t first;
+  if (!first) first = getpid();
+  if (first != getpid()) return NOT_INITIALIZED;
   if (setting("STAND_IN_DRIVER", CUDA_13) < CUDA_13) return INSUFFICIENT_DRIVER;
   cuDeviceGetCount(count);
   return *count ? OK : NO_DEVICE;
@@ -71,6 +78,7 @@ int cudaGetDeviceProperties_v2(int* properties) { return cudaGetDeviceProperties
 const char* cudaGetErrorString(int status) {
   switch (status) {
     case OUT_OF_MEMORY: return "out of memory";
+    case NOT_INITIALIZED: return "initialization error";
     case INSUFFICIENT_DRIVER: return "CUDA driver version is insufficient for CUDA runtime version";
     case NO_DEVICE: return "no CUDA-capable device is detected";
     case INVALID_DEVICE: return "invalid device ordinal";
@@ -118,14 +126,28 @@ typedef struct Copy {
 static _Thread_local Copy *graph_start, *graph_end; /* the start is an empty Copy */
 
 int cudaMemcpy(void* target, void* source, size_t size) {
+  if (target == host(target) || source == host(source)) stand_in_host_copies++;
   memmove(host(target), host(source), size);
   return OK;
 }
 
-int cudaMemcpyAsync(void* target, void* source, size_t size) {
+int cudaMemcpyAsync(void* target, void* source, size_t size, int kind, size_t stream) {
+  stand_in_stream = stream;
   if (!graph_end) return cudaMemcpy(target, source, size);
   graph_end = graph_end->next = malloc(sizeof(Copy));
   *graph_end = (Copy){target, source, size, NULL};
+  return OK;
+}
+
+static Copy queued;
+
+void stand_in_queue(void* target, void* source, size_t size) {
+  queued = (Copy){target, source, size, NULL};
+}
+
+int cudaDeviceSynchronize(void) {
+  if (queued.size) memmove(host(queued.target), host(queued.source), queued.size);
+  queued.size = 0;
   return OK;
 }
 

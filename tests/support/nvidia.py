@@ -7,10 +7,16 @@ from . import run, tool
 
 BEHAVIOUR = Path(__file__).with_name("nvidia.c")
 DRIVER, CUDNN = "libcuda.so.1", "libcudnn.so.9"
+# Enough for its provider to load and to parse options.
+TENSORRT = {
+    "libnvinfer.so.10": """createInferBuilder_INTERNAL createInferRefitter_INTERNAL
+        createInferRuntime_INTERNAL getInferLibVersion getPluginRegistry""",
+    "libnvonnxparser.so.10": "createNvOnnxParser_INTERNAL createNvOnnxParserRefitter_INTERNAL",
+}
 
 
 def build(provider, folder):
-    """Fills three folders: `driver`, and `cuda` and `cudnn`, laid out as their wheels are."""
+    """Fills the folders `driver` and `tensorrt`, and `cuda` and `cudnn` as their wheels would."""
     listing = run(tool("readelf"), "--wide", "--dynamic", "--dyn-syms", provider).stdout
     functions = {name: [] for name in [*re.findall(r"\[(libcu\w+\.so\.\d+)\]", listing), DRIVER]}
     for name, library in re.findall(r" UND (_*cu\w+)(?:@(\S+))?", listing):
@@ -18,7 +24,12 @@ def build(provider, folder):
     # The provider opens cuDNN itself, and asks for these by name.
     asked = run(tool("grep"), "-zaxE", r"cudnn[A-Z]\w+", provider, env={"LC_ALL": "C"}).stdout
     functions[CUDNN] = sorted(set(filter(None, asked.split("\0"))))
-    places = {DRIVER: "driver", CUDNN: "cudnn/nvidia/cudnn/lib"}
+    functions |= {library: names.split() for library, names in TENSORRT.items()}
+    places = {
+        DRIVER: "driver",
+        CUDNN: "cudnn/nvidia/cudnn/lib",
+        **dict.fromkeys(TENSORRT, "tensorrt"),
+    }
     for library, names in functions.items():
         _compile(folder / places.get(library, "cuda/nvidia/cu13/lib") / library, names)
 

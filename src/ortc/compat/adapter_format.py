@@ -6,14 +6,15 @@ a shape, an ONNX element type and the raw data.
 """
 
 import os
-from collections.abc import Mapping
+import struct
+from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
 from .._files import atomic_write
-from ..errors import InvalidArgument
+from ..errors import InvalidArgument, Unimplemented
 from ..model import storage
 from ..types import ElementType
 from .value import OrtValue
@@ -23,71 +24,68 @@ _FORMAT_VERSION = 1
 
 
 class _Table:
-    """A FlatBuffers table. Reading outside `data` raises ValueError."""
+    """The FlatBuffers table that `pointer` leads to, with its fields by number."""
 
     def __init__(self, data: bytes, pointer: int) -> None:
-        self._data = data
-        self._start = pointer + self._integer(pointer)
-        offsets = self._start - self._integer(self._start)
-        count = int(np.frombuffer(data, "<u2", 1, offsets)[0]) // 2
-        self._offsets = dict(enumerate(np.frombuffer(data, "<u2", count, offsets)[2:].tolist()))
+        from flatbuffers import number_types, table  # the onnxruntime wheel needs it too
 
-    def _integer(self, position: int) -> int:
-        return int(np.frombuffer(self._data, "<i4", 1, position)[0])
+        self._types, self._data = number_types, data
+        self._table = table.Table(data, table.Table(data, 0).Indirect(pointer))
 
-    def _extent(self, field: int) -> tuple[int, int]:
-        """Where a vector's items start, and how many it has."""
-        if not self._offsets.get(field):
-            return 0, 0
-        start = self._start + self._offsets[field] + self.integer(field)
-        return start + 4, self._integer(start)
+    def _offset(self, field: int) -> Any:
+        return self._table.Offset(4 + 2 * field)
 
     def integer(self, field: int) -> int:
-        return self._integer(self._start + offset) if (offset := self._offsets.get(field)) else 0
+        return int(self._table.GetSlot(4 + 2 * field, 0, self._types.Int32Flags))
 
-    def vector(self, field: int, dtype: str) -> np.ndarray:
-        start, count = self._extent(field)
-        return np.frombuffer(self._data, dtype, count, start)
+    def vector(self, field: int, kind: str) -> Any:
+        flags, offset = getattr(self._types, f"{kind}Flags"), self._offset(field)
+        return self._table.GetVectorAsNumpy(flags, offset) if offset else np.empty(0, np.uint8)
 
-    def tables(self, field: int) -> list["_Table"]:
-        start, count = self._extent(field)
-        return [_Table(self._data, start + 4 * index) for index in range(count)]
+    def tables(self, field: int) -> Iterator["_Table"]:
+        for index in range(len(self.vector(field, "Uint32"))):
+            yield _Table(self._data, self._table.Vector(self._offset(field)) + 4 * index)
+
+
+def _read_parameter(table: _Table) -> tuple[str, OrtValue]:
+    shape, element = tuple(table.vector(1, "Int64").tolist()), ElementType(table.integer(2))
+    data = table.vector(3, "Uint8")
+    if (
+        not element.bits
+        or min(shape, default=0) < 0
+        or len(data) != storage.stored_size(element, shape)
+    ):
+        raise ValueError("a tensor's type, shape and size disagree")
+    array = storage.from_stored(data.copy(), element, shape)
+    return table.vector(0, "Uint8").tobytes().decode(), OrtValue.ortvalue_from_numpy(array)
 
 
 class AdapterFormat:
     """The contents of an `.onnx_adapter` file: two version numbers, and tensors by input name."""
 
-    def __init__(self) -> None:
-        self._format_version = _FORMAT_VERSION
-        self._adapter_version = self._model_version = 0
+    def __init__(self, contents: bytes | None = None, /) -> None:
+        self._format_version, self._adapter_version, self._model_version = _FORMAT_VERSION, 0, 0
         self._parameters: dict[str, OrtValue] = {}
+        if contents is not None:
+            if contents[4:8] != _IDENTIFIER:
+                raise ValueError(f"its identifier is {contents[4:8]!r}")
+            root = _Table(contents, 0)
+            versions = map(root.integer, range(3))
+            self._format_version, self._adapter_version, self._model_version = versions
+            self._parameters = dict(map(_read_parameter, root.tables(3)))
 
     @classmethod
     def read_adapter(cls, file_path: str | os.PathLike[str]) -> Self:
         """Read a file. Raises InvalidArgument if it is no adapter, or is damaged."""
-        adapter = cls()
+        data = Path(file_path).read_bytes()
         try:
-            adapter._read(Path(file_path).read_bytes())
-        except ValueError as error:
+            return cls(data)
+        except (ValueError, TypeError, struct.error, Unimplemented) as error:
             raise InvalidArgument(f"{file_path} is no adapter file, or is damaged") from error
-        return adapter
-
-    def _read(self, data: bytes) -> None:
-        if data[4:8] != _IDENTIFIER:
-            raise ValueError(f"its identifier is {data[4:8]!r}")
-        root = _Table(data, 0)
-        self._format_version, self._adapter_version, self._model_version = map(
-            root.integer, range(3)
-        )
-        for parameter in root.tables(3):
-            shape, element = parameter.vector(1, "<i8").tolist(), ElementType(parameter.integer(2))
-            array = storage.from_stored(parameter.vector(3, "u1").copy(), element, tuple(shape))
-            name = parameter.vector(0, "u1").tobytes().decode()
-            self._parameters[name] = OrtValue.ortvalue_from_numpy(array)
 
     def export_adapter(self, file_path: str | os.PathLike[str]) -> None:
         """Write the file, for `LoraAdapter` or `ortc.Adapter` to load."""
-        import flatbuffers  # the onnxruntime wheel needs it too
+        import flatbuffers
 
         builder, parameters = flatbuffers.Builder(), []
         for name, value in sorted(self._parameters.items()):

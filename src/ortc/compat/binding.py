@@ -1,28 +1,24 @@
 """IOBinding: the C API's own binding, which mixes fixed buffers with outputs that it allocates."""
 
 from collections.abc import Sequence
-from contextlib import nullcontext
 from typing import Any, Protocol
 from weakref import WeakKeyDictionary
 
 import numpy as np
 from numpy.typing import DTypeLike
 
-from ..errors import InvalidArgument, blaming
-from ..raw import OrtIoBinding, OrtRunOptions, api, ffi, out, own
+from ..errors import InvalidArgument, OrtError, blaming
+from ..raw import OrtIoBinding, api, ffi, out, own
 from ..runtime.core import Core
-from ..runtime.pointers import default_allocator, from_c
-from ..runtime.process.lifetime import delaying_exit
+from ..runtime.pointers import address, default_allocator
 from ..runtime.process.turns import DroppedInTurn
-from ..runtime.providers.diagnose import with_remedies
-from ..runtime.providers.table import BUILT_IN
 from ..runtime.values import convert
 from ..runtime.values.arrays import is_plain_tensor
-from ..runtime.values.value import Value
-from ..types import ElementType, OptionalType, TensorType
+from ..runtime.values.tensor import wait_for
+from ..types import OptionalType
 from .lacking import Partial
 from .memory import device_name, memory_of
-from .run_options import RunOptions, for_core
+from .run_options import RunOptions
 from .value import OrtValue, copied, located, value_at
 
 # For sessions that replay captured graphs: the addresses that each graph was captured with.
@@ -38,24 +34,23 @@ class IOBinding(Partial):
 
     def __init__(self, session: _Session) -> None:
         self._core = core = session.core
-        core.expect(None)
+        core.expect(None)  # any input may be bound later
         self._inputs: dict[str, OrtValue] = {}
         self._outputs: dict[str, OrtValue | None] = {}  # None where the runtime allocates
         self._checked_devices = {"cpu"}
         self._allocates_on_device = False
         with core.held() as handle:
             binding = own(out(api.CreateIoBinding, handle), core.hold())
-        self._session = handle  # valid while the binding holds the session
         self._handle: OrtIoBinding = ffi.cast("OrtIoBinding*", binding)
-        self._owner = DroppedInTurn(binding)
+        self._owner, self._call = DroppedInTurn(binding), core.adopt(binding)
 
     def _check_value(self, name: str, value: OrtValue) -> None:
         if not isinstance(value, OrtValue):
             raise TypeError(f"expected an OrtValue for {name!r}, got {type(value).__name__}")
         # The runtime would read garbage from a device that the session lacks, and report OK.
-        if value.device_name() not in self._checked_devices:
-            kind = TensorType(ElementType(value.element_type()), None)
-            self._core.signature.accept(Value.from_handle(value.handle), kind)
+        if value.is_shared or value.device_name() not in self._checked_devices:
+            with blaming(repr(name)):
+                self._core.signature.check_device(value.tensor)
             self._checked_devices.add(value.device_name())
 
     def _check_input(self, name: str) -> None:
@@ -70,6 +65,8 @@ class IOBinding(Partial):
         """Feed a value. If the input is needed on another device, it is copied there now."""
         self._check_input(name)
         self._check_value(name, ortvalue)
+        if ortvalue.is_shared:
+            ortvalue.tensor.wait()
         with self._core.turn():
             api.BindInput(self._handle, name, ortvalue.handle)
         self._inputs[name] = ortvalue
@@ -179,27 +176,29 @@ class IOBinding(Partial):
         """The outputs as `run` would return them."""
         return [copied(value) for value in self.get_outputs()]
 
-    def _run(self, core: Core, run_options: RunOptions | None) -> None:
+    def run(self, core: Core, options: RunOptions | None) -> None:
+        """For `InferenceSession.run_with_iobinding`."""
         if core is not self._core:
             raise InvalidArgument("this IOBinding is for another session, or for other providers")
-        core.ensure_open()
         if not core.signature.required <= self._inputs.keys():
             core.signature.check_names(self._inputs)
-        wanted = for_core(run_options) if run_options else None
-        options = wanted.build() if wanted else ffi.NULL
-        watching = wanted.stop.watching(options) if wanted and wanted.stop else nullcontext()
         if core.replays:
-            self._check_replay(options)
-        run = api.RunWithBinding
-        if "cuda" in core.providers:
-            run = with_remedies(BUILT_IN["cuda"], run)
-        with watching, core.turn(), delaying_exit():
-            run(self._session, options, self._handle)
+            self._check_replay(options.entries.get("gpu_graph_id", "0") if options else "0")
+        if "cuda" in self._checked_devices:
+            bound = [*self._inputs.values(), *filter(None, self._outputs.values())]
+            wait_for(value.tensor for value in bound if value.is_shared)
+        try:
+            if options:
+                core.run(self._call, None, options.for_core())
+            else:
+                (core.shortcut or core.run)(self._call, None)
+        except OrtError as error:
+            inputs = [(name.encode(), address(v.handle)) for name, v in self._inputs.items()]
+            core.signature.explain(error, inputs)
+            raise
 
-    def _check_replay(self, options: OrtRunOptions) -> None:
+    def _check_replay(self, graph: str) -> None:
         """A replay uses the buffers of the first run, whatever is bound now, and reports OK."""
-        entry = options and api.GetRunConfigEntry(options, "gpu_graph_id")
-        graph = from_c(entry) if entry else "0"
         if graph == "-1":  # the runtime's sign for a run that is neither captured nor replayed
             return
         values = [(name, v) for name, v in [*self._inputs.items(), *self._outputs.items()] if v]
@@ -211,8 +210,3 @@ class IOBinding(Partial):
                 "a captured graph stays with the OrtValues that were bound first: "
                 "change their contents with update_inplace"
             )
-
-
-def run_bound(core: Core, binding: IOBinding, run_options: RunOptions | None) -> None:
-    """The work of `InferenceSession.run_with_iobinding`."""
-    binding._run(core, run_options)  # noqa: SLF001

@@ -16,7 +16,7 @@ from ..types import TensorType
 from . import loading
 from .enums import GraphOptimizationLevel, OrtCompileApiFlags
 from .lacking import Partial
-from .session_options import SessionOptions, additions_of
+from .session_options import SessionOptions
 from .value import OrtValue
 
 
@@ -89,7 +89,7 @@ class ModelCompiler(Partial):
     def _compile(self, target: Path | Callable[[bytes], object]) -> None:
         from ..runtime.compiling import compiling  # with protobuf too
 
-        wanted, compiler = additions_of(self._options).providers, api.GetCompileApi()
+        wanted, compiler = self._options.added.providers, api.GetCompileApi()
         chosen, options = loading.translated(self._source, self._options, wanted)
         with compiling(self._source, chosen, options) as job:
             compiler.ModelCompilationOptions_SetEpContextEmbedMode(job, self._embed)

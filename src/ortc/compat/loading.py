@@ -17,7 +17,7 @@ from .ep_devices import plugin_libraries
 from .installing import is_installed
 from .process import logging_level
 from .providers import CPU, Chosen, as_text, is_in_table, load_preferred, runtime_name
-from .session_options import SessionOptions, additions_of
+from .session_options import SessionOptions
 from .value import OrtValue
 
 
@@ -27,10 +27,10 @@ def load(
     """A session, and the options of its providers, by the runtime's names for them."""
     if is_installed() and not logger.level:  # or a program that logs at INFO would be flooded
         logger.setLevel(logging.WARNING)
-    wanted = wanted or additions_of(options).providers
+    wanted = wanted or options.added.providers
 
     def attempt(chosen: Chosen) -> Core:
-        return Core(source, *translated(source, options, chosen), loose_scalars=True)
+        return Core(source, *translated(source, options, chosen), as_official=True)
 
     core, chosen = load_preferred(attempt, wanted, fallback)
     report = {runtime_name(name): as_text(settings) for name, settings in chosen.items()}
@@ -42,7 +42,7 @@ def load(
 
 def _offers_fastconv(options: SessionOptions) -> bool | None:
     """Not with what `_configure` sets behind the back of `Core`, which rewrites the graph first."""
-    added = additions_of(options)
+    added = options.added
     is_unoptimized = options.graph_optimization_level == GraphOptimizationLevel.ORT_DISABLE_ALL
     has_other_weights = added.external_initializers or added.external_files
     if is_unoptimized or has_other_weights or options.optimized_model_filepath:
@@ -56,12 +56,14 @@ def translated(
     """ortc's providers and options. A provider that ortc does not know is added with the latter."""
     others = {name: settings for name, settings in chosen.items() if not is_in_table(name)}
     known = [(str(plugin_libraries.get(n, n)), chosen[n]) for n in chosen if n not in others]
-    added = additions_of(options)
+    added = options.added
+    # Azure's provider, which every build lists, takes no node.
+    offer = _offers_fastconv(options) if others.keys() <= {"AzureExecutionProvider"} else False
     # Two of the official package's defaults that are not ortc's.
     config = {"session.record_ep_graph_assignment_info": "0"}
     if isinstance(source, bytes):
         config[EXTERNAL_FOLDER] = os.getcwd()
-    return resolve(known or "cpu", offer_fastconv=_offers_fastconv(options)), Options(
+    return resolve(known or "cpu", offer_fastconv=offer), Options(
         threads=options.intra_op_num_threads if options.intra_op_num_threads > 0 else None,
         config=config | added.config,
         custom_ops=added.libraries,
@@ -106,7 +108,7 @@ def _configure(options: SessionOptions, others: Chosen, native: OrtSessionOption
     if options.optimized_model_filepath:
         api.SetOptimizedModelFilePath(native, native_path(options.optimized_model_filepath))
 
-    added = additions_of(options)
+    added = options.added
     for name, size in added.dimensions.items():  # here, an unknown name is no error
         api.AddFreeDimensionOverrideByName(native, name, size)
     for denotation, size in added.denotations.items():

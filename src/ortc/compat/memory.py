@@ -107,8 +107,23 @@ class OrtDevice(Partial):
 class OrtMemoryInfo(Partial):
     """Some memory, by its allocator's name, such as "Cpu" or "Cuda", and its device's number."""
 
-    def __init__(self, name: str, allocator_type: int, device_id: int, mem_type: int, /) -> None:
-        self._adopt(own(out(api.CreateMemoryInfo, name, allocator_type, device_id, mem_type)))
+    def __init__(
+        self,
+        name: str | raw.OrtMemoryInfo,
+        allocator_type: int = 0,
+        device_id: int = 0,
+        mem_type: int = 0,
+        /,
+    ) -> None:
+        if isinstance(name, str):
+            name = own(out(api.CreateMemoryInfo, name, allocator_type, device_id, mem_type))
+        self.handle = handle = name
+        self.name = from_c(out(api.MemoryInfoGetName, handle))
+        self.device_id = out(api.MemoryInfoGetId, handle)
+        self.device_vendor_id = api.MemoryInfoGetVendorId(handle)
+        self.mem_type = OrtMemType(out(api.MemoryInfoGetMemType, handle))
+        self.allocator_type = OrtAllocatorType(out(api.MemoryInfoGetType, handle))
+        self.device_mem_type = OrtDeviceMemoryType(api.MemoryInfoGetDeviceMemType(handle))
 
     @classmethod
     def create_v2(
@@ -124,31 +139,7 @@ class OrtMemoryInfo(Partial):
     ) -> Self:
         """Describe memory whose name the runtime does not know."""
         device = device_type, vendor_id, device_id, device_mem_type
-        handle = own(out(api.CreateMemoryInfo_V2, name, *device, alignment, allocator_type))
-        return cls.__new__(cls)._adopt(handle)  # noqa: SLF001
-
-    def _adopt(self, handle: raw.OrtMemoryInfo) -> Self:
-        self.handle = handle
-        self.name = from_c(out(api.MemoryInfoGetName, handle))
-        self.device_id = out(api.MemoryInfoGetId, handle)
-        self.device_vendor_id = api.MemoryInfoGetVendorId(handle)
-        self.mem_type = OrtMemType(out(api.MemoryInfoGetMemType, handle))
-        self.allocator_type = OrtAllocatorType(out(api.MemoryInfoGetType, handle))
-        self.device_mem_type = OrtDeviceMemoryType(api.MemoryInfoGetDeviceMemType(handle))
-        return self
-
-
-def described(memory: raw.OrtMemoryInfo) -> OrtMemoryInfo:
-    """A copy of an `OrtMemoryInfo*`, which a session or a provider owns."""
-    return OrtMemoryInfo.create_v2(
-        from_c(out(api.MemoryInfoGetName, memory)),
-        out(api.MemoryInfoGetDeviceType, memory),
-        api.MemoryInfoGetVendorId(memory),
-        out(api.MemoryInfoGetId, memory),
-        api.MemoryInfoGetDeviceMemType(memory),
-        0,
-        out(api.MemoryInfoGetType, memory),
-    )
+        return cls(own(out(api.CreateMemoryInfo_V2, name, *device, alignment, allocator_type)))
 
 
 class OrtArenaCfg(Settings):

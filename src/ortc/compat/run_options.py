@@ -28,10 +28,11 @@ class RunOptions(Settings):
     log_verbosity_level = 0
     logid = ""
     only_execute_path_to_fetches = False  # the C API lacks it; it changes no result
+    entries: dict[str, str]
 
     def __init__(self) -> None:
         self._stop = Stop()
-        self._entries: dict[str, str] = {}
+        vars(self)["entries"] = {}
         self._adapters: list[Adapter] = []
 
     @property
@@ -48,13 +49,13 @@ class RunOptions(Settings):
 
     def add_run_config_entry(self, key: str, value: str, /) -> None:
         """Set one of the runtime's run entries."""
-        self._entries[key] = value
+        self.entries[key] = value
 
     def get_run_config_entry(self, key: str, /) -> str:
         """Raises RuntimeError if the entry is not set."""
-        if key not in self._entries:
+        if key not in self.entries:
             raise RuntimeError(f"RunOptions has no entry {key!r}")
-        return self._entries[key]
+        return self.entries[key]
 
     def add_active_adapter(self, adapter: LoraAdapter, /) -> None:
         """Feed the adapter's weights in these runs. Raises InvalidArgument if it is not loaded."""
@@ -68,11 +69,11 @@ class RunOptions(Settings):
         api.RunOptionsSetRunLogVerbosityLevel(options, self.log_verbosity_level)
         if self.logid:
             api.RunOptionsSetRunTag(options, self.logid)
-        for key, value in self._entries.items():
+        for key, value in self.entries.items():
             api.AddRunConfigEntry(options, key, value)
 
-
-def for_core(options: RunOptions) -> run_options.RunOptions:
-    """The same options, as ortc's own sessions take them."""
-    adapters, stop, configure = options._adapters, options._stop, options._configure  # noqa: SLF001
-    return run_options.RunOptions(adapters=adapters, stop=stop, configure=configure)
+    def for_core(self) -> run_options.RunOptions:
+        """The same options, as ortc's own sessions take them."""
+        return run_options.RunOptions(
+            adapters=self._adapters, stop=self._stop, configure=self._configure
+        )

@@ -11,19 +11,19 @@ import numpy as np
 from ..errors import EPFail, InvalidArgument
 from ..model.source import Model, as_source
 from ..raw import api, ffi, out
-from ..runtime.pointers import allocated
+from ..runtime.pointers import allocated, keeping_alive
 from ..runtime.process.logs import logger
 from ..runtime.providers.choose import Choice
 from ..runtime.values.arrays import is_plain_tensor
 from . import loading, metadata
-from .binding import IOBinding, run_bound
+from .binding import IOBinding
 from .ep_devices import OrtEpDevice
 from .feeds import loosened
 from .lacking import Partial
-from .memory import OrtMemoryInfo, described
+from .memory import OrtMemoryInfo
 from .metadata import ModelMetadata, NodeArg, OrtEpAssignedSubgraph
 from .providers import CPU, Chosen, is_known, parse
-from .run_options import RunOptions, for_core
+from .run_options import RunOptions
 from .session_options import SessionOptions
 from .value import OrtValue, copied
 
@@ -75,6 +75,7 @@ class InferenceSession(Partial):
         inputs, outputs = self.core.signature.inputs, self.core.signature.outputs
         self._inputs_meta = metadata.node_args(inputs)
         self._outputs_meta = metadata.node_args(outputs)
+        self._output_names = [value.name for value in outputs]  # a model may list one twice
         self._takes_numbers = all(is_plain_tensor(value.type) for value in inputs)
 
     def __getstate__(self) -> dict[str, Any]:
@@ -102,13 +103,13 @@ class InferenceSession(Partial):
                     return [*map(copied, self.run_with_ort_values(names, input_feed, run_options))]
             selection = core.signature.select(names) if names else None
             if run_options:
-                results = core.run(input_feed, selection, for_core(run_options))
+                results = core.run(input_feed, selection, run_options.for_core())
             else:
                 results = (core.shortcut or core.run)(input_feed, selection)
         except EPFail as error:
             self._fall_back(error)
             return self.run(names, input_feed, run_options)
-        return [results[name] for name in names] if names else [*results.values()]
+        return [results[name] for name in names or self._output_names]
 
     def _fall_back(self, error: EPFail) -> None:
         if not self._enable_fallback or self._providers == [CPU]:
@@ -123,7 +124,7 @@ class InferenceSession(Partial):
         run_options: RunOptions | None = None,
     ) -> list[OrtValue]:
         """`run`, with OrtValues in and out. The outputs are on the CPU."""
-        names = _listed(output_names) or [*self.core.signature.output_index]
+        names = _listed(output_names) or self._output_names
         binding = IOBinding(self)
         for name, value in input_dict_ort_values.items():
             if isinstance(value, OrtValue):
@@ -132,7 +133,7 @@ class InferenceSession(Partial):
                 binding.bind_cpu_input(name, value)
         for name in names:
             binding.bind_output(name)
-        run_bound(self.core, binding, run_options)
+        binding.run(self.core, run_options)
         results = dict(zip(dict.fromkeys(names), binding.get_outputs(), strict=True))
         return [results[name] for name in names]
 
@@ -158,7 +159,7 @@ class InferenceSession(Partial):
             try:
                 outputs, message = self.run(names, feeds, run_options), ""
             except Exception as error:
-                outputs, message = [], str(error)
+                outputs, message = [], str(error) or repr(error)
             try:
                 callback(outputs, user_data, message)
             except Exception:
@@ -174,7 +175,7 @@ class InferenceSession(Partial):
         self, iobinding: IOBinding, run_options: RunOptions | None = None
     ) -> None:
         """Run on what is bound. Raises InvalidArgument for another session's binding."""
-        run_bound(self.core, iobinding, run_options)
+        iobinding.run(self.core, run_options)
 
     def get_inputs(self) -> list[NodeArg]:
         """The inputs that must be fed, unless they are optional."""
@@ -232,17 +233,16 @@ class InferenceSession(Partial):
 
     def get_input_memory_infos(self) -> list[OrtMemoryInfo]:
         """The memory in which each input is needed."""
-        memories = ffi.new("OrtMemoryInfo*[]", len(self._inputs_meta))
-        with self.core.held() as handle:
-            api.SessionGetMemoryInfoForInputs(handle, memories, len(memories))
-            return [*map(described, memories)]
+        return self._memories(api.SessionGetMemoryInfoForInputs, len(self._inputs_meta))
 
     def get_output_memory_infos(self) -> list[OrtMemoryInfo]:
         """The memory in which each output is computed."""
-        memories = ffi.new("OrtMemoryInfo*[]", len(self._outputs_meta))
+        return self._memories(api.SessionGetMemoryInfoForOutputs, len(self._outputs_meta))
+
+    def _memories(self, query: Callable[..., None], count: int) -> list[OrtMemoryInfo]:
         with self.core.held() as handle:
-            api.SessionGetMemoryInfoForOutputs(handle, memories, len(memories))
-            return [*map(described, memories)]
+            query(handle, memories := ffi.new("OrtMemoryInfo*[]", count), count)
+            return [OrtMemoryInfo(keeping_alive(memory, self.core.hold())) for memory in memories]
 
     def get_input_epdevices(self) -> list[OrtEpDevice | None]:
         """The device that reads each input, where the runtime knows it."""

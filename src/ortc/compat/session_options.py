@@ -48,46 +48,48 @@ class SessionOptions(Settings):
     enable_mem_reuse = True
     execution_order = ExecutionOrder.DEFAULT
 
+    added: Additions
+
     def __init__(self) -> None:
-        self._added = Additions()
+        vars(self)["added"] = Additions()
 
     def __copy__(self) -> Self:
         duplicate = type(self).__new__(type(self))
-        added = Additions(**{name: copy(value) for name, value in vars(self._added).items()})
-        vars(duplicate).update(vars(self), _added=added)
+        added = Additions(**{name: copy(value) for name, value in vars(self.added).items()})
+        vars(duplicate).update(vars(self), added=added)
         return duplicate
 
     def add_session_config_entry(self, key: str, value: str, /) -> None:
         """Set one of the runtime's session entries."""
-        self._added.config[key] = value
+        self.added.config[key] = value
 
     def get_session_config_entry(self, key: str, /) -> str:
         """Raises RuntimeError if the entry is not set."""
-        if key not in self._added.config:
+        if key not in self.added.config:
             raise RuntimeError(f"SessionOptions has no entry {key!r}")
-        return self._added.config[key]
+        return self.added.config[key]
 
     def add_free_dimension_override_by_name(self, name: str, size: int, /) -> None:
         """Fix the dimensions that have this name."""
-        self._added.dimensions[name] = size
+        self.added.dimensions[name] = size
 
     def add_free_dimension_override_by_denotation(self, denotation: str, size: int, /) -> None:
         """Fix the dimensions that have this denotation, such as DATA_BATCH."""
-        self._added.denotations[denotation] = size
+        self.added.denotations[denotation] = size
 
     def register_custom_ops_library(self, path: str, /) -> None:
         """Add the operators of a shared library."""
-        self._added.libraries.append(path)
+        self.added.libraries.append(path)
 
     def add_initializer(self, name: str, value: OrtValue, /) -> None:
         """Replace a weight of the model, without a copy, so that sessions share it."""
-        self._added.initializers[name] = value
+        self.added.initializers[name] = value
 
     def add_external_initializers(
         self, names: Sequence[str], values: Sequence[OrtValue], /
     ) -> None:
         """Give the weights that the model would read from other files."""
-        self._added.external_initializers.update(zip(names, values, strict=True))
+        self.added.external_initializers.update(zip(names, values, strict=True))
 
     def add_external_initializers_from_files_in_memory(
         self, names: Sequence[str], buffers: Sequence[bytes], lengths: Sequence[int], /
@@ -97,11 +99,11 @@ class SessionOptions(Settings):
             contents = memoryview(buffer).cast("B")
             if not 0 <= length <= len(contents):
                 raise InvalidArgument(f"{name} has {len(contents)} bytes, not {length}")
-            self._added.external_files[name] = contents[:length]
+            self.added.external_files[name] = contents[:length]
 
     def add_provider(self, name: str, options: Mapping[str, object], /) -> None:
         """Add a provider, for sessions that are given no `providers`."""
-        self._added.providers[name] = dict(options)
+        self.added.providers[name] = dict(options)
 
     def add_provider_for_devices(
         self, devices: Sequence[OrtEpDevice], options: Mapping[str, object], /
@@ -116,8 +118,4 @@ class SessionOptions(Settings):
 
     def has_providers(self) -> bool:
         """Whether a provider has been added."""
-        return bool(self._added.providers)
-
-
-def additions_of(options: SessionOptions) -> Additions:
-    return options._added  # noqa: SLF001
+        return bool(self.added.providers)

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Sequence
 from functools import cached_property
-from types import SimpleNamespace
 from typing import Any, Self
 
 import numpy as np
@@ -12,12 +11,11 @@ from numpy.typing import DTypeLike
 from .. import raw
 from ..errors import InvalidArgument
 from ..model import storage
-from ..raw import api, ffi, lib, out, own
-from ..runtime.pointers import address, keeping_alive
-from ..runtime.process.turns import DroppedInTurn
-from ..runtime.values import convert, elements
-from ..runtime.values.arrays import as_array
-from ..runtime.values.device import Device
+from ..raw import api, lib, out
+from ..runtime.pointers import address
+from ..runtime.values import convert, dlpack
+from ..runtime.values.arrays import as_array, reading
+from ..runtime.values.tensor import Tensor
 from ..runtime.values.value import Value
 from ..types import ElementType, TensorType, ValueType
 from .lacking import Partial
@@ -32,7 +30,7 @@ class OrtValue(Partial):
     # A decoder makes a hundred of these for each token, so the runtime is asked only on demand.
     def __init__(self, handle: raw.OrtValue, device: str = "cpu", declared: ValueType = None):
         self.handle = handle
-        self.is_writable = True
+        self.is_writable, self.is_shared = True, False  # as of a Tensor
         self._device = device
         self._declared = declared
 
@@ -41,6 +39,25 @@ class OrtValue(Partial):
         value = cls(handle)
         value.is_writable = array.flags.writeable
         return value
+
+    @classmethod
+    def holding(cls, tensor: Tensor) -> Self:
+        """For ortc's own modules."""
+        value = cls(tensor.handle, tensor.device.provider.name)
+        value.tensor, value.is_writable, value.is_shared = (
+            tensor,
+            tensor.is_writable,
+            tensor.is_shared,
+        )
+        return value
+
+    @cached_property
+    def tensor(self) -> Tensor:
+        """For ortc's own modules. Raises InvalidArgument unless it is a tensor of plain numbers."""
+        if not (tensor := Tensor.borrowing(self.handle)):
+            raise InvalidArgument(f"this OrtValue is {self.data_type()}, not a tensor of numbers")
+        tensor.is_writable = self.is_writable
+        return tensor
 
     @classmethod
     def ortvalue_from_numpy(
@@ -54,7 +71,7 @@ class OrtValue(Partial):
         """On the CPU it shares a contiguous array's memory. Raises EPFail for a missing device."""
         device, array = device_name(device_type, vendor_id), _contiguous(numpy_obj)
         if device != "cpu":
-            return cls(Value(array, device, device_id).handle, device)
+            return cls.holding(Value(array, device, device_id).tensor)
         return cls._sharing(array, convert.wrap(array, element_of(array.dtype)))
 
     @classmethod
@@ -65,8 +82,8 @@ class OrtValue(Partial):
         array, element = _contiguous(data), ElementType(onnx_element_type)
         if array.dtype.hasobject or array.itemsize != math.ceil(element.bits / 8):
             raise InvalidArgument(f"an array of {array.dtype} cannot hold {element}")
-        tensor = value_at(array.ctypes.data, "cpu", 0, element, array.shape)
-        return cls._sharing(array, keeping_alive(tensor.handle, array))
+        memory = array.ctypes.data, memory_of("cpu", 0)
+        return cls._sharing(array, convert.wrap_memory(*memory, element, array.shape, array))
 
     @classmethod
     def ortvalue_from_shape_and_type(
@@ -80,7 +97,7 @@ class OrtValue(Partial):
         """A tensor whose contents are whatever its memory held, for use as an output."""
         device = device_name(device_type, vendor_id)
         dtype = storage.dtype_of(element_of(element_type))
-        return cls(Value.empty(shape, dtype, device, device_id).handle, device)
+        return cls.holding(Value.empty(shape, dtype, device, device_id).tensor)
 
     @classmethod
     def ort_value_from_sparse_tensor(cls, sparse_tensor: SparseTensor) -> Self:
@@ -89,12 +106,14 @@ class OrtValue(Partial):
 
     @classmethod
     def from_dlpack(cls, data: Any, /) -> Self:
-        """Share the memory of a DLPack object or capsule. Raises InvalidArgument off the CPU."""
-        if hasattr(data, "__dlpack__"):
-            return cls.ortvalue_from_numpy(data)
-        value = cls.ortvalue_from_numpy(SimpleNamespace(__dlpack__=lambda **_: data))
-        value.is_writable = True  # a plain capsule always is, though NumPy marks it read-only
-        return value
+        """Share the memory of a DLPack object or capsule, on the CPU or on CUDA."""
+        if tensor := Tensor.on_cuda(data):
+            return cls.holding(tensor)
+        with reading(data):
+            loan = dlpack.borrow(data)
+            if loan.device[0] == dlpack.CUDA:  # a capsule, which names its device only inside
+                return cls.holding(Tensor.lent(loan))
+            return cls.ortvalue_from_numpy(loan.array())
 
     @cached_property
     def _kind(self) -> int:
@@ -107,13 +126,9 @@ class OrtValue(Partial):
             raise InvalidArgument("this OrtValue holds no tensor")
         return convert.layout(self.handle)
 
-    def _holds_numbers(self) -> bool:
-        """Whether it is a tensor that NumPy stores as the runtime does."""
-        return self.is_tensor() and storage.is_plain(self._layout[0])
-
     @cached_property
     def _view(self) -> np.ndarray | None:
-        if self._device != "cpu" or not self._holds_numbers():
+        if self._device != "cpu" or not (self.is_tensor() and storage.is_plain(self._layout[0])):
             return None
         view = convert.view(self.handle, *self._layout)
         view.flags.writeable = self.is_writable
@@ -174,32 +189,30 @@ class OrtValue(Partial):
 
     def update_inplace(self, data: "np.ndarray | OrtValue") -> None:
         """Overwrite a tensor. Raises InvalidArgument unless the type and size are the same."""
-        if not (self._holds_numbers() and self.is_writable):
+        if not self.is_writable:
             raise InvalidArgument("only a writable tensor of numbers can be updated")
-        if isinstance(data, OrtValue):
-            is_alike = data.data_type() == self.data_type() and data.shape() == self.shape()
-            if is_alike and data.device_name() == self._device != "cpu":
-                _device_of(self.handle).copy(data.handle, self.handle)
-                return
-            data = data.numpy()
-        array, (element, shape) = as_array(data), self._layout
-        if element_of(array.dtype) is not element or array.size != math.prod(shape):
-            given = TensorType(element_of(array.dtype), array.shape)
-            raise InvalidArgument(f"expected {TensorType(element, shape)}, got {given}")
-        if self._view is None:
-            Value.from_handle(self.handle).copy_from(array.reshape(shape))
-        else:
-            self._view[...] = array.reshape(shape)
+        source = data if isinstance(data, OrtValue) else OrtValue.ortvalue_from_numpy(data)
+        given, own = source.tensor, self.tensor
+        if given.element is not own.element or math.prod(given.shape) != math.prod(own.shape):
+            raise InvalidArgument(f"expected {own.type}, got {given.type}")
+        if given.shape != own.shape and self._device != "cpu":
+            given = Tensor.over(given.to_host().reshape(own.shape), own.element)
+        own.fill(given)
 
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> np.ndarray:
         return np.array(self.numpy(), dtype, copy=copy)
 
     def __dlpack__(self, **options: Any) -> Any:
-        self.__dlpack_device__()
-        return self.numpy().__dlpack__(**options)
+        # Its run may have been told not to wait for the device.
+        self.is_shared = self.tensor.is_shared = self._device == "cuda"
+        return self.tensor.to_dlpack(**options)
 
     def __dlpack_device__(self) -> tuple[int, int]:
-        return Value.from_handle(self.handle).__dlpack_device__()
+        return self.tensor.dlpack_device
+
+    def _get_c_value(self) -> Self:
+        """PyTorch asks for the official binding's own object, and then uses its DLPack."""
+        return self
 
 
 def copy_tensors(src: Sequence[OrtValue], dst: Sequence[OrtValue], stream: object = None) -> None:
@@ -221,30 +234,21 @@ def value_at(
     size = storage.stored_size(element, sizes)
     if not element.bits or min(sizes, default=0) < 0 or (size and not data):
         raise InvalidArgument(f"there can be no {TensorType(element, sizes)} at the address {data}")
-    place = memory_of(device_type, device_id), ffi.cast("void*", data), size
-    layout = sizes, len(sizes), elements.to_runtime(element)
-    handle = own(out(api.CreateTensorWithDataAsOrtValue, *place, *layout))
+    handle = convert.wrap_memory(data, memory_of(device_type, device_id), element, sizes, None)
     return OrtValue(handle, device_name(device_type))
 
 
 def located(value: OrtValue) -> OrtValue:
     """`value` with the device that the runtime names for it, rather than the CPU."""
-    if not value.is_tensor():
-        return value
-    provider = _device_of(value.handle).provider
-    owner = DroppedInTurn(value.handle) if provider.serial else value.handle
-    return OrtValue(keeping_alive(ffi.cast("OrtValue*", value.handle), owner), provider.name)
+    tensor = Tensor.borrowing(value.handle)
+    return OrtValue.holding(tensor) if tensor else value
 
 
 def copied(value: OrtValue) -> Any:
     """The contents as `InferenceSession.run` returns them, in memory of their own."""
     if value.device_name() != "cpu":
-        return Value.from_handle(value.handle).numpy()
+        return value.tensor.to_host()
     return value.as_sparse_tensor() if value.is_sparse_tensor() else convert.decode(value.handle)
-
-
-def _device_of(tensor: raw.OrtValue) -> Device:
-    return Device.of(out(api.GetTensorMemoryInfo, tensor))
 
 
 def _contiguous(array: object) -> np.ndarray:

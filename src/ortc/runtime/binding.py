@@ -2,24 +2,26 @@
 
 import threading
 from collections.abc import Mapping
-from typing import NamedTuple, NoReturn
+from typing import Any, NamedTuple, NoReturn, TypeAlias
 
 import numpy as np
 
 from ..errors import InvalidArgument, blaming
-from ..types import ValueInfo
-from .core import HasCore
+from ..model.storage import stored_size
+from ..types import ValueInfo, ValueType
+from .core import Core
 from .run_options import RunOptions, deadline_in
-from .values.arrays import is_plain_tensor, to_array
-from .values.tensor import Tensor
+from .values import dlpack
+from .values.arrays import is_plain_tensor, reading, to_array
+from .values.tensor import Tensor, wait_for
 from .values.value import Value
 
-Buffer = np.ndarray | Value
+Buffer: TypeAlias = np.ndarray | Value | Any  # or another library's tensor
 
 
 class _Bound(NamedTuple):
     tensor: Tensor
-    span: tuple[int, int]  # of host addresses; for device memory, a negative one of its own
+    span: tuple[int, int]  # of addresses
 
 
 class Binding:
@@ -30,12 +32,12 @@ class Binding:
 
     def __init__(
         self,
-        session: HasCore,
+        core: Core,
         inputs: Mapping[str, Buffer],
         outputs: Mapping[str, Buffer],
         in_place: bool = False,
     ) -> None:
-        self._core, self._in_place = session.core, in_place
+        self._core, self._in_place = core, in_place
         self._editing = threading.Lock()
         inputs, outputs = map(self._core.signature.as_dict, (inputs, outputs))
         self._core.expect(inputs)
@@ -49,7 +51,9 @@ class Binding:
 
     def run(self, *, timeout: float | None = None) -> None:
         """Run once. Ctrl-C and `timeout` stop it as they stop `Session.run`."""
-        call, passed_through = self._state
+        call, on_cuda, passed_through = self._state
+        if on_cuda:
+            wait_for(on_cuda)
         core = self._core
         if timeout is None:
             (core.shortcut or core.run)(call, None)
@@ -57,7 +61,7 @@ class Binding:
             core.run(call, None, RunOptions(deadline_in(timeout)))
         if passed_through:
             for source, target in passed_through:
-                target.fill(source.to_host())
+                target.fill(source)
 
     def set(self, name: str, buffer: Buffer) -> None:
         """Use another array or Value for one input or output, from the next run on.
@@ -89,29 +93,19 @@ class Binding:
     def _bind_output(self, name: str, buffer: Buffer) -> _Bound:
         index = self._core.signature.output_index[name]
         with blaming(f"output {name!r}"):
-            if isinstance(buffer, np.ndarray) and not buffer.flags.writeable:
+            bound = self._bind(self._core.signature.outputs[index], buffer)
+            if not bound.tensor.is_writable:
                 raise InvalidArgument("the array is read-only")
-            return self._bind(self._core.signature.outputs[index], buffer)
+        return bound
 
     def _bind(self, declared: ValueInfo, buffer: Buffer) -> _Bound:
-        expected = declared.type
-        if isinstance(buffer, Value):
-            tensor = self._core.signature.accept(buffer, expected)
-            if not tensor.device.is_host:
-                return _Bound(tensor, (-tensor.address, 1 - tensor.address))
-            buffer = tensor.to_host()
-        elif not is_plain_tensor(expected):
-            raise InvalidArgument(f"only numeric tensors can be bound, not {expected}")
-        elif not isinstance(buffer, np.ndarray):
-            raise InvalidArgument(f"bind an array or a Value, not {type(buffer).__name__}")
-        elif not np.may_share_memory(to_array(buffer, expected), buffer) and buffer.size:
-            raise InvalidArgument("a bound array must be C-contiguous, in native byte order")
-        else:
-            tensor = Tensor.over(buffer, expected.element)
-        if self._core.replays:
+        tensor = self._core.signature.accept(buffer, declared.type) or _over(buffer, declared.type)
+        if self._core.replays and tensor.device.is_host:
             raise InvalidArgument("a captured graph works only on Values in device memory")
-        start = buffer.ctypes.data
-        return _Bound(tensor, (start, start + buffer.nbytes))
+        if tensor.device.provider.name not in ("cpu", "cuda"):  # its addresses are opaque
+            return _Bound(tensor, (-tensor.address, 1 - tensor.address))
+        start = tensor.data  # CUDA's addresses lie in one space with the host's
+        return _Bound(tensor, (start, start + stored_size(tensor.element, tensor.shape)))
 
     def _prepare(self, inputs: dict[str, _Bound], outputs: dict[str, _Bound]) -> None:
         """A run that is under way keeps the old state, and with it the old buffers."""
@@ -123,7 +117,10 @@ class Binding:
         if self._core.replays:
             self._claim_replay(read | written)
         # Plain Run, not IoBinding: that copies host inputs to a device once, when they are bound.
-        self._state = self._core.bind(read, written), passed
+        on_cuda = [
+            t for t in [*read.values(), *written.values()] if t.device.provider.name == "cuda"
+        ]
+        self._state = self._core.bind(read, written), on_cuda, passed
         self._inputs, self._outputs = inputs, outputs
 
     def _claim_replay(self, buffers: dict[str, Tensor]) -> None:
@@ -148,6 +145,19 @@ class Binding:
 
     def __reduce__(self) -> NoReturn:
         raise TypeError("a Binding does not pickle or copy: call session.bind() again")
+
+
+def _over(buffer: Buffer, expected: ValueType) -> Tensor:
+    """On the buffer's own memory, on the host."""
+    if not is_plain_tensor(expected):
+        raise InvalidArgument(f"only numeric tensors can be bound, not {expected}")
+    if not hasattr(buffer, "__dlpack__"):
+        raise InvalidArgument(f"bind an array or a Value, not {type(buffer).__name__}")
+    with reading(buffer):
+        array = buffer if isinstance(buffer, np.ndarray) else dlpack.borrow(buffer).array()
+    if not np.may_share_memory(to_array(array, expected), array) and array.size:
+        raise InvalidArgument("a bound array must be C-contiguous, in native byte order")
+    return Tensor.over(array, expected.element)
 
 
 def _refuse_overlap(inputs: dict[str, _Bound], outputs: dict[str, _Bound], in_place: bool) -> None:

@@ -11,14 +11,13 @@ from .. import _run
 from .._ffi import lib
 from ..errors import InvalidArgument
 from ..model.source import Source, label
-from ..raw import OrtSession, disown, ffi
+from ..raw import OrtIoBinding, OrtSession, disown, ffi
 from . import describe, loading
 from .options import Options
 from .pointers import address
 from .process import logs
 from .process.turns import DroppedInTurn, drop_waiting, turn
 from .providers.choose import Chosen
-from .providers.diagnose import with_remedies
 from .providers.table import short_name
 from .run_options import RunOptions
 from .signature import Selection, Signature
@@ -45,13 +44,13 @@ class Core:
         model: "Source | Graph",
         chosen: Sequence[Chosen],
         options: Options,
-        loose_scalars: bool = False,
+        as_official: bool = False,
     ) -> None:
         convert.connect()
         self.label = label(model if isinstance(model, Source) else b"")
         self.options, self.closed = options, False
         self.replayed_buffers: object = None  # set by the first Binding
-        self._chosen, self._loose_scalars = chosen, loose_scalars
+        self._chosen, self._as_official = chosen, as_official
         self._serial = any(choice.provider.serial for choice in chosen)
         self._listener = logs.Listener(options.on_log) if options.on_log else None
         self._recorders: list[Recorder] = []
@@ -68,7 +67,7 @@ class Core:
         self.providers, self.replays = loaded.providers, loaded.replays
         frozen = loaded.frozen.weights.values() if loaded.frozen else ()
         self.signature = Signature(
-            loaded.handle, self.providers, loaded.descriptions, frozen, self._loose_scalars
+            loaded.handle, self._chosen, loaded.descriptions, frozen, self._as_official
         )
         self._runner = _run.Runner(
             address(disown(loaded.handle)),
@@ -77,17 +76,16 @@ class Core:
             len(self.signature.feedable),
             loaded.borrowed,
             loaded.denormals_as_zero,
+            self.signature.survives_fork,
         )
         self._runners.append(self._runner)
-        gpu = next((choice.provider for choice in self._chosen if choice.provider.gpu), None)
-        self._run = with_remedies(gpu, self._runner.run) if gpu else self._runner.run
         self._frozen = loaded.frozen
         self._update_shortcut()
 
     def _update_shortcut(self) -> None:
         """Without options, `shortcut` is `run` less one Python call. None if a run needs more."""
         needs_more = self._serial or self.replays or self._recorders or self._frozen
-        self.shortcut = None if needs_more else self._run
+        self.shortcut = None if needs_more else self._runner.run
 
     def expect(self, names: Iterable[str] | None) -> None:
         """Before these inputs are fed, or with None, any.
@@ -115,7 +113,7 @@ class Core:
         if options.keep:
             selection, kept = self.signature.places(selection, options.keep)
         if self.shortcut and not options.needs_handle:
-            return self._run(feeds, selection, options.deadline - monotonic(), 0, kept)
+            return self._runner.run(feeds, selection, options.deadline - monotonic(), 0, kept)
         if self.replays and isinstance(feeds, Mapping):
             raise InvalidArgument(
                 "this session replays a captured graph, which ignores feeds: "
@@ -132,15 +130,20 @@ class Core:
                 stack.enter_context(record(handle, self._recorders.copy()))
             with self.turn():
                 timeout = options.deadline - monotonic()
-                return self._run(feeds, selection, timeout, address(handle), kept)
+                return self._runner.run(feeds, selection, timeout, address(handle), kept)
 
     def bind(self, inputs: Mapping[str, Tensor], outputs: Mapping[str, Tensor]) -> "BoundCall":
         self.ensure_open()
         signature = self.signature
         return self._runner.bind(
-            tuple((signature.input_index[name], *tensor) for name, tensor in inputs.items()),
-            tuple((signature.output_index[name], *tensor) for name, tensor in outputs.items()),
+            tuple((signature.input_index[name], t.address, t) for name, t in inputs.items()),
+            tuple((signature.output_index[name], t.address, t) for name, t in outputs.items()),
+            0,
         )
+
+    def adopt(self, binding: OrtIoBinding) -> "BoundCall":
+        """A call that runs the runtime's own kind of binding, which the caller keeps alive."""
+        return self._runner.bind((), (), address(binding))
 
     def turn(self) -> AbstractContextManager[object]:
         """Around a call that reaches the providers."""

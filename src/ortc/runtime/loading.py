@@ -111,8 +111,8 @@ def preparing(
             raise from_operator from None
         _raise_if_file_is_at_fault(source, {**edited.config, **options.config}, options, error)
         device = next((choice.provider for choice in chosen if not choice.provider.on_cpu), None)
-        if device and diagnose.is_setup_failure(error):
-            raise diagnose.failure(device, error) from error
+        if device:
+            diagnose.explain(device, error)
         raise
     finally:
         _run.set_float_mode(float_mode)  # the first session would change this thread's for good

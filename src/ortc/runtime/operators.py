@@ -1,8 +1,6 @@
 """Custom operators that are Python functions."""
 
-import gc
 import inspect
-import traceback
 import weakref
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial, update_wrapper
@@ -12,7 +10,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from .. import _run
-from ..errors import InvalidArgument, InvalidGraph, RuntimeException, blaming
+from ..errors import InvalidArgument, InvalidGraph, blaming
 from ..model import storage
 from ..raw import OrtKernelContext, OrtKernelInfo, OrtSessionOptions, api, ffi, out, own
 from ..types import ElementType, TensorType
@@ -31,7 +29,9 @@ def _element(dtype: DTypeLike) -> ElementType:
 
 
 class Operator:
-    """A function with its place in a model. Calling it calls the function."""
+    """What `ortc.operator` makes of a function. Calling it calls the function."""
+
+    __module__ = "ortc"  # for pickles
 
     def __init__(
         self,
@@ -73,8 +73,8 @@ def operator(
 ) -> Callable[[Callable[..., Any]], Operator]:
     """Make a function the custom operator `name` in `domain`, for `Session(operators=[...])`.
 
-    `inputs` and `outputs` are the element types, with `str` for strings. The function gets a
-    read-only array for each input, and the node's attributes as its keyword-only parameters. It
+    `inputs` and `outputs` are the element types, with `str` for strings. The function gets an
+    array of its own for each input, and the node's attributes as its keyword-only parameters. It
     returns an array, or a tuple with one for each output. What it raises comes out of `run`.
     """
     return partial(Operator, domain, name, inputs, outputs)
@@ -118,56 +118,9 @@ def _make_kernel(op: Operator, at: int) -> Callable[[int], None]:
 
 def _compute(op: Operator, attributes: dict[str, object], at: int) -> None:
     context: OrtKernelContext = ffi.cast("OrtKernelContext*", at)
-    loans: list[_Loan] = []
-    try:
-        _write(op, context, op.function(*_lend(op, context, loans), **attributes))
-    except BaseException as error:
-        if not _recall(loans):  # the function's own variables may be what holds a slice
-            traceback.clear_frames(error.__traceback__)
-            _recall(loans, last_chance=True)
-        raise
-    if not (_recall(loans) or _recall(loans, last_chance=True)):
-        raise RuntimeException(
-            f"{op.name} kept a view of an input, whose memory the runtime reuses: keep a .copy()"
-        )
-
-
-# An array that the function gets, and the one that it and all views of it are based on.
-_Loan = tuple[weakref.ref[np.ndarray], weakref.ref[np.ndarray]]
-
-
-def _lend(op: Operator, context: OrtKernelContext, loans: list[_Loan]) -> list[np.ndarray]:
-    arrays = []
-    for index, element in enumerate(op.inputs):
-        tensor = out(api.KernelContext_GetInput, context, index)
-        if element is ElementType.STRING:
-            array = convert.decode(tensor)
-        else:
-            array = convert.view(tensor, *convert.layout(tensor))
-        if array.base is not None:
-            array.base.flags.writeable = False
-            loans.append((weakref.ref(array), weakref.ref(array.base)))
-        array.flags.writeable = False
-        arrays.append(array)
-    return arrays
-
-
-def _recall(loans: list[_Loan], last_chance: bool = False) -> bool:
-    """Whether nothing points into the runtime's memory any more.
-
-    An input that is still in use, as by a traceback, gets memory of its own. A view of one cannot
-    be found, so at the last chance all that it may point to is leaked, and reading it is no crash.
-    """
-    if last_chance:
-        gc.collect()
-    for lent, base in loans:
-        if (array := lent()) is not None and array.base is base():
-            pickled: Any = array.copy().__reduce__()
-            array.__setstate__(pickled[2])
-    all_back = all(base() is None for _, base in loans)
-    if last_chance and not all_back:
-        _run.leak_running()
-    return all_back
+    # Copies, since nothing can tell whether the function has kept a pointer to an input.
+    tensors = (out(api.KernelContext_GetInput, context, index) for index in range(len(op.inputs)))
+    _write(op, context, op.function(*map(convert.decode, tensors), **attributes))
 
 
 def _write(op: Operator, context: OrtKernelContext, returned: Any) -> None:

@@ -47,7 +47,7 @@ class OperatorTime(NamedTuple):
 class Profile:
     """The events of the runs inside one `with session.profile()`."""
 
-    def __init__(self, on_event: Callable[[ProfileEvent], object] | None) -> None:
+    def __init__(self) -> None:
         if library().api_version < 25:
             raise Unimplemented(
                 f"profiling needs ONNX Runtime 1.25 or newer; {library().version} is loaded"

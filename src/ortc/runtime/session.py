@@ -164,7 +164,15 @@ class Session:
         core, stop = self.core, Stop()
         options = RunOptions(deadline_in(timeout), keep, adapters, stop)
         selection = None if outputs is None else core.signature.select(outputs)
-        job = submit(partial(core.run, core.signature.as_dict(feeds), selection, options))
+        feeds = core.signature.as_dict(feeds)
+
+        def run() -> dict[str, Any]:
+            try:
+                return core.run(feeds, selection, options)
+            except StopIteration as error:  # an operator's, which no future of asyncio can carry
+                raise RuntimeError("an operator raised StopIteration") from error
+
+        job = submit(run)
         try:
             return await asyncio.wait_for(asyncio.wrap_future(job), timeout)
         except TimeoutError as error:
@@ -181,7 +189,7 @@ class Session:
         With `in_place`, an output may have the very buffer of an input, as a key-value cache does.
         Raises InvalidArgument for any other overlap, and for a buffer that does not fit.
         """
-        return Binding(self, inputs, outputs, in_place)
+        return Binding(self.core, inputs, outputs, in_place)
 
     @contextmanager
     def profile(
@@ -190,7 +198,7 @@ class Session:
         """Time the nodes of each run in the block. `on_event` is called before the run returns."""
         from .profiling import Profile, Recorder
 
-        profile = Profile(on_event)
+        profile = Profile()
         with self.core.recording(Recorder(profile, on_event, self.core.provider_of)):
             yield profile
 

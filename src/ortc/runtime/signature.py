@@ -5,16 +5,18 @@ from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, NoReturn
 
-from ..errors import InvalidArgument, RuntimeException, blaming
-from ..raw import OrtSession, api, ffi
+from ..errors import EPFail, InvalidArgument, OrtError, RuntimeException, blaming, plain_message
+from ..raw import OrtSession, OrtValue, api, ffi, out
 from ..types import OptionalType, TensorType, ValueInfo, ValueType
 from . import describe
 from .pointers import address
+from .providers import diagnose, nvidia
+from .providers.choose import Chosen
 from .values import convert, elements
 from .values.arrays import is_plain_tensor, to_array
 from .values.device import HOST, Device
 from .values.tensor import Tensor
-from .values.value import Value, tensor_of, value_of
+from .values.value import Value
 
 if TYPE_CHECKING:
     from .._run import Port, Runner
@@ -54,21 +56,21 @@ class Signature:
     def __init__(
         self,
         session: OrtSession,
-        providers: Sequence[str],
+        chosen: Sequence[Chosen],
         descriptions: Mapping[str, str],
         frozen: Iterable[ValueInfo],
-        loose_scalars: bool,
+        as_official: bool,
     ) -> None:
         """`frozen` are initializers that the model lists, and that this C session does not.
 
-        With `loose_scalars`, a scalar input takes any shape, as in the official package.
+        With `as_official`, a scalar input takes any shape, and errors keep the runtime's classes.
         """
         self.inputs = describe.values(session, "Input", descriptions)
         self.outputs = describe.values(session, "Output", descriptions)
         initializers = describe.values(session, "OverridableInitializer", {})
         self.initializers = (*initializers, *(ValueInfo(v.name, v.type) for v in frozen))
         self.feedable = {value.name: value for value in self.inputs + initializers}
-        for value in self.inputs if loose_scalars else ():
+        for value in self.inputs if as_official else ():
             if isinstance(value.type, TensorType) and value.shape == ():
                 self.feedable[value.name] = replace(
                     value, type=TensorType(value.type.element, None)
@@ -81,13 +83,23 @@ class Signature:
         # For what is read or computed outside host memory: the device, and its OrtMemoryInfo.
         self._places: dict[str, tuple[Device, int]] = {}
         self._input_places: dict[str, tuple[Device, int]] = {}
-        if set(providers) - {"cpu", "fastconv"}:
+        if not all(choice.provider.on_cpu for choice in chosen):
             self._input_places = _places(api.SessionGetMemoryInfoForInputs, session, self.inputs)
             places = _places(api.SessionGetMemoryInfoForOutputs, session, self.outputs)
             self._places = {name: places[name] for name in places.keys() - self.feedable}
-        self._devices = {*providers, *(device.provider.name for device, _ in self._places.values())}
-        if "tensorrt" in providers:
-            self._devices.add("cuda")
+        self._devices = {choice.provider.memory or choice.provider.name for choice in chosen}
+        self._devices |= {device.provider.name for device, _ in self._places.values()}
+        self._gpu = next((choice.provider for choice in chosen if choice.provider.gpu), None)
+        self._as_official = as_official
+        # The options of CUDA or TensorRT.
+        cuda = next(
+            (c.settings for c in chosen if "cuda" in (c.provider.name, c.provider.memory)), {}
+        )
+        self._cuda_id, self._stream = int(str(cuda.get("device_id", 0))), nvidia.user_stream(cuda)
+
+    @property
+    def survives_fork(self) -> bool:
+        return "cuda" not in self._devices
 
     def ports(self) -> tuple["Port", ...]:
         # An output that is also an input shares its memory, so it goes to decode(), which copies.
@@ -139,15 +151,46 @@ class Signature:
         if missing := [v for v in self.inputs if v.name in self.required and v.name not in feeds]:
             raise InvalidArgument(f"missing input {_listing(missing)}; got {list(feeds)}")
 
-    def accept(self, value: Value, expected: ValueType) -> Tensor:
-        """The Value's tensor, if this session can use it as `expected`."""
-        tensor = tensor_of(value)
-        tensor.check_fits(expected)
-        if value.device not in self._devices:  # the runtime would read garbage and report OK
+    def check_device(self, tensor: Tensor) -> None:
+        """The runtime would read garbage from a device that the session lacks, and report OK."""
+        name = tensor.device.provider.name
+        if name not in self._devices:
             raise InvalidArgument(
-                f"this Value is on {value.device}, which the session does not have: feed .numpy()"
+                f"it is on {name}, which the session does not have: copy it to the CPU first"
             )
+        if tensor.is_shared and tensor.device.id != self._cuda_id:
+            raise InvalidArgument(
+                f"it is on {tensor.device}, and the session on device {self._cuda_id}: move it"
+            )
+
+    def accept(self, value: object, expected: ValueType) -> Tensor | None:
+        """The tensor in a Value or a CUDA tensor, which must fit. None for anything else."""
+        tensor: Tensor | None
+        if isinstance(value, Value):
+            tensor = value.tensor
+        elif not (tensor := Tensor.on_cuda(value, self._stream or nvidia.DEFAULT_STREAM)):
+            return None
+        tensor.check_fits(expected)
+        self.check_device(tensor)
         return tensor
+
+    def _disagreement(self, inputs: Mapping[str, OrtValue]) -> str | None:
+        """Of the sizes that the inputs have for one named dimension."""
+        seen: dict[str, tuple[str, int]] = {}
+        for name, handle in inputs.items():
+            declared = self.feedable[name].type
+            if not (isinstance(declared, TensorType) and out(api.HasValue, handle)):
+                continue
+            shape = convert.layout(handle)[1] if out(api.IsTensor, handle) else ()
+            for dimension, size in zip(declared.shape or (), shape, strict=False):
+                if isinstance(dimension, str):
+                    first, other = seen.setdefault(dimension, (name, size))
+                    if size != other:
+                        return (
+                            f"the dimension {dimension!r} is {other} in the input {first!r}, "
+                            f"but {size} in {name!r}"
+                        )
+        return None
 
     # The rest is called from C.
 
@@ -157,15 +200,19 @@ class Signature:
         return dict(feeds)
 
     def convert(self, name: str, value: Any) -> object:
-        """An array that fits, None to leave the input out, or (address, its owner, ...)."""
+        """An array that fits, None to leave the input out, or (address, its owner)."""
         declared = expected = self.feedable[name].type
         if isinstance(expected, OptionalType):
             if value is None:
                 return None
             expected = expected.item
         with blaming(f"input {name!r}"):
-            if isinstance(value, Value):
-                return self.accept(value, expected)
+            if tensor := self.accept(value, expected):
+                # A lender has just made the user's stream wait, and on that the nodes run.
+                is_in_order = self._stream and self.device_of(name) == tensor.device
+                if isinstance(value, Value) or not is_in_order:
+                    tensor.wait()
+                return tensor.address, tensor
             if is_plain_tensor(declared):
                 return to_array(value, declared)
             handle = convert.encode(value, expected)
@@ -184,12 +231,25 @@ class Signature:
         if name in self.feedable:
             passed = Tensor.borrowing(ffi.cast("OrtValue*", at))
             assert passed
-            return Value(passed.to_host(), passed.device.provider.name, passed.device.id)
+            return Value.holding(passed.copy(passed.device))
         device, _ = self._place(name)
         if not device.is_host:
             # Device memory must be freed before its session is, and a tuple drops its last first.
             owner = by.hold(), owner
-        return value_of(Tensor.owned_by(owner, at, self._keepable[name], shape, device))
+        return Value.holding(Tensor(owner, at, self._keepable[name], shape, device))
+
+    def explain(self, error: BaseException, inputs: Iterable[tuple[bytes, int]]) -> None:
+        """After a failed run, with its inputs' names and addresses. Raises any clearer error."""
+        if not isinstance(error, OrtError) or "terminate flag" in str(error):
+            return
+        if self._gpu:
+            diagnose.explain(self._gpu, error)
+        handles = {
+            n.decode(errors="surrogateescape"): ffi.cast("OrtValue*", at) for n, at in inputs
+        }
+        if cause := self._disagreement(handles):
+            kind = type(error) if self._as_official else InvalidArgument
+            raise kind(f"{cause} ({plain_message(error)})") from None
 
     def refuse_names(self, feeds: Mapping[str, Any]) -> NoReturn:
         self.check_names(feeds)
@@ -199,6 +259,8 @@ class Signature:
         raise InvalidArgument("the session is closed")
 
     def refuse_forked(self, _: None) -> NoReturn:
+        if not self.survives_fork:
+            raise EPFail(nvidia.FORKED)
         raise RuntimeException(
             "this process was forked while another thread ran the session, so the session's locks "
             "may be stuck: make a new Session here, or start processes with `spawn`"

@@ -8,7 +8,7 @@ from typing import TypeAlias
 from ..._ffi import lib
 from ..._library import library
 from ...errors import EPFail, InvalidArgument, OrtError
-from ...raw import OrtSessionOptions, api, check, ffi, out, own
+from ...raw import OrtSessionOptions, api, check, ffi
 from ..process import logs
 from ..process.environment import environment
 from . import nvidia, plugins
@@ -83,11 +83,7 @@ def _append_by_name(provider: Provider, options: OrtSessionOptions, settings: Sp
 
 
 def _append_nvidia(kind: str, _: Provider, options: OrtSessionOptions, settings: Spelt) -> None:
-    # Create and Update name the cause of a failure; Append alone would not.
-    native = out(getattr(api, f"Create{kind}ProviderOptions"))
-    nvidia.preload()
-    getattr(api, f"Update{kind}ProviderOptions")(native, *_pairs(settings))
-    native = own(native)  # only now: releasing it needs the provider's library
+    native = nvidia.provider_options(kind, settings)
     getattr(api, f"SessionOptionsAppendExecutionProvider_{kind}_V2")(options, native)
 
 

@@ -1,17 +1,11 @@
 """Why a provider failed, and what to do about it."""
 
 import re
-from collections.abc import Callable
-from typing import ParamSpec, TypeVar
 
-from ...errors import EPFail, OrtError, plain_message
+from ...errors import EPFail, OrtError, error_for, plain_message
 from . import nvidia
 from .table import Provider
 
-Arguments = ParamSpec("Arguments")
-Result = TypeVar("Result")
-
-_INSTALL_CUDA = 'run `pip install "onnxruntime-gpu[cuda,cudnn]"`'
 _INSTALL_CUDA_12 = 'run `pip install "onnxruntime-gpu[cuda,cudnn]==1.26.0"`, the last for CUDA 12'
 _NO_DRIVER = "the NVIDIA driver is missing: install it"
 
@@ -22,6 +16,10 @@ _NOISE = [
 ]
 # CUDA says this of a driver that is missing, too.
 _OLD_DRIVER = r"driver version is insufficient|undefined symbol: cu[A-Z]"
+_OUT_OF_MEMORY = (
+    r"Failed to allocate memory|Available memory of \d+ is smaller|out of memory|OutOfMemory"
+    r"|bad.alloc|STATUS_\w*ALLOC\w*_FAILED"
+)
 _NOT_LOADED = r"Failed to load (shared )?library"
 _NOT_BUILT = rf"not (enabled|supported) in this build|{_NOT_LOADED}"
 # The first pattern that a failure matches gives the remedy.
@@ -36,11 +34,12 @@ _REMEDIES = {
         "install TensorRT, and put its libraries on the loader's path"
     ),
     r"cuDNN is (un|not )available|SUBLIBRARY_LOADING_FAILED|\b(lib)?cudnn\w*\.(so|dll)": (
-        f"cuDNN is missing: {_INSTALL_CUDA}"
+        f"cuDNN is missing: {nvidia.INSTALL}"
     ),
     r"\b(lib)?(cu(dart|blas|fft|rand)|nvrtc|nvJitLink)\w*\.(so|dll)": (
-        f"CUDA's libraries are missing: {_INSTALL_CUDA}"
+        f"CUDA's libraries are missing: {nvidia.INSTALL}"
     ),
+    r"CUDA failure 3: initialization error": f"if this process was forked: {nvidia.FORKED}",
     r"it finds no device": "check that its hardware and driver are there",
 }
 
@@ -62,7 +61,12 @@ def _remedy(reason: str) -> str:
     return f"{advice}, or {_INSTALL_CUDA_12}" if major == 12 else advice
 
 
-def is_setup_failure(error: OrtError) -> bool:
+def is_out_of_memory(error: OrtError) -> bool:
+    """The runtime's words for it, and those of `explain`."""
+    return bool(re.search(_OUT_OF_MEMORY, str(error)))
+
+
+def _is_setup_failure(error: OrtError) -> bool:
     """Some providers meet their driver only when the session is created."""
     return any(re.search(cause, str(error)) for cause in [*_REMEDIES, _OLD_DRIVER, _NOT_LOADED])
 
@@ -70,7 +74,7 @@ def is_setup_failure(error: OrtError) -> bool:
 def failure(provider: Provider, error: OrtError) -> EPFail:
     """The runtime's reason why a provider cannot load, and what to do about it."""
     opening, reason = f"the {provider.name} provider cannot load", reason_of(error)
-    if reason.startswith(opening):
+    if reason.startswith(opening) or reason == nvidia.FORKED:
         return EPFail(reason)
     if provider.plugin and not provider.plugin.is_file():
         return EPFail(f"{opening} {provider.plugin.name}: there is no file {provider.plugin}")
@@ -80,17 +84,15 @@ def failure(provider: Provider, error: OrtError) -> EPFail:
     return EPFail(f"{opening}: {reason}; {remedy}" if remedy else f"{opening}: {reason}")
 
 
-def with_remedies(
-    provider: Provider, run: Callable[Arguments, Result]
-) -> Callable[Arguments, Result]:
-    """`run`, for a provider such as CUDA, which meets cuDNN and the GPU's code only at a node."""
-
-    def explained(*args: Arguments.args, **keywords: Arguments.kwargs) -> Result:
-        try:
-            return run(*args, **keywords)
-        except OrtError as error:
-            if is_setup_failure(error):
-                raise failure(provider, error) from error
-            raise
-
-    return explained
+def explain(provider: Provider, error: OrtError) -> None:
+    """Raises a clearer error, if there is one. CUDA meets cuDNN and a GPU's code only at a node."""
+    if provider.gpu and is_out_of_memory(error):
+        size = re.search(r"(?:buffer of size|requested bytes of) (\d+)", str(error))
+        more = f", as it needed {int(size[1]) / 2**20:,.0f} MiB more" if size else ""
+        remedy = "free the card of other work"
+        if "Available memory" in str(error):
+            remedy = "raise the option gpu_mem_limit"
+        message = f"{provider.name} ran out of memory{more}: use smaller inputs, or {remedy}"
+        raise error_for(error.code, message) from error
+    if _is_setup_failure(error):
+        raise failure(provider, error) from error

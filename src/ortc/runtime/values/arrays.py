@@ -1,5 +1,7 @@
 """What users feed, as an array of exactly the declared type. Nothing is lost on the way."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any, TypeGuard
 
 import numpy as np
@@ -7,6 +9,7 @@ import numpy as np
 from ...errors import InvalidArgument
 from ...model.storage import dtype_of, is_plain
 from ...types import ElementType, TensorType, ValueType, format_shape
+from . import dlpack
 
 
 def is_plain_tensor(kind: ValueType) -> TypeGuard[TensorType]:
@@ -53,16 +56,23 @@ def to_array(value: Any, expected: TensorType) -> np.ndarray:
 
 def as_array(value: Any) -> np.ndarray:
     """A view of anything that has an element type of its own."""
-    try:
-        if isinstance(value, np.ndarray | np.generic):
-            return np.asarray(value)
-        if hasattr(value, "__dlpack__"):
+    if isinstance(value, np.ndarray | np.generic):
+        return np.asarray(value)
+    with reading(value):
+        if hasattr(value, "__dlpack__") and not dlpack.is_on_cuda(value):
             try:
-                return np.from_dlpack(value)
+                return dlpack.borrow(value).array()
             except BufferError:  # it is on a device, or of a type that only `__array__` can give
                 if not hasattr(value, "__array__"):
                     raise
         return np.asarray(value if hasattr(value, "__array__") else memoryview(value))
+
+
+@contextmanager
+def reading(value: object) -> Iterator[None]:
+    """Around calls into the library that made `value`."""
+    try:
+        yield
     except (TypeError, BufferError, RuntimeError) as error:
         kind = type(value).__name__
         raise InvalidArgument(f"cannot read this {kind} as a tensor: {error}") from error

@@ -9,7 +9,7 @@ import numpy as np
 from ... import _run
 from ...errors import InvalidArgument, Unimplemented
 from ...model import storage
-from ...raw import OrtValue, api, ffi, lib, out, own
+from ...raw import OrtMemoryInfo, OrtValue, api, ffi, lib, out, own
 from ...types import ElementType, MapType, SequenceType, SparseTensorType, TensorType, ValueType
 from ..pointers import address, default_allocator, keeping_alive
 from ..process.environment import cpu_memory, environment
@@ -35,9 +35,16 @@ def view(tensor: OrtValue, element: ElementType, shape: tuple[int, ...]) -> np.n
 def wrap(array: np.ndarray, element: ElementType) -> OrtValue:
     """A tensor over a contiguous array's own memory, or over a packed copy of it."""
     data = storage.to_stored(array, element)
-    pointer, number = ffi.cast("void*", data.ctypes.data), elements.to_runtime(element)
-    arguments = cpu_memory(), pointer, data.nbytes, array.shape, array.ndim, number
-    return own(out(api.CreateTensorWithDataAsOrtValue, *arguments), data)
+    return wrap_memory(data.ctypes.data, cpu_memory(), element, array.shape, data)
+
+
+def wrap_memory(
+    data: int, memory: OrtMemoryInfo, element: ElementType, shape: tuple[int, ...], owner: object
+) -> OrtValue:
+    """A tensor over the address `data`, which `owner` keeps valid."""
+    place = memory, ffi.cast("void*", data), storage.stored_size(element, shape)
+    form = shape, len(shape), elements.to_runtime(element)
+    return own(out(api.CreateTensorWithDataAsOrtValue, *place, *form), owner)
 
 
 def fill_strings(tensor: OrtValue, array: np.ndarray) -> None:

@@ -1,6 +1,7 @@
 """Device: where a tensor's memory is, how to allocate it there, and how to copy it."""
 
-from contextlib import AbstractContextManager
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cache, cached_property
 from typing import Self
@@ -14,7 +15,7 @@ from ..process.turns import turn
 from ..providers import nvidia, plugins
 from ..providers.append import append
 from ..providers.choose import find, names
-from ..providers.diagnose import failure
+from ..providers.diagnose import explain, failure
 from ..providers.table import Provider
 
 
@@ -47,13 +48,10 @@ class Device:
     def is_host(self) -> bool:
         return self.provider.name == "cpu"
 
-    def turn(self) -> AbstractContextManager[object]:
-        """Around every call that touches this device."""
-        return turn(self.provider.serial)
-
     @property
     def memory(self) -> OrtMemoryInfo:
-        return cpu_memory() if self.is_host else out(api.AllocatorGetInfo, self.allocator)
+        """Of the host or of CUDA, for a tensor whose memory is another's."""
+        return cpu_memory() if self.is_host else _cuda_memory(self.id)
 
     @property
     def has_memory(self) -> bool:
@@ -90,12 +88,34 @@ class Device:
                 return out(api.GetSharedAllocator, environment(), memory) or None
         return None
 
+    @contextmanager
+    def _calling(self) -> Iterator[OrtAllocator]:
+        """Around every call that touches this device."""
+        if self.provider.name == "cuda":
+            nvidia.refuse_if_forked()
+        allocator = self.allocator  # finding it teaches the environment to copy for this device
+        try:
+            with turn(self.provider.serial), delaying_exit():
+                yield allocator
+        except OrtError as error:
+            explain(self.provider, error)
+            raise
+
+    def allocate(self, element: int, shape: tuple[int, ...]) -> OrtValue:
+        with self._calling() as allocator:
+            return out(api.CreateTensorAsOrtValue, allocator, shape, len(shape), element)
+
     def copy(self, source: OrtValue, target: OrtValue) -> None:
-        """Between this device and the host. The caller compares the sizes, as the runtime won't."""
+        """Within this device, or to or from the host. The runtime does not compare the sizes."""
         if out(api.GetTensorSizeInBytes, source):
-            with self.turn(), delaying_exit():
-                _ = self.allocator  # finding it teaches the environment to copy for this device
+            with self._calling():
                 api.CopyTensors(environment(), [source], [target], ffi.NULL, 1)
+
+
+@cache
+def _cuda_memory(device_id: int) -> OrtMemoryInfo:
+    device = lib.OrtMemoryInfoDeviceType_GPU, nvidia.VENDOR, device_id
+    return out(api.CreateMemoryInfo_V2, "Cuda", *device, 0, 0, lib.OrtDeviceAllocator)
 
 
 @cache

@@ -11,34 +11,52 @@ from ... import _run
 from ...errors import InvalidArgument
 from ...model import storage
 from ...raw import OrtValue, ffi
+from ...types import TensorType
 from ..pointers import address
 from ..process.environment import environment
+from . import dlpack
 from .arrays import as_array, to_array
 from .device import Device
 from .tensor import Tensor
-
-_DLPACK_CPU = 1
 
 
 class Value:
     """A tensor of numbers in a device's memory, which sessions read and write in place.
 
-    `Value(array)` copies a NumPy array, buffer or DLPack object to `device`, which is "cpu",
-    "cuda" or a plugin such as "webgpu". On the CPU, `np.asarray(value)` and
-    `np.from_dlpack(value)` share the Value's memory. Raises EPFail if there is no such device.
+    `Value(array)` copies a NumPy array, buffer or DLPack object to `device`, which is "cpu" (the
+    default), "cuda" or a plugin such as "webgpu". Raises EPFail if there is no such device.
+
+    A CUDA tensor of another library is not copied, unless `device` is "cpu": the Value shares its
+    memory. So does `from_dlpack(value)`, on the CPU and on CUDA, and `np.asarray` on the CPU.
     """
 
-    def __init__(self, array: Any, device: str = "cpu", device_id: int = 0) -> None:
-        array = as_array(array)
-        self._tensor = _allocate(array.shape, array.dtype, device, device_id)
-        self.copy_from(array)
+    def __init__(self, array: Any, device: str | None = None, device_id: int | None = None) -> None:
+        source = _tensor_in(array)
+        if not source.is_shared or isinstance(array, Value):
+            self.tensor = source.copy(Device.named(device or "cpu", device_id or 0))
+            return
+        wanted = Device.named(
+            device or "cuda", source.device.id if device_id is None else device_id
+        )
+        if wanted != source.device and not wanted.is_host:
+            raise InvalidArgument(f"this tensor is on {source.device}, not on {wanted}: move it")
+        self.tensor = source.copy(wanted) if wanted.is_host else source
+
+    @classmethod
+    def holding(cls, tensor: Tensor) -> "Value":
+        """For ortc's own modules, to which `tensor` is the inside of a Value."""
+        value = cls.__new__(cls)
+        value.tensor = tensor
+        return value
 
     @classmethod
     def empty(
         cls, shape: Sequence[int], dtype: DTypeLike, device: str = "cpu", device_id: int = 0
     ) -> "Value":
         """A Value whose contents are whatever its memory held, for use as an output."""
-        return value_of(_allocate(shape, dtype, device, device_id))
+        environment()
+        element, sizes = storage.numeric_element(np.dtype(dtype)), map(operator.index, shape)
+        return cls.holding(Tensor.empty(element, tuple(sizes), Device.named(device, device_id)))
 
     @classmethod
     def zeros(
@@ -62,77 +80,74 @@ class Value:
             raise InvalidArgument("a Value holds a tensor of numbers, with 8 bits or more each")
         if type(pointer) is type(ffi.NULL):  # cffi gives a pointer with an owner another type
             at = address(pointer)
-            tensor = Tensor.owned_by(_run.own_value(at), at, *tensor[2:])
-        return value_of(tensor)
+            tensor = Tensor(_run.own_value(at), at, tensor.element, tensor.shape, tensor.device)
+        return cls.holding(tensor)
 
     @property
     def shape(self) -> tuple[int, ...]:
         """The size along each axis."""
-        return self._tensor.shape
+        return self.tensor.shape
 
     @property
     def dtype(self) -> np.dtype[Any]:
         """The type of the elements, as NumPy names it."""
-        return storage.dtype_of(self._tensor.element)
+        return storage.dtype_of(self.tensor.element)
 
     @property
     def device(self) -> str:
         """The name of the provider whose memory holds it."""
-        return self._tensor.device.provider.name
+        return self.tensor.device.provider.name
 
     @property
     def device_id(self) -> int:
         """Which of that provider's devices holds it."""
-        return self._tensor.device.id
+        return self.tensor.device.id
 
     @property
     def handle(self) -> OrtValue:
         """The `OrtValue*`, for `ortc.raw`. Do not release it: it keeps the memory alive itself."""
-        return self._tensor.handle
+        return self.tensor.handle
 
     def copy_from(self, array: Any) -> None:
         """Overwrite the tensor. Raises InvalidArgument unless the type and shape are the same."""
-        self._tensor.fill(to_array(array, self._tensor.type))
+        if isinstance(array, Value) or dlpack.is_on_cuda(array):
+            source = _tensor_in(array)
+            source.check_fits(self.tensor.type)
+        else:
+            source = Tensor.over(to_array(array, self.tensor.type), self.tensor.element)
+        self.tensor.fill(source)
 
     def numpy(self) -> np.ndarray:
         """A copy on the host."""
         return self.__array__(copy=True)
 
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> np.ndarray:
-        if self._tensor.device.is_host:
-            return np.array(self._tensor.to_host(), dtype, copy=copy)
+        if self.tensor.device.is_host:
+            return np.array(self.tensor.to_host(), dtype, copy=copy)
         if copy is False:
             raise InvalidArgument(f"this Value is on {self.device}, so an array needs a copy")
-        return np.asarray(self._tensor.to_host(), dtype)
+        return np.asarray(self.tensor.to_host(), dtype)
 
     def __dlpack__(self, **options: Any) -> Any:
-        self.__dlpack_device__()
-        return self._tensor.to_host().__dlpack__(**options)
+        return self.tensor.to_dlpack(**options)
 
     def __dlpack_device__(self) -> tuple[int, int]:
-        if not self._tensor.device.is_host:
-            raise BufferError(f"DLPack shares only a Value on the CPU, not on {self.device}")
-        return _DLPACK_CPU, 0
+        return self.tensor.dlpack_device
 
     def __reduce__(self) -> NoReturn:
         raise TypeError("a Value does not pickle or copy: use its .numpy()")
 
     def __repr__(self) -> str:
-        return f"<ortc.Value {self._tensor.type} on {self.device}>"
+        return f"<ortc.Value {self.tensor.type} on {self.device}>"
 
 
-def _allocate(shape: Sequence[int], dtype: DTypeLike, device: str, device_id: int) -> Tensor:
+def _tensor_in(source: Any) -> Tensor:
+    """Without a copy, unless it is an array that the runtime cannot use as it is."""
     environment()
-    element = storage.numeric_element(np.dtype(dtype))
-    return Tensor.empty(element, tuple(map(operator.index, shape)), Device.named(device, device_id))
-
-
-def tensor_of(value: Value) -> Tensor:
-    """The inner interface of a Value, for ortc's own modules."""
-    return value._tensor  # noqa: SLF001
-
-
-def value_of(tensor: Tensor) -> Value:
-    value = Value.__new__(Value)
-    value._tensor = tensor  # noqa: SLF001
-    return value
+    if isinstance(source, Value):
+        return source.tensor
+    if tensor := Tensor.on_cuda(source):
+        return tensor
+    array = as_array(source)
+    element = storage.numeric_element(array.dtype)
+    return Tensor.over(to_array(array, TensorType(element, None)), element)
