@@ -88,6 +88,22 @@ def test_info_lists_the_nodes(here):
     assert [(node["operator"], node["share"]) for node in nodes] == [("MatMul", 1), ("Relu", 0)]
 
 
+def test_info_shows_attributes_denotations_and_packed_weights(here):
+    built = proto(
+        """(float[N, 40] x) => (float[] y) {
+        y = com.microsoft.MatMulNBits<K = 40, N = 8, bits = 4, block_size = 32>(x, w, scales) }""",
+        w=np.zeros((8, 2, 16), np.uint8),
+        scales=np.ones((8, 2), "f"),
+    )
+    built.graph.input[0].type.tensor_type.shape.dim[1].denotation = "DATA_FEATURE"
+    shown = ortc("info", save(here / "m.onnx", built), "--nodes").stdout
+    assert "x: float32[N, 40] - [?, DATA_FEATURE]" in shown
+    assert "K=40  N=8  bits=4  block_size=32" in shown
+    document = as_json("info", "m.onnx", "--nodes")
+    assert document["parameter_count"] == document["nodes"][0]["parameters"] == 40 * 8 + 16
+    assert document["weight_bytes"] == 8 * 2 * 16 + 4 * 16
+
+
 def test_info_on_several_files_goes_on_past_a_bad_one(here):
     words = ["info", "relu.onnx", "absent", save(here / "dense.onnx", DENSE), "-s", "length=2"]
     done = ortc(*words, status=1)
@@ -142,9 +158,11 @@ def test_providers():
 
 def test_make_data_and_test(here):
     assert "'N' becomes 1" in ortc("make-data", "relu.onnx", "case").stderr
-    done = ortc("make-data", "relu.onnx", "case", "-s", "N=4", "--range", "x=-3:-2", "--seed", "1")
+    done = ortc("make-data", "relu.onnx", "case", "-s", "N=4", "--range", "x=-3:3", "--seed", "1")
     assert (done.stdout, done.stderr) == (f"case{os.sep}test_data_set_1\n", "")
-    assert as_json("info", "case/test_data_set_1/output_0.pb")["first"] == [0] * 4
+    x, y = (as_json("info", f"case/test_data_set_1/{n}put_0.pb")["first"] for n in ("in", "out"))
+    assert min(x) < 0 < max(x)
+    assert y == [max(0, value) for value in x]
     shown = ortc("test", "case").stdout
     assert re.search("cpu +passed", shown)
     assert "P90" in shown
@@ -210,3 +228,31 @@ def test_bench_by_duration_with_callers():
 @runtime_from(25)
 def test_bench_with_a_profile():
     assert re.search(r"Relu +7 .*100.0%", ortc("bench", "relu.onnx", "-n", "7", "--profile").stdout)
+
+
+def test_bench_gives_a_row_for_each_model_and_size(here):
+    (here / "new").mkdir()
+    words = ["bench", "relu.onnx", save(here / "new/relu.onnx", RELU), "-s", "N=2,5", "-n", "2"]
+    results = as_json(*words)["results"]
+    assert [result["shapes"]["x"] for result in results] == [[2], [5], [2], [5]]
+    assert len({result["name"] for result in results}) == 2
+    shown = ortc(*words).stdout
+    assert re.search(r"P50 +CPU time\nrelu.onnx +N=2 +cpu .*\nrelu.onnx +N=5", shown)
+
+
+def test_a_size_that_fails_costs_only_its_row():
+    results = as_json("bench", "relu.onnx", "-s", f"N={10**12},3", status=1)["results"]
+    assert [bool(result["runs_ms"]) for result in results] == [False, True]
+    assert "limit of 2 GB" in results[0]["error"]
+
+
+def test_bench_passes_on_the_sessions_entries():
+    words = ["bench", "relu.onnx", "--config", "session.load_model_format=ORT"]
+    (result,) = as_json(*words, status=1)["results"]
+    assert result["config"] == {"session.load_model_format": "ORT"}
+    assert "ORT model" in result["error"]
+
+
+def test_a_histogram_needs_many_runs():
+    shown = [ortc("bench", "relu.onnx", "-n", runs).stdout for runs in (10, 50)]
+    assert ["█" in text for text in shown] == [False, True]

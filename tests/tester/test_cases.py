@@ -1,5 +1,6 @@
 import io
 import json
+import re
 import shutil
 from pathlib import Path
 
@@ -61,11 +62,12 @@ def test_external_data_and_ort_models_are_copied(tmp_path):
 
 @pytest.mark.parametrize(
     "kind",
-    ["string[2]", "bool[3]", "float16", "bfloat16[2]", "uint64[2]", "int8[0]", "seq(float[N])",
+    ["string[2]", "bool[30]", "float16", "bfloat16[2]", "uint64", "int8[0]", "seq(float[N])",
      "optional(seq(int64[2]))", "optional(float[2])"],
 )  # fmt: skip
 def test_generated_values_of_each_kind_are_read_back(make, kind):
-    assert run_case(make(identity(kind)).parent).status == "passed"
+    status = "not checked" if kind in ("int8[0]", "optional(seq(int64[2]))") else "passed"
+    assert run_case(make(identity(kind)).parent).status == status
 
 
 @pytest.mark.parametrize("path", each_file("models/[!Ap]*.o[nr]*"))
@@ -78,7 +80,8 @@ def test_real_models_get_valid_inputs(make, path):
         value.name: [1] for value in inputs if value.dtype is not None and value.shape is None
     }
     result = run_case(make(path, shapes=shapes).parent, runs=1)
-    assert (result.status, result.error) == ("passed", None)
+    assert (result.error, result.mismatches) == (None, [])
+    assert result.status == "passed" or re.search("every value|is empty", result.warnings[0])
 
 
 def test_integers_stay_inside_the_table_that_they_index(make):

@@ -8,7 +8,7 @@ import onnx
 import pytest
 
 from ortc import InvalidArgument, Unimplemented
-from ortc.tester import Inputs, batches, compare_models, stages
+from ortc.tester import Inputs, compare_models, stages
 from ortc.tester.sides import Side
 
 from support import data
@@ -44,8 +44,7 @@ def planted(here):
 @pytest.fixture
 def small_batches(monkeypatch):
     """Each tensor is a batch of its own."""
-    for module in batches, stages:
-        monkeypatch.setattr(module, "BATCH_BYTES", 1)
+    monkeypatch.setattr(stages, "BATCH_BYTES", 1)
 
 
 def test_a_planted_wrong_weight_is_found(planted):
@@ -75,7 +74,7 @@ def test_the_figures_are_numpys():
 
 def test_an_error_that_begins_within_the_tolerance_is_traced_to_its_start(here):
     a, b = (save(here / f"{error}.onnx", perceptron(error, scale=1e-6)) for error in (0, 1))
-    shown = ortc("compare", a, b, "--layers", status=1).stdout
+    shown = ortc("compare", a, b, "--layers", "--atol", "1e-3", status=1).stdout
     assert "The first node that differs is MatMul 'third'" in shown
     assert "The error rises most at MatMul 'second'" in shown
 
@@ -157,10 +156,10 @@ def test_an_overflow_in_a_node_that_only_one_side_has():
     )
 
 
-def test_infinities_on_both_sides_pass_with_a_warning():
+def test_an_output_without_a_finite_value_is_not_checked():
     source = model("(float[4] x) => (float[4] y) { below = Neg(x) y = Log(below) }")
     found = compare_models(source, layers=True)
-    assert (found.passed, found.first_not_finite.side) == (True, "both")
+    assert (found.status, found.first_not_finite.side) == ("not checked", "both")
     assert "in A, every value of the output 'y' is NaN" in found.warnings
 
 
@@ -216,14 +215,15 @@ def test_a_thousand_tensors_are_never_in_memory_together(monkeypatch):
         text = f"(float[4096] t0) => (float[4096] t1000) {{{body} }}"
         return model(text, c=np.float32(0.01), w=np.float32(1))
 
-    parts, load_graph = [], Side.load_graph
+    parts, load = [], Side.load
 
-    def recording(side, graph):
-        parts.append((len(graph.nodes()), len(graph.proto.input) + len(graph.proto.output)))
-        return load_graph(side, graph)
+    def recording(side, graph=None):
+        if graph:
+            parts.append((len(graph.nodes()), len(graph.proto.input) + len(graph.proto.output)))
+        return load(side, graph)
 
-    monkeypatch.setattr(Side, "load_graph", recording)
-    monkeypatch.setattr(batches, "BATCH_BYTES", 100 * 4096 * 4)
+    monkeypatch.setattr(Side, "load", recording)
+    monkeypatch.setattr(stages, "BATCH_BYTES", 100 * 4096 * 4)
     found = compare_models(chain(None), chain(900), layers=True)
     assert (len(found.layers), found.first_difference.name) == (1000, "t901")
     nodes, tensors = zip(*parts, strict=True)
@@ -234,7 +234,7 @@ def test_a_thousand_tensors_are_never_in_memory_together(monkeypatch):
 def test_sizes_that_depend_on_the_data_are_measured(monkeypatch):
     body = "".join(f" t{i + 1} = Neg(t{i})" for i in range(40))
     source = model(f"(float[1000] x) => (int64[1, N] t40) {{ t0 = NonZero(x) {body} }}")
-    monkeypatch.setattr(batches, "BATCH_BYTES", 4000)
+    monkeypatch.setattr(stages, "BATCH_BYTES", 4000)
     totals = []
     compare_models(source, layers=True, progress=lambda label, done, total: totals.append(total))
     assert totals.count(41) == 41

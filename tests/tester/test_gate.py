@@ -27,9 +27,9 @@ from ortc.tester import (
     write_junit,
 )
 
-from support import data
+from support import command, data
 from support.cli import as_json, ortc
-from support.models import identity, model, save
+from support.models import identity, model, proto, save
 
 pytestmark = pytest.mark.usefixtures("here")
 
@@ -170,6 +170,42 @@ def test_bench_finds_sizes_that_a_model_runs_at(caplog, kind, body, shape):
     assert f"becomes {shape[2]}" in caplog.text
 
 
+SHRINKS = """(float[N, 1, T] x) => (float[] y) {{ a = {}  b = MaxPool<kernel_shape = [2]>(a)
+    y = Conv<pads = [1, 1]>(b, w) }}"""
+
+
+@pytest.mark.parametrize(
+    "first", ["Relu(x)", "Compress<axis = 0>(x, keep)"], ids=["followed", "unknown"]
+)
+def test_no_guess_leaves_an_inner_tensor_empty(here, first):
+    """The runtime would kill the process."""
+    source = model(SHRINKS.format(first), w=np.ones((1, 1, 3), "f"), keep=[True])
+    done = command("ortc", "bench", save(here / "m.onnx", source), "-n", "1")
+    assert "x [1, 1, 256]" in done.stdout
+
+
+def test_sizes_that_leave_one_empty_are_refused():
+    source = model(SHRINKS.format("Relu(x)"), w=np.ones((1, 1, 3), "f"))
+    with pytest.raises(InvalidArgument, match="too small: they leave 'b' empty"):
+        bench(source, inputs=Inputs(dimensions={"T": 1}))
+
+
+@pytest.mark.parametrize(
+    "mask",
+    ["past_sequence_length + sequence_length", "total_sequence_length", "past_sequence_length + 1"],
+)
+def test_a_decoders_mask_covers_the_past_and_the_new_tokens(mask):
+    built = proto(
+        """(float[1, sequence_length] x, float[1, past_sequence_length] past, float[1, T] m)
+        => (float[] y) { all = Concat<axis = 1>(past, x)  y = Mul(all, m) }"""
+    )
+    built.graph.input[2].type.tensor_type.shape.dim[1].dim_param = mask
+    for length in 1, 3:
+        sizes = {"past_sequence_length": 7, "sequence_length": length}
+        (result,) = bench(built.SerializeToString(), inputs=Inputs(dimensions=sizes), runs=1)
+        assert (result.error, result.shapes["m"]) == (None, [1, 7 + length])
+
+
 def test_bench_on_a_real_free_size_model():
     done = ortc("bench", data("models/free_dimensional_image_input.onnx"), "-n", "1")
     assert "[1, 3, 256, 256]" in done.stdout
@@ -240,9 +276,9 @@ def test_peak_memory_covers_the_run():
     assert 2e8 < result.peak_memory < 2e10
 
 
-def timed(milliseconds, name="m.onnx", **fields):
+def timed(milliseconds, name="m.onnx", cpu_time=None, **fields):
     runs = [time / 1e3 for time in milliseconds]
-    return Result(name=name, provider="cpu", timing=Timing(runs, sum(runs)), **fields)
+    return Result(name=name, provider="cpu", timing=Timing(runs, sum(runs), cpu_time), **fields)
 
 
 def baseline(*results):
@@ -270,6 +306,22 @@ def test_a_slowdown_fails_only_beyond_the_spread(before, factor, fails, warns):
     assert result.change.slowdown == pytest.approx(100 * (factor - 1))
 
 
+@pytest.mark.parametrize(
+    ("cpu_time", "nodes", "fails"),
+    [(0.0105, "cpu", False), (0.012, "cpu", True), (0.01, "cuda", True)],
+)
+def test_on_the_cpu_a_slowdown_must_show_in_cpu_time_too(cpu_time, nodes, fails):
+    result = timed([20] * 8, cpu_time=cpu_time, nodes={nodes: 1})
+    baseline(timed(STEADY, cpu_time=0.01)).check([result], max_slowdown=10)
+    assert (result.status == "failed", bool(result.warnings)) == (fails, not fails)
+
+
+def test_cpu_time_is_that_of_a_run():
+    source = model("(float[500, 500] x) => (float[] y) { y = MatMul(x, x) }")
+    (result,) = bench(source, duration=0.3, threads=1)
+    assert 0 < result.timing.cpu_time < 1.5 * result.timing.mean
+
+
 def test_rows_meet_their_own_baseline_also_in_a_folder_that_moved():
     rows = [("a", 1, 8), ("a", 2, 4), ("b", 1, 2)]
     before = baseline(*(timed([time], f"old/{name}", threads=n) for name, n, time in rows))
@@ -287,7 +339,7 @@ def test_a_limit_that_compares_nothing_fails():
 def test_a_baseline_from_the_command_line(here):
     document = as_json("bench", "relu.onnx", "--threads", "1")
     document["versions"]["onnxruntime"] = "1.0"
-    document["results"][0]["runs_ms"] = [1e-6] * 10
+    document["results"][0].update(runs_ms=[1e-6] * 10, cpu_time=None)
     (here / "before.json").write_text(json.dumps(document), "utf-16")  # as PowerShell's > writes
     words = ["bench", "relu.onnx", "-s", "N=2", "--baseline", "before.json"]
     done = ortc(*words)

@@ -73,6 +73,10 @@ def test_external_data_stays_within_reach(here):
         edit_metadata(path, {"a": "1"}, output="other/m.onnx")
     with pytest.raises(InvalidArgument, match="holds the model's weights"):
         edit_metadata(path, {"a": "1"}, output="weights.bin")
+    save(here / "other/weights.bin", bytes(4096))  # another model's, of the same size
+    with pytest.raises(InvalidArgument, match="is not the same as the model's weights"):
+        edit_metadata(path, {"a": "1"}, output="other/m.onnx")
+    assert not (here / "other/m.onnx").exists()
     shutil.copy("weights.bin", "other")
     edit_metadata(path, {"a": "1"}, output="other/m.onnx")
     assert Session("other/m.onnx").run({"x": [1] * 1024})["y"][-1] == 1024

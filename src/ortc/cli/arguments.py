@@ -12,6 +12,7 @@ from ..errors import InvalidArgument
 from .terminal import note
 
 if TYPE_CHECKING:
+    from ..model.info import ModelInfo
     from ..runtime.providers.choose import Choice
     from ..tester import Inputs
 
@@ -24,6 +25,8 @@ FLAGS = {
     "given": "-i",
     "layers": "--layers",
     "max_slowdown": "--max-slowdown",
+    "min_agreement": "--min-agreement",
+    "min_cosine": "--min-cosine",
     "optimizations": "--optimization",
     "output": "-o",
     "providers": "-p",
@@ -44,7 +47,7 @@ class Last(argparse.Action):
     ) -> None:
         earlier = vars(args).setdefault("given_flags", {})
         if earlier.setdefault(self.dest, value) != value:
-            hint = "; --threads 1,2,4 gives a row for each" if isinstance(value, list) else ""
+            hint = f"; {flag} 1,2,4 gives a row for each" if isinstance(value, list) else ""
             note(f"note: {flag} is given more than once, and only the last counts{hint}")
         setattr(args, self.dest, value)
 
@@ -101,8 +104,16 @@ def _shape(text: str) -> list[int]:
     return [number(int, 0)(size) for size in re.split("[,x]", sizes)] if sizes else []
 
 
-def _thread_counts(text: str) -> list[int]:
-    return list(dict.fromkeys(map(number(int, 1, 1024), text.split(","))))
+def _several(parse: Callable[[str], int]) -> Callable[[str], list[int]]:
+    return lambda text: list(dict.fromkeys(map(parse, text.split(","))))
+
+
+def setting(text: str) -> tuple[str, str]:
+    """KEY=VALUE. The value may be empty, or hold further signs."""
+    key, equals, value = text.partition("=")
+    if not (key and equals):
+        raise argparse.ArgumentTypeError(f"expected KEY=VALUE, got {text!r}")
+    return key, value
 
 
 def _percent(text: str) -> float:
@@ -133,20 +144,41 @@ def files(texts: list[str]) -> dict[str | int, Path]:
     return found
 
 
-def add_size_flags(parser: argparse.ArgumentParser) -> Callable[..., object]:
-    """Start the group of input flags with -s and --shape. Returns its `add_argument`."""
+def add_size_flags(parser: argparse.ArgumentParser, rows: bool = False) -> Callable[..., object]:
+    """Start the group of input flags with -s and --shape. Returns its `add_argument`.
+
+    With `rows`, -s takes a list of sizes.
+    """
     add = parser.add_argument_group("inputs; flags with a NAME may be repeated").add_argument
     add_named = partial(add, action=ByName, default={})
     size, meaning = _named(number(int, 0)), "a named dimension"
+    if rows:
+        size, meaning = _named(_several(number(int, 0))), f"{meaning}; 1,8,32 gives a row for each"
     add_named("-s", "--dimension", metavar="NAME=SIZE", type=size, help=meaning)
     add_named("--shape", metavar="NAME=1,3,...", type=_named(_shape), help="an input's shape")
     return add
 
 
-def add_input_flags(parser: argparse.ArgumentParser, default_seed: str) -> None:
+def sizes_for(
+    model: object, info: "ModelInfo", args: argparse.Namespace
+) -> tuple[dict[str, Any], dict[str, list[int]]]:
+    """What -s and --shape set. Of several models, each takes the sizes that it has a name for."""
+    from ..model.dimensions import dimension_names
+
+    if len(args.models) == 1:
+        return args.dimension, args.shape
+    named = dimension_names(info.inputs)
+    dimensions = {name: size for name, size in args.dimension.items() if name in named}
+    shapes = {v.name: args.shape[v.name] for v in info.inputs if v.name in args.shape}
+    for name in sorted({*args.dimension, *args.shape} - {*dimensions, *shapes}):
+        note(f"note: {model} has no dimension or input {name!r}")
+    return dimensions, shapes
+
+
+def add_input_flags(parser: argparse.ArgumentParser, default_seed: str, rows: bool = False) -> None:
     """The flags that `inputs` reads."""
-    add = add_size_flags(parser)
-    meaning = "a .pb or .npy file, or a picture"
+    add = add_size_flags(parser, rows)
+    meaning = "a .pb, .npy or .npz file, a picture, or a folder of samples"
     add("-i", "--input", metavar="[NAME=]FILE", action="append", default=[], help=meaning)
     bounds, meaning = _named(value_range), "an input's values, both ends included"
     add("--range", metavar="NAME=LOW:HIGH", type=bounds, action=ByName, default={}, help=meaning)
@@ -172,7 +204,11 @@ def inputs(args: argparse.Namespace) -> "Inputs":
 def add_tolerance_flags(parser: argparse.ArgumentParser) -> None:
     """--atol and --rtol."""
     add = parser.add_argument
-    add("--atol", type=number(float, 0), help="absolute tolerance (default 1e-3)")
+    add(
+        "--atol",
+        type=number(float, 0),
+        help="absolute tolerance (default 1e-3, less for tiny values)",
+    )
     add("--rtol", type=number(float, 0), help="relative tolerance (default 1e-3; 1.7e-2 on a GPU)")
 
 
@@ -183,11 +219,11 @@ def add_run_flags(parser: argparse.ArgumentParser) -> None:
     add("-p", "--provider", type=provider, action="append", help=meaning)
     add("-n", "--runs", type=number(int, 1), help="timed runs (default 10)")
     meaning = "the runtime's threads (default: one a core); 1,2,4 gives a row for each"
-    add("--threads", type=_thread_counts, metavar="N[,N...]", help=meaning)
+    add("--threads", type=_several(number(int, 1, 1024)), metavar="N[,N...]", help=meaning)
     add_tolerance_flags(parser)
     add_json_flag(parser)
     add = parser.add_argument_group("as a gate").add_argument
-    meaning = "fail an output that is all NaN, and in `ortc test` one that is not checked"
+    meaning = "fail an output that is all NaN, or that should be checked and cannot be"
     add("--strict", action="store_true", help=meaning)
     add("--junit", metavar="FILE", type=Path, help="also write a report for a CI system")
     add("--baseline", metavar="FILE", type=Path, help="compare the times with an earlier --json")

@@ -1,13 +1,22 @@
-"""Time a model on generated inputs."""
+"""Time models on generated inputs."""
 
 import argparse
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from itertools import product
+from pathlib import Path
 
+from ..errors import OrtError
 from . import arguments
 from .arguments import number
-from .terminal import progress
+from .terminal import describe, progress
 
 EXAMPLES = """examples:
   ortc bench model.onnx -p cpu -p cuda
+  ortc bench model.onnx model_int8.onnx -s sequence_length=16,64,128
+  ortc bench model.onnx --config session.intra_op.allow_spinning=0
   ortc bench model.onnx -s batch=8 --duration 10 --threads 1 --callers 4
   ortc bench model.onnx --profile
   ortc bench model.onnx --threads 1,2,4 --json > before.json
@@ -16,22 +25,76 @@ EXAMPLES = """examples:
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("model", metavar="MODEL", help="an .onnx or .ort file")
+    add("models", metavar="MODEL", nargs="+", help="an .onnx or .ort file")
     arguments.add_run_flags(parser)
     add("-t", "--duration", type=number(float, 0.001), metavar="SECONDS", help="run for this long")
     add("-c", "--callers", type=number(int, 1, 1024), default=1, help="threads that run at once")
     add("--profile", action="store_true", help="add the time by operator")
-    arguments.add_input_flags(parser, default_seed="0")
+    meaning = "an entry of the session; may be repeated"
+    add(
+        "--config",
+        metavar="KEY=VALUE",
+        type=arguments.setting,
+        action=arguments.ByName,
+        help=meaning,
+    )
+    arguments.add_input_flags(parser, default_seed="0", rows=True)
+
+
+@contextmanager
+def _each_note_once() -> Iterator[None]:
+    """The rows make the same guesses."""
+    log, seen = logging.getLogger("ortc.tester"), set[str]()
+
+    def is_new(record: logging.LogRecord) -> bool:
+        count = len(seen)
+        seen.add(record.getMessage())
+        return len(seen) > count
+
+    log.addFilter(is_new)
+    try:
+        yield
+    finally:
+        log.removeFilter(is_new)
 
 
 def run(args: argparse.Namespace) -> int:
-    from ..tester import bench
+    from ..tester import Result, bench
+    from ..tester.subject import Subject
     from .gate import Gate
 
-    names = ["runs", "duration", "threads", "callers", "profile", "atol", "rtol", "strict"]
+    names = [
+        "runs",
+        "duration",
+        "threads",
+        "callers",
+        "profile",
+        "config",
+        "atol",
+        "rtol",
+        "strict",
+    ]
     options = {name: getattr(args, name) for name in names}
     providers, inputs = arguments.providers(args), arguments.inputs(args)
-    gate = Gate(args, [args.model, *inputs.given.values()])
-    with progress("runs") as show:
-        results = bench(args.model, providers, inputs, progress=show, **options)
+    gate = Gate(args, [*args.models, *inputs.given.values()])
+    models = {model: Subject(model).info for model in args.models}
+    have_own_names = len({Path(model).name for model in models}) == len(models)
+    rows = []
+    for model, info in models.items():
+        sizes, shapes = arguments.sizes_for(model, info, args)
+        for chosen in product(*sizes.values()):
+            own = replace(inputs, dimensions=dict(zip(sizes, chosen, strict=True)), shapes=shapes)
+            rows.append((model, own))
+    results = []
+    with progress("runs") as show, _each_note_once():
+        for model, own in rows:
+            try:
+                found = bench(model, providers, own, progress=show, **options)
+            except OrtError as error:  # one size too many does not cost the other rows
+                if len(rows) == 1:
+                    raise
+                failed = Result(name="", provider="", status="failed", error=describe(error))
+                found = [replace(failed, dimensions=dict(own.dimensions))]
+            name = Path(model).name if have_own_names else model
+            results += [replace(result, name=name) for result in found]
     return gate.judge(results)

@@ -6,13 +6,15 @@ from dataclasses import asdict
 from typing import Any
 
 from ..tester import Comparison, Difference, Origin
-from .figures import bar, format_shapes, format_size
+from ..tester.subject import describe_node
+from .figures import bar, format_shapes, format_size, some
 from .table import print_table
 from .terminal import as_flags, printable
 
 _HEADER = "operator", "shape", "max error", "relative", "cosine", "", ""
 _NUMBERS = range(2, 5)
 _BAR = 10
+_MOST_MISMATCHES = 6
 _SMALLEST_FULL_BAR = 1e-3  # so that mere rounding does not look alarming
 
 
@@ -24,7 +26,7 @@ def comparison_document(comparison: Comparison) -> dict[str, Any]:
 
     first, steepest = comparison.first_difference, comparison.steepest_rise
     return {
-        "status": "passed" if comparison.passed else "failed",
+        "status": comparison.status,
         **asdict(comparison),
         "outputs": list(map(entry, comparison.outputs)),
         "layers": list(map(entry, comparison.layers)),
@@ -33,17 +35,42 @@ def comparison_document(comparison: Comparison) -> dict[str, Any]:
     }
 
 
-def print_comparison(comparison: Comparison) -> None:
+def print_comparison(comparison: Comparison, has_limits: bool) -> None:
     """The findings come last, where a long list of layers leaves them in view."""
-    sides = [("A", comparison.a), ("B", comparison.b), ("inputs", format_shapes(comparison.shapes))]
-    print_table([row for row in sides if row[1]])
+    count, worst = comparison.samples, comparison.worst_sample
+    facts = {
+        "A": comparison.a,
+        "B": comparison.b,
+        "samples": f"{count:,}; the worst is {worst or 'a batch of 1'}" if count > 1 else worst,
+        "inputs": format_shapes(comparison.shapes),
+        "also": "a batch of 2" if comparison.tried_larger_batch and count == 1 else "",
+    }
+    print_table([row for row in facts.items() if row[1]])
     if comparison.layers:
         _print_layers(comparison.layers)
     print()
-    print_table([_row(output, "") for output in comparison.outputs], [*_HEADER, "output"], _NUMBERS)
+    _print_outputs(comparison)
     print()
-    for line in _findings(comparison):
+    for line in _findings(comparison, has_limits):
         print(printable(as_flags(line)))
+
+
+def _print_outputs(comparison: Comparison) -> None:
+    several, rows = comparison.samples > 1, []
+    for output in comparison.outputs:
+        *figures, _, verdict, name = _row(output, "")
+        means = [_figure(output.mean_relative_error, ".2g"), _figure(output.mean_cosine, ".6f")]
+        verdict = "not checked" if name in comparison.unchecked else verdict
+        agreement = _figure(output.agreement, ".1%")
+        rows.append([*figures, *(means if several else []), agreement, verdict, name])
+    header = [*_HEADER[:5], "agreement", "", "output"]
+    if several:
+        header[3:5] = "worst relative", "worst cosine", "mean relative", "mean cosine"
+    print_table(rows, header, range(2, len(header) - 2))
+
+
+def _figure(value: float | None, form: str) -> str:
+    return "" if value is None else format(value, form)
 
 
 def _print_layers(layers: Sequence[Difference]) -> None:
@@ -62,15 +89,14 @@ def _print_layers(layers: Sequence[Difference]) -> None:
 
 
 def _row(difference: Difference, error_bar: str) -> list[str]:
-    error, cosine = difference.relative_error, difference.cosine
     sides = [side for side, count in zip("AB", difference.not_finite, strict=True) if count]
     verdict = "differs" if difference.differs else ""
     return [
         difference.operator,
         format_size(difference.shape),
-        "" if difference.max_error is None else f"{difference.max_error:.2g}",
-        "" if error is None else f"{error:.2g}",
-        "" if cosine is None else f"{cosine:.6f}",
+        _figure(difference.max_error, ".2g"),
+        _figure(difference.relative_error, ".2g"),
+        _figure(difference.cosine, ".6f"),
         error_bar,
         f"NaN or inf in {', '.join(sides)}" if sides else verdict,
         difference.name,  # last, since names can be wider than the terminal
@@ -78,13 +104,19 @@ def _row(difference: Difference, error_bar: str) -> list[str]:
 
 
 def _node(place: Difference | Origin) -> str:
-    if place.node:
-        return f"{place.operator} {place.node!r}, which makes {place.name!r}"
-    return f"the {place.operator or 'node'} that makes {place.name!r}"
+    return describe_node(place.operator, place.node, place.name)
 
 
-def _findings(comparison: Comparison) -> Iterator[str]:
-    yield from map(str, comparison.mismatches)
+def _findings(comparison: Comparison, has_limits: bool) -> Iterator[str]:
+    mismatches = comparison.mismatches
+    yield from map(str, mismatches[:_MOST_MISMATCHES])
+    if len(mismatches) > _MOST_MISMATCHES:
+        yield f"and {len(mismatches) - _MOST_MISMATCHES} more (see --json)"
+    if has_limits and (others := [repr(m.output) for m in mismatches if m.index is not None]):
+        yield (
+            f"The tolerances still hold for {some(others)}: `min_cosine` is for vectors, and "
+            "`min_agreement` for classes' scores and labels."
+        )
     if first := comparison.first_difference:
         yield f"The first node that differs is {_node(first)}."
     if first and (steepest := comparison.steepest_rise) and steepest != first:
@@ -100,8 +132,13 @@ def _findings(comparison: Comparison) -> Iterator[str]:
             "optimization there, which is the likely cause."
         )
     differing = sum(output.differs for output in comparison.outputs)
-    if comparison.passed:
-        yield "passed: the outputs match" + (", though inner tensors differ" if first else "")
+    if comparison.status == "not checked":
+        yield "not checked: these outputs prove little; try real samples, with `given`"
+    elif comparison.passed:
+        verdict = "are within the limits" if has_limits else "match"
+        yield f"passed: the outputs {verdict}" + (", though inner tensors differ" if first else "")
+        if comparison.unchecked:
+            yield f"not checked: {some(list(map(repr, comparison.unchecked)))}"
     elif not differing:
         yield (
             "failed: the outputs match, but only one side makes NaN or infinity on the way. "
@@ -111,4 +148,6 @@ def _findings(comparison: Comparison) -> Iterator[str]:
         hint = "" if comparison.layers else "; --layers shows where that begins"
         count = len(comparison.outputs)
         which = f"{differing} of {count} outputs differ" if count > 1 else "the output differs"
+        if not has_limits and any(mismatch.cosine for mismatch in mismatches):
+            yield "To judge a quantised model, set `min_cosine` or `min_agreement`."
         yield f"failed: {which}{hint}"

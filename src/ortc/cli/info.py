@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from ..errors import InvalidProtobuf, OrtError, Unimplemented
-from .arguments import add_json_flag, add_size_flags
+from .arguments import add_json_flag, add_size_flags, sizes_for
 from .table import print_table
 from .terminal import describe, note, print_json
 
@@ -80,7 +80,6 @@ def _show(path: Path, args: argparse.Namespace) -> dict[str, Any]:
 
 
 def _read_model(path: Path, args: argparse.Namespace) -> tuple["ModelInfo", "Work | None"]:
-    from ..model.dimensions import dimension_names
     from ..model.info import info_of
     from ..model.skeleton import read_skeleton
     from ..model.source import as_source, is_ort_format
@@ -94,14 +93,7 @@ def _read_model(path: Path, args: argparse.Namespace) -> tuple["ModelInfo", "Wor
         return Subject(path).info, None
     proto = read_skeleton(source)
     info = info_of(proto)
-    dimensions, shapes = args.dimension, args.shape
-    if len(args.models) > 1:  # each model takes the sizes that it has a name for
-        named = dimension_names(info.inputs)
-        dimensions = {name: size for name, size in dimensions.items() if name in named}
-        shapes = {value.name: shapes[value.name] for value in info.inputs if value.name in shapes}
-        for name in sorted({*args.dimension, *args.shape} - {*dimensions, *shapes}):
-            note(f"note: {path} has no dimension or input {name!r}")
-    return info, Work(proto, dimensions, shapes)
+    return info, Work(proto, *sizes_for(path, info, args))
 
 
 def _print_rows(path: Path, rows: Iterable[tuple[str, str]]) -> None:

@@ -14,10 +14,10 @@ EXAMPLES = """examples:
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("model", metavar="MODEL", help="an .onnx or .ort file")
-    add("folder", metavar="DIR", help="each call adds the next data set to it")
+    add("folder", metavar="DIR", help="each call adds a data set for each sample")
     meaning = "an expected output (default: what the CPU gives); may be repeated"
     add("-o", "--output", metavar="[NAME=]FILE", action="append", default=[], help=meaning)
-    add("--strict", action="store_true", help="write nothing if an output is all NaN")
+    add("--strict", action="store_true", help="write no set whose outputs prove little")
     arguments.add_json_flag(parser)
     arguments.add_input_flags(parser, default_seed="the data set's number")
 

@@ -13,18 +13,11 @@ EXAMPLES = """examples:
   ortc meta model.onnx --set Image.NominalPixelRange=Normalized_0_1"""
 
 
-def _pair(text: str) -> tuple[str, str]:
-    key, equals, value = text.partition("=")
-    if not (key and equals):
-        raise argparse.ArgumentTypeError(f"expected KEY=VALUE, got {text!r}")
-    return key, value
-
-
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("model", metavar="MODEL", help="an .onnx file")
     meaning = "add a key or change its value; may be repeated"
-    add("--set", metavar="KEY=VALUE", type=_pair, action=arguments.ByName, help=meaning)
+    add("--set", metavar="KEY=VALUE", type=arguments.setting, action=arguments.ByName, help=meaning)
     meaning = "remove a key; may be repeated"
     add("--unset", metavar="KEY", action="append", default=[], help=meaning)
     add("-o", "--output", metavar="FILE", help="write this file, and leave MODEL as it is")

@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 
+from ..runtime.profiling import Profile
 from ..tester import Result, Timing
 from ..tester.records import count_statuses, run_times
 from .figures import bar, format_shapes
@@ -13,6 +14,7 @@ from .table import print_table
 from .terminal import as_flags, format_bytes, printable
 
 _BINS, _BAR = 8, 30
+_FEWEST_FOR_HISTOGRAM = 50
 
 
 def print_results(results: Sequence[Result]) -> None:
@@ -20,9 +22,11 @@ def print_results(results: Sequence[Result]) -> None:
 
     The error of a lone result is left to the caller, since it belongs on stderr.
     """
-    if len({result.name for result in results}) > 1:
+    if len({(result.name, _sizes(result)) for result in results}) > 1:
         _print_cases(results)
-        print("\n" + ", ".join(f"{n} {status}" for status, n in count_statuses(results).items()))
+        counts = count_statuses(results)
+        if counts["not checked"] < len(results):
+            print("\n" + ", ".join(f"{count} {status}" for status, count in counts.items()))
     elif len(results) > 1:
         _print_one_case(results)
     elif results[0].timing or results[0].mismatches:
@@ -34,6 +38,16 @@ def _label(result: Result) -> str:
     options = ",".join(f"{key}={value}" for key, value in result.options.items())
     provider = f"{result.provider}:{options}" if options else result.provider
     return f"{provider}, {_counted(result.threads, 'thread')}" if result.threads else provider
+
+
+def _sizes(result: Result) -> str:
+    return " ".join(f"{name}={size}" for name, size in result.dimensions.items())
+
+
+def _where(result: Result) -> str:
+    return " ".join(
+        filter(None, [result.name, _sizes(result), result.provider and "on", _label(result)])
+    )
 
 
 def _counted(count: int, noun: str) -> str:
@@ -63,23 +77,26 @@ def _print_problems(results: Sequence[Result], by_name: bool) -> None:
     for result in results:
         lines = [*map(str, result.mismatches), *filter(None, [result.error])]
         if result.unchecked and result.status != "not checked" and not result.error:
-            lines.append(f"not checked, with no expected value: {', '.join(result.unchecked)}")
-        where = f"{result.name} on {_label(result)}" if by_name else _label(result)
+            lines.append(f"not checked: {', '.join(result.unchecked)}")
+        where = _where(result) if by_name else _label(result)
         for line in lines:
             print("\n" + printable(f"{where}: {as_flags(line)}"))
 
 
 def _print_rows(results: Sequence[Result], first_column: int) -> None:
-    header = ["case", "provider", "result", "ran on", "load", "warm-up", "P50"]
+    header = ["name", "sizes" if any(map(_sizes, results)) else "", "provider", "result", "ran on"]
+    header += ["load", "warm-up", "P50", "CPU time"]
     header += ["baseline", "change"] if any(result.change for result in results) else []
     rows = []
     for result in results:
         times = [result.load_time, result.warmup_time, run_times(result).get("p50")]
-        row = [result.name, _label(result), result.status, _ran_on(result), *map(_duration, times)]
+        times.append(result.timing.cpu_time if result.timing else None)
+        row = [result.name, _sizes(result), _label(result), result.status, _ran_on(result)]
+        row += map(_duration, times)
         if change := result.change:
             row += [_duration(change.baseline_median), f"{change.slowdown:+.1f}%"]
         rows.append(row[first_column:])
-    print_table(rows, header[first_column:], range(4 - first_column, len(header)))
+    print_table(rows, header[first_column:], range(5 - first_column, len(header)))
 
 
 def _print_cases(results: Sequence[Result]) -> None:
@@ -89,13 +106,17 @@ def _print_cases(results: Sequence[Result]) -> None:
         root = os.path.dirname(root) if root in paths else root  # a case with others inside it
         results = [replace(result, name=os.path.relpath(result.name, root)) for result in results]
     _print_rows(results, first_column=0)
+    for result in results:
+        if result.profile:
+            print("\n" + printable(_where(result)))
+            _print_profile(result.profile)
     _print_problems(results, by_name=True)
 
 
 def _print_one_case(results: Sequence[Result]) -> None:
     fed = next((result.shapes for result in results if result.shapes), {})
     print(printable(", ".join(filter(None, [results[0].name, format_shapes(fed)]))), end="\n\n")
-    _print_rows(results, first_column=1)
+    _print_rows(results, first_column=2)
     for result in results:
         if result.timing:
             _print_timing(result, result.timing)
@@ -110,21 +131,26 @@ def _print_timing(result: Result, timing: Timing) -> None:
     times = run_times(result)
     titles = [name.upper() if name.startswith("p") else name for name in times]
     print_table([list(map(_duration, times.values()))], titles, range(len(titles)))
-    if len(timing.runs) > 1:
+    if len(timing.runs) >= _FEWEST_FOR_HISTOGRAM:
         print()
         print_table(_histogram(timing), numbers=range(2))
     if result.profile:
-        operators = result.profile.by_operator()
-        rows = [[op, f"{n:,}", _duration(t), f"{share:.1%}"] for op, n, t, share in operators]
         print()
-        print_table(rows, ["operator", "calls", "time", "share"], range(1, 4))
+        _print_profile(result.profile)
+
+
+def _print_profile(profile: Profile) -> None:
+    rows = [
+        [op, f"{n:,}", _duration(t), f"{share:.1%}"] for op, n, t, share in profile.by_operator()
+    ]
+    print_table(rows, ["operator", "calls", "time", "share"], range(1, 4))
 
 
 def _histogram(timing: Timing) -> list[list[str]]:
     """The bins grow geometrically, so that one slow run does not squeeze the rest into one."""
-    low, bins = min(timing.runs), min(_BINS, len(timing.runs))
-    growth = (max(timing.runs) / low) ** (1 / bins)
-    starts = [low * growth**index for index in range(bins)]
+    low = min(timing.runs)
+    growth = (max(timing.runs) / low) ** (1 / _BINS)
+    starts = [low * growth**index for index in range(_BINS)]
     counts = Counter(starts[bisect(starts, run) - 1] for run in timing.runs)
     most = max(counts.values())
     return [

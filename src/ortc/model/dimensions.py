@@ -31,7 +31,8 @@ _ARITHMETIC: dict[object, Callable[..., Any]] = {
     "ceiling": math.ceil,
 }
 # The runtime's own exporters give this sum a name.
-_SUMS = {"total_sequence_length": "past_sequence_length + sequence_length"}
+_ALL_TOKENS = "past_sequence_length + sequence_length"
+_SUMS = {"total_sequence_length": _ALL_TOKENS}
 
 
 class Guess(NamedTuple):
@@ -41,6 +42,7 @@ class Guess(NamedTuple):
     side: int = 256  # a picture's height and width: a network can halve this one eight times
     channels: int = 3
     length: int = 1  # any other dimension
+    one_token: bool = True  # or else a decoder's "past + 1" stands for any number of new tokens
 
 
 class Guessed(NamedTuple):
@@ -189,6 +191,8 @@ def choose_shapes(
                 guesses.append(Guessed(size, guessed, is_batch=axis == 0 and 0 not in sides))
         chosen[value.name] = shape, unnamed_axes
     sizes |= {name: _worked_out(name, names, sizes) or 0 for name in formulas}
+    if not guess.one_token and (mask := "past_sequence_length + 1") in formulas:
+        sizes[mask] = _worked_out(_ALL_TOKENS, names, sizes) or sizes[mask]
     shapes = {}
     for name, (shape, unnamed_axes) in chosen.items():
         shapes[name] = tuple(sizes.get(size, size) for size in shape)

@@ -16,7 +16,7 @@ from .timing import Timing
 
 Record = Mapping[str, Any]
 
-_SETTINGS = "threads", "callers", "options", "shapes"
+_SETTINGS = "threads", "callers", "options", "config", "shapes"
 _FEWEST_RUNS = 5  # below this, the quartiles are just the fastest and slowest runs
 
 
@@ -32,6 +32,7 @@ class Baseline:
             self._document = json.loads(Path(path).read_bytes())
             for record in self._document["results"]:
                 is_sound = all(0 < time < math.inf for time in record["runs_ms"])
+                is_sound = is_sound and 0 <= (record.get("cpu_time") or 0) < math.inf
                 if not (is_sound and isinstance(record["provider"], str)):
                     raise ValueError
                 self._by_name[_portable(record["name"])].append(record)
@@ -48,7 +49,8 @@ class Baseline:
         """Set each result's `change`, and warn of what was measured differently.
 
         A result fails if it is slower by more than `max_slowdown` percent, beyond the spread of
-        both sets of runs. One that the baseline lacks gets a warning. It fails if `strict`, or if
+        both sets of runs, and on the CPU also in CPU time, which a busy machine changes less. One
+        that the baseline lacks gets a warning. It fails if `strict`, or if
         there is a limit and no result at all can be compared.
         """
         if max_slowdown is not None and not 0 <= max_slowdown < math.inf:
@@ -109,10 +111,13 @@ def _compare(result: Result, record: Record, max_slowdown: float | None) -> None
         warn(result, f"the baseline is of {record['name']}")
     for difference in _differences(record, result_record(result), _SETTINGS):
         warn(result, difference)
+    # The clock of CPU time may be too coarse for a few short runs, and then shows 0.
+    now, then = new.cpu_time, record.get("cpu_time")
     result.change = change = Change(
         baseline_median=old.percentile(50),
         slowdown=100 * (new.percentile(50) / old.percentile(50) - 1),
         least_slowdown=100 * (new.percentile(25) / old.percentile(75) - 1),
+        cpu_slowdown=100 * (1e3 * now / then - 1) if now and then else None,
     )
     if max_slowdown is None:
         return
@@ -122,7 +127,10 @@ def _compare(result: Result, record: Record, max_slowdown: float | None) -> None
             f"fewer than {_FEWEST_RUNS} runs say little about their spread; `runs` adds more",
         )
     slower = f"it is {change.slowdown:.1f}% slower than the baseline"
-    if change.least_slowdown > max_slowdown:
+    cpu = change.cpu_slowdown if result.nodes.keys() <= {"cpu", "fastconv"} else None
+    if change.least_slowdown > max_slowdown and cpu is not None and cpu <= max_slowdown:
+        warn(result, f"{slower}, but its CPU time changed by {cpu:+.1f}%: the machine may be busy")
+    elif change.least_slowdown > max_slowdown:
         beyond = f"{change.least_slowdown:.1f}% beyond the runs' spread"
         fail(result, f"{slower}, and {beyond}; the limit is {max_slowdown:g}%")
     elif change.slowdown > max_slowdown:

@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import Any
 
 from ..errors import InvalidArgument, NoSuchFile
-from ..runtime.core import core_of
 from ..runtime.session import Session
 from .result import log
 from .subject import Subject
@@ -121,20 +120,16 @@ def data_sets(case: Path) -> list[Path]:
 
 def read_inputs(data_set: Path, subject: Subject, session: Session) -> dict[str, Any]:
     """The data set's feeds. Raises an error that names a file which is missing or does not fit."""
-    signature = core_of(session).signature
-    files = match_names(numbered(data_set, "input_", ".pb"), list(signature.feedable.values()))
+    signature = session.core.signature
+    files = dict(match_names(numbered(data_set, "input_", ".pb"), [*signature.feedable.values()]))
     for position, value in enumerate(signature.inputs):
         if value.name in signature.required and value.name not in files:
             raise NoSuchFile(f"{data_set} has no input for {value.name!r}: input_{position}.pb")
     return {n: read_checked(path, signature.feedable[n], subject) for n, path in files.items()}
 
 
-def read_outputs(data_set: Path, subject: Subject, session: Session) -> dict[str, tuple[Path, Any]]:
-    """The file and the value of each output that the data set expects."""
-    declared = core_of(session).signature.outputs
-    files = match_names(numbered(data_set, "output_", ".pb"), declared)
-    return {
-        value.name: (files[value.name], read_value(files[value.name], value, subject))
-        for value in declared
-        if value.name in files
-    }
+def read_outputs(data_set: Path, subject: Subject, session: Session) -> list[tuple[str, Path, Any]]:
+    """The name, the file and the value of each output that the data set expects."""
+    declared = {value.name: value for value in session.outputs}
+    files = match_names(numbered(data_set, "output_", ".pb"), session.outputs)
+    return [(name, file, read_value(file, declared[name], subject)) for name, file in files]

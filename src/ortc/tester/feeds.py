@@ -2,25 +2,34 @@
 
 import logging
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass, field, replace
-from itertools import chain
-from typing import Any, NamedTuple
+from itertools import chain, islice
+from typing import Any
 
 import numpy as np
 
-from ..errors import OrtError
+from ..errors import InvalidArgument, OrtError, blaming
 from ..image.pixels import Range
-from ..model.dimensions import Guess, apply_sizes, choose_shapes, learn_sizes, refuse_unknown_names
+from ..model.dimensions import (
+    Guess,
+    Guessed,
+    apply_sizes,
+    choose_shapes,
+    learn_sizes,
+    refuse_unknown_names,
+)
 from ..types import TensorType, ValueInfo, ValueType
 from .generate import Generator
-from .result import log
+from .result import Notes
+from .samples import Sample, given_samples
 from .subject import Subject
 from .value_files import match_names, read_checked
 
 # Tried in turn when a model fails at the first guess: networks for sound need a longer input,
 # some for pictures a size that their windows divide, and some a single channel.
 _LATER_GUESSES = [
+    Guess(one_token=False),
     Guess(length=256),
     Guess(side=224, length=224),
     Guess(channels=1),
@@ -35,8 +44,9 @@ _LATER_GUESSES = [
 class Inputs:
     """How a model's inputs are made.
 
-    `given` holds values, or Paths of .pb, .npy and picture files, by name or position. The others
-    come from `seed`. `dimensions` sets named dimensions; `shapes` and `ranges` are by input.
+    `given` holds values, or Paths of .pb, .npy and picture files, by name or position. One
+    Path may be an .npz file or a folder of samples. The other inputs come from `seed`.
+    `dimensions` sets named dimensions; `shapes` and `ranges` are by input.
     A picture is scaled to its input's range, and its `channels` are in the order "rgb", "bgr",
     "rgba", "bgra" or "gray".
     """
@@ -49,67 +59,114 @@ class Inputs:
     channels: str | None = None
 
 
-class _Attempt(NamedTuple):
-    feeds: dict[str, Any]
-    notes: list[str]
+class Feeder:
+    """It makes a value for each input. Each guess is logged, and bad `inputs` raise."""
 
+    def __init__(
+        self,
+        subject: Subject,
+        inputs: Inputs,
+        overridable: Sequence[ValueInfo] = (),
+        default_seed: int = 0,
+    ) -> None:
+        refuse_unknown_names(subject.info.inputs, (), inputs.ranges)
+        declared, self._sizes = apply_sizes(subject.info.inputs, inputs.dimensions, inputs.shapes)
+        self._declared = [replace(v, type=_sized(v.type, self._sizes)) for v in declared.values()]
+        self._feedable = {value.name: value for value in [*self._declared, *overridable]}
+        self._subject, self._inputs, self._notes = subject, inputs, Notes()
+        self._seed = default_seed if inputs.seed is None else inputs.seed
+        self._guess: Guess | None = None  # the one that suits the model, once it is found
+        self._guessed: list[Guessed] = []
 
-def make_feeds(
-    subject: Subject, inputs: Inputs, overridable: Sequence[ValueInfo] = (), default_seed: int = 0
-) -> dict[str, Any]:
-    """A value for each input. Each guess is logged. Raises InvalidArgument for bad `inputs`."""
-    refuse_unknown_names(subject.info.inputs, (), inputs.ranges)
-    declared, sizes = apply_sizes(subject.info.inputs, inputs.dimensions, inputs.shapes)
+    def samples(self) -> Iterator[Sample]:
+        """At least one."""
+        for sample in given_samples(self._inputs.given, [*self._feedable.values()], self._notes):
+            is_stored = any(isinstance(item, np.ndarray) for item in sample.feeds.values())
+            with blaming(sample.name) if sample.name and is_stored else nullcontext():
+                given = self._read(sample.feeds)
+                yield sample._replace(feeds=self._completed(given, bool(sample.name)))
 
-    given = {}
-    feedable = {**declared, **{value.name: value for value in overridable}}
-    for name, item in match_names(inputs.given, list(feedable.values())).items():
-        value = replace(feedable[name], type=_sized(feedable[name].type, sizes))
-        given[name] = read_checked(item, value, subject, inputs.channels, inputs.ranges.get(name))
-        if isinstance(value.type, TensorType):
-            learn_sizes(value, given[name].shape, sizes)
+    def with_larger_batch(self) -> Sample | None:
+        """After `samples`: inputs with a batch of 2, if all were generated with a guessed 1."""
+        is_free = any(guessed.is_batch for guessed in self._guessed)
+        if self._inputs.given or not (self._guess and is_free):
+            return None
+        return Sample("a batch of 2", self._generated({}, self._guess._replace(batch=2), []))
 
-    rest = [value for name, value in declared.items() if name not in given]
-    sized = [value for value in rest if not subject.decodes(value)]
-    seed = default_seed if inputs.seed is None else inputs.seed
+    def _read(self, items: Mapping[Any, Any]) -> dict[str, Any]:
+        inputs = self._inputs
+        return {
+            name: read_checked(
+                item, self._feedable[name], self._subject, inputs.channels, inputs.ranges.get(name)
+            )
+            for name, item in match_names(items, [*self._feedable.values()])
+        }
 
-    def attempt(shapes: Mapping[str, tuple[int, ...]], notes: list[str]) -> _Attempt:
-        generator = Generator(subject, np.random.default_rng(seed), inputs.ranges, notes)
-        made = {value.name: generator.make(value, shapes.get(value.name)) for value in rest}
-        return _Attempt(made | given, notes)
+    def _completed(self, given: dict[str, Any], is_sample: bool) -> dict[str, Any]:
+        self._guess = self._guess or self._choose_guess(given)
+        shapes, self._guessed = self._shapes(given, self._guess)
+        self._subject.is_sure_of(shapes)
+        notes = list(map(str, self._guessed))
+        feeds = self._generated(given, self._guess, notes)
+        if is_sample and (missing := [name for name in feeds if name not in given]):
+            notes.append(f"the samples lack {missing[0]!r}, so it is generated")
+        self._notes.add(*notes)
+        return feeds
 
-    options = list(_distinct_shapes(subject, sized, sizes))
-    chosen = attempt(*options[0])
-    if len(options) > 1:
-        later = (attempt(*option) for option in options[1:])
-        chosen = _first_that_runs(subject, chain([chosen], later)) or chosen
-    for note in dict.fromkeys(chosen.notes):
-        log.warning("%s", note)
-    return chosen.feeds
+    def _shapes(
+        self, given: Mapping[str, Any], guess: Guess
+    ) -> tuple[dict[str, tuple[int, ...]], list[Guessed]]:
+        """Of all inputs, as far as they have one."""
+        sizes = dict(self._sizes)
+        fed = shapes_of(given)
+        for name, shape in fed.items():
+            learn_sizes(self._feedable[name], shape, sizes)
+        rest = [v for v in self._declared if not (v.name in given or self._subject.decodes(v))]
+        shapes, guessed = choose_shapes(rest, sizes, guess)
+        return shapes | fed, guessed
 
+    def _generated(self, given: dict[str, Any], guess: Guess, notes: list[str]) -> dict[str, Any]:
+        random, (shapes, _) = np.random.default_rng(self._seed), self._shapes(given, guess)
+        generator = Generator(self._subject, random, self._inputs.ranges, notes)
+        rest = [value for value in self._declared if value.name not in given]
+        return {value.name: generator.make(value, shapes.get(value.name)) for value in rest} | given
 
-def _distinct_shapes(
-    subject: Subject, values: Sequence[ValueInfo], sizes: Mapping[str, int]
-) -> Iterator[tuple[dict[str, tuple[int, ...]], list[str]]]:
-    # A model that only claims a free size often still declares its real one on an output.
-    outputs = [value.shape for value in subject.info.outputs if len(value.shape or ()) == 4]
-    sides = [shape[2] for shape in outputs if shape and isinstance(shape[2], int)]
-    seen = []
-    for guess in [Guess(), *(Guess(side=side) for side in sides[:1]), *_LATER_GUESSES]:
-        shapes, guesses = choose_shapes(values, sizes, guess)
-        if shapes not in seen:
+    def _choose_guess(self, given: dict[str, Any]) -> Guess:
+        """The first that runs on the CPU. If none does, the caller's own run reports why."""
+        guesses = self._safe_guesses(given)
+        first = list(islice(guesses, 2))
+        if len(first) == 2:
+            with suppress(OrtError), self._subject.load(log_level=logging.CRITICAL) as session:
+                for guess in chain(first, guesses):
+                    feeds = self._generated(given, guess, [])
+                    with suppress(OrtError):
+                        session.run(feeds)
+                        return guess
+        return first[0] if first else Guess()
+
+    def _safe_guesses(self, given: Mapping[str, Any]) -> Iterator[Guess]:
+        """Those that give other shapes. One that may leave a tensor empty waits for larger ones."""
+        # A model that only claims a free size often still declares its real one on an output.
+        outputs = [v.shape for v in self._subject.info.outputs if len(v.shape or ()) == 4]
+        sides = [shape[2] for shape in outputs if shape and isinstance(shape[2], int)]
+        seen, doubtful = [], []
+        for guess in [Guess(), *(Guess(side=side) for side in sides[:1]), *_LATER_GUESSES]:
+            shapes, _ = self._shapes(given, guess)
+            if shapes in seen:
+                continue
             seen.append(shapes)
-            yield shapes, list(map(str, guesses))
+            longer, _ = self._shapes(given, guess._replace(length=max(2, guess.length)))
+            has_ones = guess.side == 1 or shapes != longer
+            with suppress(InvalidArgument):
+                if self._subject.is_sure_of(shapes) or not has_ones:
+                    yield guess
+                elif guess.side > 1:
+                    doubtful.append(guess)
+        yield from doubtful
 
 
-def _first_that_runs(subject: Subject, attempts: Iterator[_Attempt]) -> _Attempt | None:
-    """Tried on the CPU. If none runs, the caller's own run reports why."""
-    with suppress(OrtError), subject.load(log_level=logging.CRITICAL) as session:
-        for attempt in attempts:
-            with suppress(OrtError):
-                session.run(attempt.feeds)
-                return attempt
-    return None
+def shapes_of(feeds: Mapping[str, Any]) -> dict[str, tuple[int, ...]]:
+    return {name: item.shape for name, item in feeds.items() if isinstance(item, np.ndarray)}
 
 
 def _sized(kind: ValueType, sizes: Mapping[str, int]) -> ValueType:

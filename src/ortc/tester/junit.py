@@ -44,7 +44,8 @@ def _seconds(result: Result) -> float:
 
 
 def _test_case(result: Result) -> Element:
-    settings = {**result.options, **({"threads": result.threads} if result.threads else {})}
+    settings: dict[str, object] = {**result.options, **result.dimensions, **result.config}
+    settings |= {"threads": result.threads} if result.threads else {}
     words = [result.provider, *(f"{key}={value}" for key, value in settings.items())]
     name = _text(f"{result.name} on {' '.join(words)}")
     case = Element("testcase", classname=_text(result.name), name=name)
@@ -52,7 +53,7 @@ def _test_case(result: Result) -> Element:
     was_only_timed = result.status == "not checked" and result.change
     if result.status in _OUTCOMES and not was_only_timed:
         reasons = [*filter(None, [result.error]), *map(str, result.mismatches)]
-        reasons = reasons or ["there are no expected outputs"]
+        reasons = reasons or result.warnings or ["there are no expected outputs"]
         outcome = SubElement(case, _OUTCOMES[result.status], message=_text(reasons[0]))
         outcome.text = _text("\n".join(reasons))
     times = [f"{name} {seconds * 1e3:.4g} ms" for name, seconds in run_times(result).items()]

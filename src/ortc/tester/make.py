@@ -4,20 +4,22 @@ import filecmp
 import os
 import shutil
 from collections.abc import Mapping
+from contextlib import nullcontext
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
 from .._files import atomic_write, partial_name
 from ..errors import InvalidArgument
-from ..runtime.core import core_of
+from ..runtime.session import Session
 from . import protos
 from .cases import DATA_SET, numbered
-from .feeds import Inputs, make_feeds
-from .floats import describe_not_finite
+from .doubts import blank_outputs, is_never_finite
+from .feeds import Feeder, Inputs
 from .mismatch import find_mismatches
-from .result import log
+from .result import Notes, log
 from .subject import Subject
-from .tolerances import Tolerance
+from .tolerances import choose_tolerance
 from .value_files import match_names, read_checked
 
 
@@ -29,54 +31,86 @@ def make_data(
     *,
     strict: bool = False,
 ) -> Path:
-    """Copy the model into `folder`, add the next data set, and return that set's path.
+    """Copy the model into `folder`, add a data set for each sample, and return the last one's path.
 
     The expected outputs come from a run on the CPU, unless `outputs` gives them as `Inputs.given`
-    does. The default seed is the set's number. An expected output without a finite value gets a
-    warning. With `strict` it raises InvalidArgument, as bad inputs do, and nothing is written.
+    does. The default seed is the first new set's number. An output that proves little, as it is
+    empty, constant or random, gets a warning. With `strict`, a set that a strict test would fail
+    raises InvalidArgument, as bad inputs do, and is not written.
     """
     subject, folder, inputs = Subject(Path(model)), Path(folder), inputs or Inputs()
     if folder.exists() and not folder.is_dir():
         raise InvalidArgument(f"{folder} is a file, not a folder")
     copies = _missing_copies(subject, Path(model), folder)
-    number = max(numbered(folder, DATA_SET) if folder.exists() else [], default=-1) + 1
+    first = max(numbered(folder, DATA_SET) if folder.exists() else [], default=-1) + 1
+    notes = Notes()
 
     with subject.load() as session:
-        signature = core_of(session).signature
-        feeds = make_feeds(subject, inputs, signature.initializers, number)
-        results = session.run(feeds)
-    declared = {value.name: value for value in signature.outputs}
-    for name, item in match_names(outputs or {}, signature.outputs).items():
+        samples = Feeder(subject, inputs, session.overridable_initializers, first).samples()
+        if outputs:
+            samples = iter(alone := list(islice(samples, 2)))
+            if len(alone) > 1:
+                raise InvalidArgument("expected outputs are those of one sample, not of several")
+        for number, sample in enumerate(samples, first):
+            # A seeded node goes on from where its last run ended.
+            with subject.load() if subject.random_nodes else nullcontext(session) as fresh:
+                results = fresh.run(sample.feeds)
+            _put_given(results, outputs or {}, subject, session, inputs)
+            blank = blank_outputs(results)
+            doubts = [
+                f"{why}, so this set proves little: try other inputs, with `ranges` or `given`"
+                for why in blank.values()
+            ]
+            if subject.randomness:
+                doubts.append(f"{subject.randomness}, so what depends on it cannot be checked")
+            is_grave = subject.randomness or any(map(is_never_finite, results.values()))
+            if strict and (is_grave or len(blank) == len(results) > 0):
+                raise InvalidArgument(doubts[0])
+            notes.add(*doubts)
+            while copies:
+                _copy(*copies.pop(0))
+            _write(data_set := folder / f"{DATA_SET}{number}", session, sample.feeds, results)
+    return data_set
+
+
+def _put_given(
+    results: dict[str, Any],
+    outputs: Mapping[str | int, Any],
+    subject: Subject,
+    session: Session,
+    inputs: Inputs,
+) -> None:
+    declared = {value.name: value for value in session.outputs}
+    for name, item in match_names(outputs, session.outputs):
         expected = read_checked(item, declared[name], subject, inputs.channels)
-        for mismatch in find_mismatches(name, results[name], expected, Tolerance()):
+        for mismatch in find_mismatches(name, results[name], expected, choose_tolerance([], {})):
             log.warning("the CPU's result is not the given one: %s", mismatch)
         results[name] = expected
-    for doubt in filter(None, map(describe_not_finite, results, results.values())):
-        advice = f"{doubt}, so this set proves little: try other inputs, with `ranges` or `given`"
-        if strict:
-            raise InvalidArgument(advice)
-        log.warning("%s", advice)
 
-    for target, source in copies.items():
-        target.parent.mkdir(parents=True, exist_ok=True)
-        with source.open("rb") as original, atomic_write(target) as copy:
-            shutil.copyfileobj(original, copy)
-    data_set = folder / f"{DATA_SET}{number}"
+
+def _copy(target: Path, source: Path) -> None:
+    target.parent.mkdir(parents=True, exist_ok=True)
+    with source.open("rb") as original, atomic_write(target) as copy:
+        shutil.copyfileobj(original, copy)
+
+
+def _write(
+    data_set: Path, session: Session, feeds: Mapping[str, Any], results: Mapping[str, Any]
+) -> None:
     partial = partial_name(data_set)
     partial.mkdir()
     try:
-        sides = [("input", signature.feedable, feeds), ("output", declared, results)]
-        for role, kinds, values in sides:
-            for position, name in enumerate(name for name in kinds if name in values):
-                data = protos.encode(values[name], kinds[name].type, name)
+        fed = [value for value in session.core.signature.feedable.values() if value.name in feeds]
+        for role, declared, values in ("input", fed, feeds), ("output", session.outputs, results):
+            for position, value in enumerate(declared):
+                data = protos.encode(values[value.name], value.type, value.name)
                 (partial / f"{role}_{position}.pb").write_bytes(data)
         partial.rename(data_set)
     finally:
         shutil.rmtree(partial, ignore_errors=True)
-    return data_set
 
 
-def _missing_copies(subject: Subject, model: Path, folder: Path) -> dict[Path, Path]:
+def _missing_copies(subject: Subject, model: Path, folder: Path) -> list[tuple[Path, Path]]:
     """Each file that `folder` still needs, with its source. The model comes last."""
     own_name = "model.ort" if subject.is_ort else "model.onnx"
     other_name = "model.onnx" if subject.is_ort else "model.ort"
@@ -91,4 +125,4 @@ def _missing_copies(subject: Subject, model: Path, folder: Path) -> dict[Path, P
             raise InvalidArgument(f"{target} is from another model: choose another folder")
     if (folder / other_name).exists():
         raise InvalidArgument(f"{folder / other_name} is another model: choose another folder")
-    return {target: source for target, source in copies.items() if not target.exists()}
+    return [(target, source) for target, source in copies.items() if not target.exists()]

@@ -67,7 +67,7 @@ def run_times(result: Result) -> dict[str, float]:
 
 def result_record(result: Result) -> dict[str, Any]:
     """One entry of the document's "results"."""
-    kept = ["name", "provider", "options", "threads", "callers", "shapes"]
+    kept = ["name", "provider", "options", "threads", "callers", "config", "dimensions", "shapes"]
     kept += ["status", "error", "warnings", "unchecked", "nodes", "cpu_share"]
     times = {"load": result.load_time, "warmup": result.warmup_time, **run_times(result)}
     timing, change = result.timing, result.change
@@ -76,6 +76,7 @@ def result_record(result: Result) -> dict[str, Any]:
         **{name: getattr(result, name) for name in kept},
         "mismatches": list(map(asdict, result.mismatches)),
         **{f"{name}_ms": seconds and seconds * 1e3 for name, seconds in times.items()},
+        "cpu_time": timing and timing.cpu_time and timing.cpu_time * 1e3,
         "runs_per_second": timing and timing.throughput,
         "peak_memory_bytes": result.peak_memory,
         "baseline": change
@@ -83,6 +84,7 @@ def result_record(result: Result) -> dict[str, Any]:
             "p50_ms": change.baseline_median * 1e3,
             "slowdown_percent": change.slowdown,
             "least_slowdown_percent": change.least_slowdown,
+            "cpu_slowdown_percent": change.cpu_slowdown,
         },
         "operators": [
             {"op_type": op_type, "calls": calls, "total_ms": seconds * 1e3, "share": share}

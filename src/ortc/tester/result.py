@@ -10,12 +10,26 @@ from .timing import Timing
 
 log = logging.getLogger("ortc.tester")
 
+
+class Notes:
+    """Warnings, of which each is logged once however many samples give cause for it."""
+
+    def __init__(self) -> None:
+        self.given: list[str] = []
+
+    def add(self, *messages: str) -> None:
+        for message in messages:
+            if message not in self.given:
+                self.given.append(message)
+                log.warning("%s", message)
+
+
 Status = Literal["passed", "failed", "not supported", "not checked"]
 
 
 @dataclass(frozen=True, kw_only=True)
 class Change:
-    """How a result's times compare with a baseline's. Both figures are in percent.
+    """How a result's times compare with a baseline's. The slowdowns are in percent.
 
     `slowdown` compares the medians, and is negative for a gain. `least_slowdown` is what remains
     beyond the runs' spread: it compares the new lower quartile with the old upper one.
@@ -24,6 +38,7 @@ class Change:
     baseline_median: float  # seconds
     slowdown: float
     least_slowdown: float
+    cpu_slowdown: float | None = None  # of the CPU time, if both have one
 
 
 @dataclass(kw_only=True)
@@ -35,12 +50,14 @@ class Result:
     status: Status = "not checked"
     error: str | None = None
     mismatches: list[Mismatch] = field(default_factory=list)
-    unchecked: list[str] = field(default_factory=list)  # outputs with no expected value
+    unchecked: list[str] = field(default_factory=list)  # outputs that prove nothing
     warnings: list[str] = field(default_factory=list)
     nodes: dict[str, int] = field(default_factory=dict)  # by the provider that ran them
     options: dict[str, str] = field(default_factory=dict)  # the provider's
     threads: int | None = None  # None for the default
     callers: int = 1
+    config: dict[str, str] = field(default_factory=dict)  # the session's entries
+    dimensions: dict[str, int] = field(default_factory=dict)  # as asked for
     shapes: dict[str, list[int]] = field(default_factory=dict)  # of the tensors that were timed
     load_time: float | None = None
     warmup_time: float | None = None
@@ -57,13 +74,15 @@ class Result:
 
 def fail(result: Result, reason: str) -> None:
     """Fail the result, and keep any earlier reason."""
-    result.status, result.error = "failed", "; ".join(filter(None, [result.error, reason]))
+    result.status = "failed"
+    if reason not in (result.error or ""):
+        result.error = "; ".join(filter(None, [result.error, reason]))
 
 
 def warn(result: Result, message: str, strict: bool = False) -> None:
     """Record and log a doubt about the result. If `strict`, it fails the result instead."""
     if strict:
         fail(result, message)
-    else:
+    elif message not in result.warnings:
         result.warnings.append(message)
         log.warning("%s on %s: %s", result.name, result.provider, message)

@@ -3,17 +3,16 @@
 import os
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from copy import deepcopy
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cache, cached_property, partial
 from pathlib import Path
 from time import perf_counter
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from ..errors import EPFail, InvalidArgument, OrtError, Unimplemented, plain_message
+from ..model.shapes.multiply_adds import may_sum_products
 from ..model.source import Model, label
 from ..runtime.probe import resolve
 from ..runtime.process.environment import environment
@@ -21,10 +20,10 @@ from ..runtime.providers.choose import Choice, parse
 from ..runtime.providers.table import Provider
 from ..runtime.session import Session
 from . import cases
-from .feeds import Inputs, make_feeds
-from .floats import describe_not_finite
-from .mismatch import find_mismatches
-from .result import Result, fail, warn
+from .doubts import blank_outputs, is_constant_input, is_never_finite
+from .feeds import Feeder, Inputs, shapes_of
+from .mismatch import find_mismatches, unsteady_outputs
+from .result import Result, fail, log, warn
 from .subject import Subject
 from .timing import Progress, measure, peak_memory, reset_peak_memory
 from .tolerances import Tolerance, choose_tolerance, given_tolerances, stored_tolerances
@@ -38,14 +37,14 @@ _UNSUPPORTED = (
 )
 
 
-class _Sample(NamedTuple):
+class _Trial(NamedTuple):
     name: str
     feeds: Mapping[str, Any]
-    expected: Mapping[str, tuple[object, Any]]  # each with where it is from
+    expected: Sequence[tuple[str, object, Any]]  # the output, where the value is from, and that
 
 
 @dataclass(frozen=True, kw_only=True)
-class _Plan:
+class _Setup:
     provider: Choice
     threads: int | None
     runs: int | None
@@ -55,6 +54,7 @@ class _Plan:
     duration: float | None = None
     callers: int = 1
     profile: bool = False
+    config: Mapping[str, object] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         for name, value in ("runs", self.runs), ("duration", self.duration):
@@ -68,6 +68,9 @@ class _Plan:
     def chosen(self) -> Provider:
         return resolve([self.provider])[0].provider
 
+    def load(self, subject: Subject) -> Session:
+        return subject.load(self.provider, self.threads, config=self.config)
+
     def new_result(self, name: str) -> Result:
         ((provider, options),) = parse([self.provider])
         return Result(
@@ -76,6 +79,7 @@ class _Plan:
             options={key: str(value) for key, value in options.items()},
             threads=self.threads,
             callers=self.callers,
+            config={key: str(value) for key, value in self.config.items()},
         )
 
 
@@ -93,11 +97,12 @@ def run_case(
     """Check every data set in `folder`, and time `runs` runs of the first.
 
     `atol` and `rtol` override the case's own tolerances. With `strict`, an output fails the case
-    if it has no expected value, or no finite one. A case that cannot be read, loaded or run gives
+    if it has no expected value, or is random or never finite, and so does a case that is not
+    checked. A case that cannot be read, loaded or run gives
     a Result with an `error`. Only a wrong argument raises InvalidArgument.
     """
     case = Path(folder)
-    plan = _Plan(
+    setup = _Setup(
         provider=provider,
         threads=threads,
         runs=runs,
@@ -105,19 +110,19 @@ def run_case(
         strict=strict,
         progress=progress,
     )
-    result = plan.new_result(str(case))
+    result = setup.new_result(str(case))
     with _recording_failure(result):
         subject = Subject(cases.find_model(case))
         data_sets, stored = cases.data_sets(case), stored_tolerances(case)
 
-        def samples(session: Session) -> Iterator[_Sample]:
+        def trials(session: Session) -> Iterator[_Trial]:
             for data_set in data_sets:
                 feeds = cases.read_inputs(data_set, subject, session)
-                yield _Sample(data_set.name, feeds, cases.read_outputs(data_set, subject, session))
+                yield _Trial(data_set.name, feeds, cases.read_outputs(data_set, subject, session))
 
-        _try_out(result, subject, plan, samples, stored)
-        if strict and result.unchecked:
-            fail(result, f"there is no expected value for {', '.join(result.unchecked)}")
+        _try_out(result, subject, setup, trials, stored)
+        if strict and result.status == "not checked":
+            fail(result, "; ".join(result.warnings) or "there are no expected outputs")
     return result
 
 
@@ -131,6 +136,7 @@ def bench(
     threads: int | Sequence[int] | None = None,
     callers: int = 1,
     profile: bool = False,
+    config: Mapping[str, object] | None = None,
     atol: float | None = None,
     rtol: float | None = None,
     strict: bool = False,
@@ -139,14 +145,15 @@ def bench(
     """Time each provider on generated inputs, and check the others' outputs against the CPU's.
 
     It stops at `runs` or after `duration` seconds; with neither, at 10 runs. Several `threads`
-    give a Result each. With `strict`, an output without a finite value fails. A provider that
+    give a Result each. `config` holds the session's entries. With
+    `strict`, an output without a finite value fails. A provider that
     cannot load or run gives a Result with an `error`; a bad model file or bad `inputs` raise.
     """
     thread_counts = list(threads) if isinstance(threads, Sequence) else [threads]
     if not thread_counts:
         raise InvalidArgument("`threads` is empty")
-    plans = [
-        _Plan(
+    setups = [
+        _Setup(
             provider=choice,
             threads=count,
             runs=10 if runs is None and duration is None else runs,
@@ -156,28 +163,33 @@ def bench(
             duration=duration,
             callers=callers,
             profile=profile,
+            config=config or {},
         )
         for choice in ([providers] if isinstance(providers, str) else providers)
         for count in thread_counts
     ]
-    subject = Subject(model)
-    feeds = make_feeds(subject, inputs or Inputs())
+    subject, inputs = Subject(model), inputs or Inputs()
+    samples = Feeder(subject, inputs).samples()
+    name, feeds, _ = next(samples)
+    if next(samples, None):
+        log.warning("only the first sample is timed: %s", name)
 
     @cache
-    def reference() -> dict[str, tuple[object, Any]]:
+    def reference() -> list[tuple[str, object, Any]]:
         with subject.load("cpu", thread_counts[0]) as cpu:
             # Copied, so that no output keeps this session's memory.
-            return {name: ("the CPU's", deepcopy(v)) for name, v in cpu.run(feeds).items()}
+            return [(name, "the CPU's", deepcopy(v)) for name, v in cpu.run(feeds).items()]
 
-    def row(plan: _Plan) -> Result:
-        result = plan.new_result(label(subject.source))
+    def row(setup: _Setup) -> Result:
+        result = setup.new_result(label(subject.source))
+        result.dimensions = dict(inputs.dimensions)
         with _recording_failure(result):
             # Before the provider's own session, whose peak memory would include the CPU's run.
-            sample = _Sample("", feeds, {} if plan.chosen.name == "cpu" else reference())
-            _try_out(result, subject, plan, lambda _: [sample], {})
+            trial = _Trial("", feeds, [] if setup.chosen.name == "cpu" else reference())
+            _try_out(result, subject, setup, lambda _: [trial], {})
         return result
 
-    return list(map(row, plans))
+    return list(map(row, setups))
 
 
 @contextmanager
@@ -195,32 +207,32 @@ def _recording_failure(result: Result) -> Iterator[None]:
 def _try_out(
     result: Result,
     subject: Subject,
-    plan: _Plan,
-    samples: Callable[[Session], Iterable[_Sample]],
+    setup: _Setup,
+    trials: Callable[[Session], Iterable[_Trial]],
     stored: Mapping[str, Any],
 ) -> None:
     def show(phase: str, done: int = 0, total: int | None = None) -> None:
-        if plan.progress:
-            plan.progress(f"{result.name} on {result.provider}: {phase}", done, total)
+        if setup.progress:
+            setup.progress(f"{result.name} on {result.provider}: {phase}", done, total)
 
     show("loading")
     environment()  # or the first load's time would include it
     reset_peak_memory()
     start = perf_counter()
-    with subject.load(plan.provider, plan.threads) as session:
+    with setup.load(subject) as session:
         result.load_time = perf_counter() - start
         result.nodes = {name: len(nodes) for name, nodes in session.placement().items()}
         show("checking")
-        tolerance = choose_tolerance([plan.chosen], {**stored, **plan.tolerances})
-        feeds = _check(result, session, samples(session), tolerance, plan.strict)
-        result.shapes = {n: list(v.shape) for n, v in feeds.items() if isinstance(v, np.ndarray)}
+        tolerance = choose_tolerance([setup.chosen], {**stored, **setup.tolerances})
+        feeds = _check(result, subject, setup, session, trials(session), tolerance)
+        result.shapes = {name: list(shape) for name, shape in shapes_of(feeds).items()}
         run = partial(session.run, feeds)
 
-        show("timing", 0, plan.runs)
-        report = partial(show, "timing", total=plan.runs)
-        result.timing = measure(run, plan.runs, plan.duration, plan.callers, report)
+        show("timing", 0, setup.runs)
+        report = partial(show, "timing", total=setup.runs)
+        result.timing = measure(run, setup.runs, setup.duration, setup.callers, report)
         result.peak_memory = peak_memory()
-        if plan.profile:  # in runs of their own, since profiling slows them
+        if setup.profile:  # in runs of their own, since profiling slows them
             show("profiling")
             with session.profile() as result.profile:
                 for _ in range(min(_PROFILED_RUNS, len(result.timing.runs))):
@@ -228,23 +240,60 @@ def _try_out(
 
 
 def _check(
-    result: Result, session: Session, samples: Iterable[_Sample], tolerance: Tolerance, strict: bool
+    result: Result,
+    subject: Subject,
+    setup: _Setup,
+    session: Session,
+    trials: Iterable[_Trial],
+    tolerance: Tolerance,
 ) -> Mapping[str, Any]:
-    """Returns the first sample's feeds, whose run was the warm-up."""
+    """Returns the first trial's feeds, whose run was the warm-up."""
     first: Mapping[str, Any] = {}
-    for sample in samples:
-        start = perf_counter()
-        outputs = session.run(sample.feeds)
-        if result.warmup_time is None:
-            result.warmup_time, first = perf_counter() - start, sample.feeds
-        for name, actual in outputs.items():
-            if doubt := describe_not_finite(name, actual):
-                warn(result, f"{doubt}, in {sample.name}" if sample.name else doubt, strict)
-            if name not in sample.expected:
-                result.unchecked.append(f"{sample.name}/{name}" if sample.name else name)
-                continue
-            source, expected = sample.expected[name]
-            found = find_mismatches(name, actual, expected, tolerance)
-            result.mismatches += [replace(mismatch, source=str(source)) for mismatch in found]
-            result.status = "failed" if result.mismatches or result.error else "passed"
+    for trial in trials:
+        # A seeded node goes on from where its last run ended.
+        needs_own = subject.random_nodes and result.warmup_time is not None
+        with setup.load(subject) if needs_own else nullcontext(session) as fresh:
+            start = perf_counter()
+            outputs = fresh.run(trial.feeds)
+            if result.warmup_time is None:
+                result.warmup_time, first = perf_counter() - start, trial.feeds
+            random = {}
+            if subject.randomness and trial.expected:
+                names = unsteady_outputs(outputs, fresh.run(trial.feeds), tolerance)
+                random = dict.fromkeys(names, subject.randomness)
+        _judge(result, subject, trial, outputs, random, tolerance, setup.strict)
     return first
+
+
+def _judge(
+    result: Result,
+    subject: Subject,
+    trial: _Trial,
+    outputs: Mapping[str, Any],
+    random: Mapping[str, str],
+    tolerance: Tolerance,
+    strict: bool,
+) -> None:
+    expected = {name: value for name, _, value in trial.expected}
+    grave = blank_outputs({n: v for n, v in outputs.items() if is_never_finite(v)}) | {**random}
+    doubts = blank_outputs(expected)
+    if doubts and not any(map(may_sum_products, subject.info.operators)):
+        # No network, but a test of operators that move values, as some of ONNX's own are.
+        doubts = {
+            n: why for n, why in doubts.items() if not is_constant_input(expected[n], trial.feeds)
+        }
+    doubts |= grave
+    where = f", in {trial.name}" if trial.name else ""
+    for name, why in doubts.items():
+        warn(result, why if name in random else why + where, strict and name in grave)
+    if strict and trial.name and (missing := [name for name in outputs if name not in expected]):
+        fail(result, f"there is no expected value for {', '.join(map(repr, missing))}{where}")
+    for name, source, value in trial.expected:
+        found = [] if name in random else find_mismatches(name, outputs[name], value, tolerance)
+        result.mismatches += [replace(mismatch, source=str(source)) for mismatch in found]
+    unchecked = [name for name in outputs if name not in expected or name in doubts]
+    result.unchecked += [f"{trial.name}/{name}" if trial.name else name for name in unchecked]
+    if result.mismatches or result.error:
+        result.status = "failed"
+    elif len(unchecked) < len(outputs):
+        result.status = "passed"

@@ -1,8 +1,8 @@
 """The two sides of a comparison: what each runs, and inputs that suit both."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, contextmanager, nullcontext
-from dataclasses import dataclass, field, replace
+from contextlib import AbstractContextManager, closing, nullcontext
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -12,12 +12,14 @@ from ..errors import InvalidArgument, blaming
 from ..model.dimensions import fixed_shape
 from ..model.graph import Graph
 from ..model.source import Model, label
-from ..runtime.options import external_config
+from ..runtime.core import Core
+from ..runtime.options import Options
+from ..runtime.probe import resolve
 from ..runtime.providers.choose import Choice, parse
-from ..runtime.session import Session
-from .feeds import Inputs, make_feeds
-from .floats import is_float
-from .result import log
+from .doubts import is_float
+from .feeds import Feeder, Inputs, shapes_of
+from .result import Notes, log
+from .samples import Sample
 from .subject import Subject
 
 
@@ -31,7 +33,6 @@ class Side:
     provider: Choice
     optimization: str
     threads: int | None
-    feeds: Mapping[str, Any] = field(default_factory=dict)
 
     @property
     def provider_name(self) -> str:
@@ -43,27 +44,19 @@ class Side:
         level = f"optimization {self.optimization}"
         return ", ".join([f"{self.name} on {provider}", *settings, level])
 
-    def run(self, expose: Sequence[str] = ()) -> dict[str, Any]:
-        """The outputs of a new session, with these inner tensors among them."""
-        provider = self.provider_name
-        with self._session(self.subject, expose=expose) as session:
-            if not expose and provider != "cpu" and set(session.placement()) == {"cpu"}:
-                log.warning("%s leaves every node of %s to the CPU", provider, self.letter)
-            return session.run(self.feeds)
+    def blaming(self) -> AbstractContextManager[None]:
+        return blaming(f"{self.letter} ({self})")
 
-    def load_graph(self, graph: Graph, **options: Any) -> AbstractContextManager[Session]:
-        """A session for a graph that was made from this side's model."""
-        config = external_config(graph)
-        return self._session(Subject(graph.serialize()), config=config, **options)
+    def load(self, graph: Graph | None = None, **options: Any) -> closing[Core]:
+        """The side's model, or a graph that was made from it."""
+        options |= {"optimization": self.optimization, "extensions": self.subject.extensions}
+        with self.blaming():
+            model, chosen = graph or self.subject.source, resolve([self.provider])
+            return closing(Core(model, chosen, Options(threads=self.threads, **options)))
 
-    @contextmanager
-    def _session(self, subject: Subject, **options: Any) -> Iterator[Session]:
-        options["optimization"] = self.optimization
-        with (
-            blaming(f"{self.letter} ({self})"),
-            subject.load(self.provider, self.threads, **options) as session,
-        ):
-            yield session
+    def run(self, graph: Graph, feeds: Mapping[str, Any], **options: Any) -> dict[str, Any]:
+        with self.load(graph, **options) as core, self.blaming():
+            return core.run(feeds)
 
 
 def choose_sides(
@@ -108,28 +101,53 @@ def pair_names(role: str, first: Iterable[str], second: Iterable[str]) -> dict[s
     return {name: renamed.get(name, name) for name in first if name in second or name in renamed}
 
 
-def with_feeds(a: Side, b: Side, inputs: Inputs) -> tuple[Side, Side]:
-    """Both get the same values, as far as their types can hold them."""
-    own, other = ({value.name: value for value in s.subject.info.inputs} for s in (a, b))
-    names = pair_names("input", own, other)
-    if missing := [name for name in other if name not in names.values()]:
-        raise InvalidArgument(f"B needs the input {missing[0]!r}, which A does not have")
-    # Where B fixes what A leaves free, A gets B's shape.
-    fixed = {
-        name: shape
-        for name, twin in names.items()
-        if (shape := fixed_shape(other[twin])) is not None and own[name].shape != shape
-    }
-    with blaming("A, at the shapes that B fixes") if fixed else nullcontext():
-        feeds = make_feeds(a.subject, replace(inputs, shapes={**fixed, **inputs.shapes}))
-    converted = {}
-    for name, twin in names.items():
-        converted[twin] = value = feeds[name]
-        dtype = other[twin].dtype
-        if isinstance(value, np.ndarray) and dtype is not None and dtype != value.dtype:
-            if is_float(value) != is_float(np.empty(0, dtype)) or object in (dtype, value.dtype):
-                raise InvalidArgument(f"A takes {own[name]}, and B takes {other[twin]}")
-            log.warning("%r is rounded to what both %s and %s hold", name, value.dtype, dtype)
-            converted[twin] = value.astype(dtype)
-            feeds[name] = converted[twin].astype(value.dtype)
-    return replace(a, feeds=feeds), replace(b, feeds=converted)
+class PairedFeeder:
+    """Both sides get the same values, as far as their types can hold them."""
+
+    def __init__(self, a: Side, b: Side, inputs: Inputs) -> None:
+        own, other = ({value.name: value for value in s.subject.info.inputs} for s in (a, b))
+        names = pair_names("input", own, other)
+        if missing := [name for name in other if name not in names.values()]:
+            raise InvalidArgument(f"B needs the input {missing[0]!r}, which A does not have")
+        self._pairs = [(own[name], other[twin]) for name, twin in names.items()]
+        # Where B fixes what A leaves free, A gets B's shape.
+        fixed = {
+            value.name: shape
+            for value, twin in self._pairs
+            if (shape := fixed_shape(twin)) is not None and value.shape != shape
+        }
+        with blaming("A, at the shapes that B fixes") if fixed else nullcontext():
+            self._feeder = Feeder(a.subject, replace(inputs, shapes={**fixed, **inputs.shapes}))
+        self._b, self._notes = b, Notes()
+
+    def samples(self) -> Iterator[tuple[Sample, dict[str, Any]]]:
+        """A's sample, and B's feeds."""
+        return map(self._paired, self._feeder.samples())
+
+    def with_larger_batch(self) -> tuple[Sample, dict[str, Any]] | None:
+        """See Feeder's. None also if B declares a fixed batch."""
+        sample = self._feeder.with_larger_batch()
+        is_fixed = any(
+            twin.shape and twin.shape[0] == 1 != (v.shape or [1])[0] for v, twin in self._pairs
+        )
+        return self._paired(sample) if sample and not is_fixed else None
+
+    def _paired(self, sample: Sample) -> tuple[Sample, dict[str, Any]]:
+        feeds, converted = sample.feeds, {}
+        for own, twin in self._pairs:
+            converted[twin.name] = value = feeds[own.name]
+            dtype = twin.dtype
+            if isinstance(value, np.ndarray) and dtype is not None and dtype != value.dtype:
+                if is_float(value) != is_float(np.empty(0, dtype)) or object in (
+                    dtype,
+                    value.dtype,
+                ):
+                    raise InvalidArgument(f"A takes {own}, and B takes {twin}")
+                self._notes.add(
+                    f"{own.name!r} is rounded to what both {value.dtype} and {dtype} hold"
+                )
+                converted[twin.name] = value.astype(dtype)
+                feeds[own.name] = converted[twin.name].astype(value.dtype)
+        with self._b.blaming():
+            self._b.subject.is_sure_of(shapes_of(converted))
+        return sample, converted

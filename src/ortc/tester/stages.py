@@ -1,6 +1,9 @@
 """Running a model a part at a time, so that each batch of its tensors costs only its own nodes."""
 
-from collections.abc import Sequence
+import logging
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from copy import deepcopy
 from dataclasses import replace
 from functools import partial
@@ -8,27 +11,69 @@ from typing import Any
 
 import numpy as np
 
+from ..errors import OrtError
 from ..model.graph import Graph
 from ..model.nodes import Node, names_read
+from ..model.shapes import infer
 from ..model.storage import numeric_element
 from ..rewrite.expose import expose
 from ..rewrite.rules import try_rule
 from ..runtime import fastconv
+from ..runtime.rewriting import with_fastconv
 from ..types import Shape
-from .batches import BATCH_BYTES
-from .floats import is_numeric
+from .doubts import is_numeric
+from .feeds import shapes_of
 from .sides import Side
 
+BATCH_BYTES = 64 * 2**20  # a run keeps every tensor that it exposes
+_VALUE_BYTES = 4
+_UNMEASURED_PER_BATCH = 16
 _HELD_TENSORS = 8  # there is room for this many of the largest, however large that is
+
+
+def batches(
+    side: Side, graph: Graph, feeds: Mapping[str, Any], names: Sequence[str]
+) -> Iterator[list[str]]:
+    """The names in their order, in groups whose tensors fit in memory."""
+    shapes = infer(graph, shapes_of(feeds), trusting=True).shapes
+    counts = {name: math.prod(shapes[name]) for name in names if name in shapes}
+    if len(unknown := [name for name in names if name not in counts]) > _UNMEASURED_PER_BATCH:
+        with suppress(OrtError):  # Size takes no sequence, and the CPU may lack an operator
+            counts |= _measure(side, graph.copy(), feeds, unknown)
+    batch: list[str] = []
+    total, usual = 0, BATCH_BYTES // _UNMEASURED_PER_BATCH
+    for name in names:
+        size = counts[name] * _VALUE_BYTES if name in counts else usual
+        if batch and total + size > BATCH_BYTES:
+            yield batch
+            batch, total = [], 0
+        batch.append(name)
+        total += size
+    if batch:
+        yield batch
+
+
+def _measure(
+    side: Side, graph: Graph, feeds: Mapping[str, Any], names: Sequence[str]
+) -> dict[str, int]:
+    """Sizes that depend on the data come from a run that exposes only the sizes."""
+    # The runtime works towards the last node first. In this order each size is taken as soon as
+    # its tensor exists, and the tensor can be freed.
+    sizes = {name: graph.op("Size", name) for name in reversed(names)}
+    plain = replace(side, provider="cpu", optimization="none")
+    results = plain.run(graph, feeds, expose=[*sizes.values()], log_level=logging.CRITICAL)
+    return {name: int(results[output]) for name, output in sizes.items()}
 
 
 class Stages:
     """It holds the tensors that later nodes read. One that it has no room for is computed again."""
 
-    def __init__(self, side: Side, names: Sequence[str]) -> None:
+    def __init__(
+        self, side: Side, graph: Graph, feeds: Mapping[str, Any], names: Sequence[str]
+    ) -> None:
         """`names` are the inner tensors that will be asked for."""
-        self._side, self._graph = side, Graph.load(side.subject.source)
-        self._outputs = {output.name for output in self._graph.proto.output}
+        self._side, self._graph, self._feeds = side, graph, feeds
+        self._outputs = {output.name for output in graph.proto.output}
         self._options: dict[str, Any] = {}
         if side.provider_name == "fastconv":
             self._use_fastconv(names)
@@ -36,15 +81,16 @@ class Stages:
         self._inferred: dict[str, Shape] = {}
         self._has_run: set[int] = set()  # nodes, by identity
         # Weights must stay constants, or providers would choose other kernels.
-        self._variables = set(side.feeds)
+        self._variables = set(feeds)
         for node in self._graph.nodes():
             if not self._variables.isdisjoint(names_read(node)):
                 self._variables.update(node.output)
 
     def _use_fastconv(self, names: Sequence[str]) -> None:
         """Given a part, with its tensors exposed, fastconv would leave most layers to the CPU."""
-        self._side, graph = replace(self._side, provider="cpu"), self._graph
-        if try_rule(Graph.load(self._side.subject.source), "fastconv", fastconv.rewrite):
+        self._side, graph = replace(self._side, provider="cpu"), self._graph.copy()
+        if with_fastconv(graph, {}, freeze=True):
+            graph.freeze_initializers()
             expose(graph, names)
             try_rule(graph, "fastconv", partial(fastconv.rewrite, everything=True))
             self._graph = Graph(graph.to_model(), graph.external)
@@ -58,11 +104,11 @@ class Stages:
             self._has_run.update(map(id, nodes))
             onward = [name for node in nodes for name in node.output if self._is_needed(name)]
             part = self._part(nodes, [*missing, *onward])
-            known = {**self._side.feeds, **self._held}
+            known = {**self._feeds, **self._held}
             feeds = {v.name: known[v.name] for v in part.proto.input if v.name in known}
-            with self._side.load_graph(part, **self._options) as session:
-                values |= session.run(feeds)
-                self._inferred |= {output.name: output.shape for output in session.outputs}
+            with self._side.load(part, **self._options) as core, self._side.blaming():
+                values |= core.run(feeds)
+                self._inferred |= {output.name: output.shape for output in core.signature.outputs}
             self._hold(values)
         return {name: values[name] for name in names}
 
@@ -76,7 +122,13 @@ class Stages:
         return list(nodes.values())
 
     def _is_needed(self, name: str) -> bool:
-        is_read_later = any(id(user) not in self._has_run for user in self._graph.users(name))
+        """A quantised tensor is held in place of its floats, so that the next node is fused."""
+        if (maker := self._graph.producer(name)) and maker.op_type == "DequantizeLinear":
+            return name in self._outputs
+        users = self._graph.users(name)
+        for node in [node for node in users if node.op_type == "DequantizeLinear"]:
+            users += [user for output in node.output for user in self._graph.users(output)]
+        is_read_later = any(id(user) not in self._has_run for user in users)
         return name in self._variables and (is_read_later or name in self._outputs)
 
     def _part(self, nodes: Sequence[Node], outputs: Sequence[str]) -> Graph:
@@ -109,7 +161,7 @@ class Stages:
         needed = {
             name: value
             for name, value in reversed(values.items())
-            if is_numeric(value) and self._is_needed(name) and name not in self._side.feeds
+            if is_numeric(value) and self._is_needed(name) and name not in self._feeds
         }
         largest = max((value.nbytes for value in needed.values()), default=0)
         room, held = max(BATCH_BYTES, _HELD_TENSORS * largest), {}

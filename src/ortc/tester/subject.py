@@ -1,27 +1,34 @@
 """The model under test: loading it, and what its graph says about its inputs."""
 
-from collections.abc import Iterator
+from collections import deque
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property
 from typing import Any, NamedTuple
 
-from ..errors import OrtError
+from ..errors import InvalidArgument, OrtError
 from ..image.pixels import Range, channel_axis, declared_range
 from ..image.range_clues import input_range
+from ..model.contents import bodies
 from ..model.graph import Graph
 from ..model.info import ModelInfo
-from ..model.nodes import Node, attribute, subgraphs
-from ..model.proto import pb
+from ..model.nodes import Node, attribute, operator_of, subgraphs
+from ..model.proto import pb, text
+from ..model.shapes import infer, kinds
 from ..model.skeleton import read_skeleton
 from ..model.source import Model, as_source, is_ort_format, open_source
-from ..runtime.core import core_of
 from ..runtime.options import EXTENSION_DOMAINS, needs_extensions
 from ..runtime.providers.choose import Choice
 from ..runtime.session import Session
 from ..types import ElementType, TensorType, ValueInfo
 
 _LOOKUPS = {("Gather", 1), ("GatherBlockQuantized", 1)}
-_KEEP_VALUES = {"Identity", "Cast", "Reshape", "Flatten", "Squeeze", "Unsqueeze", "Transpose"}
+_RANDOM = kinds.names(
+    "Bernoulli Multinomial RandomNormal RandomNormalLike RandomUniform RandomUniformLike"
+)
+# The runtime may die, with no error, if one of these gets a picture without pixels.
+_FRAGILE = kinds.CONVOLUTIONS | kinds.POOLS | kinds.GLOBAL_POOLS
+_FRAGILE |= {"ConvTranspose", "GroupNormalization", "InstanceNormalization"}
 
 
 class _Use(NamedTuple):
@@ -35,18 +42,19 @@ class Subject:
     def __init__(self, model: Model) -> None:
         self.source = as_source(model)
         self.is_ort = is_ort_format(self.source)
-        self._extensions = not self.is_ort and needs_extensions(self.info.operators)
+        self._sure_of: deque[Mapping[str, Sequence[int]]] = deque(maxlen=64)
+        self.extensions = not self.is_ort and needs_extensions(self.info.operators)
 
     def load(self, provider: Choice = "cpu", threads: int | None = None, **options: Any) -> Session:
         """A new session, with onnxruntime-extensions if the model needs them."""
         try:
             return Session(
-                self.source, [provider], threads=threads, extensions=self._extensions, **options
+                self.source, [provider], threads=threads, extensions=self.extensions, **options
             )
         except OrtError as error:  # an .ort file shows its operators only by failing
-            if self._extensions or not any(domain in str(error) for domain in EXTENSION_DOMAINS):
+            if self.extensions or not any(domain in str(error) for domain in EXTENSION_DOMAINS):
                 raise
-        self._extensions = True
+        self.extensions = True
         return self.load(provider, threads, **options)
 
     @cached_property
@@ -55,7 +63,7 @@ class Subject:
         if not self.is_ort:
             return ModelInfo.load(self.source)
         with self.load() as session:
-            return core_of(session).model_info()
+            return session.core.model_info()
 
     @cached_property
     def graph(self) -> Graph:
@@ -63,6 +71,48 @@ class Subject:
         graph = Graph(pb.ModelProto() if self.is_ort else read_skeleton(self.source))
         graph.freeze_initializers()
         return graph
+
+    @cached_property
+    def random_nodes(self) -> list[Node]:
+        """Those that draw random numbers, in bodies and functions too."""
+        outer = [*self.graph.nodes(), *(n for body in bodies(self.graph.model) for n in body.node)]
+        inner = [node for parent in outer for body in subgraphs(parent) for node in body.node]
+        return [node for node in outer + inner if self._draws(node)]
+
+    def _draws(self, node: Node) -> bool:
+        if node.op_type == "Dropout" and (mode := self.graph.stored("".join(node.input[2:]))):
+            return any(mode.raw_data) or any(mode.int32_data)  # exported in training mode
+        return operator_of(node) in _RANDOM
+
+    @cached_property
+    def randomness(self) -> str | None:
+        """A sentence on the first node that draws random numbers without a seed."""
+        for node in self.random_nodes:
+            if attribute(node, "seed") is None:
+                made = "".join(map(text, node.output[:1]))
+                which = describe_node(operator_of(node), text(node.name), made)
+                return f"the model is random: no seed is set for {which}"
+        return None
+
+    def is_sure_of(self, shapes: Mapping[str, Sequence[int]]) -> bool:
+        """Whether the graph shows that these shapes leave no picture inside it empty.
+
+        Raises InvalidArgument if it shows that they do.
+        """
+        if shapes in self._sure_of:  # most samples have the shapes of an earlier one
+            return True
+        found = infer(self.graph, shapes)
+        fragile = [step for step in found.steps if step.operator in _FRAGILE and step.tensors]
+        for step in fragile:
+            if step.tensors[0] and 0 in step.shape[1:]:
+                raise InvalidArgument(
+                    f"the inputs are too small: they leave {text(step.node.input[0])!r} empty, on "
+                    "which the runtime can crash; `dimensions` and `shapes` set larger ones"
+                )
+        is_followed = all(step.node.input[0] in found.shapes for step in fragile)
+        if is_sure := is_followed and not (self.is_ort or found.empty):
+            self._sure_of.append(shapes)
+        return is_sure
 
     def _uses(self, name: str) -> Iterator[_Use]:
         """The nodes that read these values, past those that only move them, in bodies too."""
@@ -74,7 +124,7 @@ class Subject:
                 inner = [node for body in subgraphs(user) for node in body.node]
                 for node in user, *inner:
                     for position in (i for i, read in enumerate(node.input) if read == name):
-                        if node.op_type not in _KEEP_VALUES or position:
+                        if node.op_type not in kinds.MOVES or position:
                             yield _Use(node, position)
                         elif new := set(node.output) - seen:
                             pending += [(output, inner or scope) for output in new]
@@ -104,12 +154,18 @@ class Subject:
 
     def decodes(self, value: ValueInfo) -> bool:
         """Whether this input is a picture file's bytes, for the extensions' DecodeImage."""
-        if not (self._extensions and is_byte_string(value)):
+        if not (self.extensions and is_byte_string(value)):
             return False
         if self.is_ort:
             with open_source(self.source) as file:
                 return b"DecodeImage" in file.read()
         return any(use.node.op_type == "DecodeImage" for use in self._uses(value.name))
+
+
+def describe_node(operator: str, name: str, output: str) -> str:
+    if name:
+        return f"{operator} {name!r}, which makes {output!r}"
+    return f"the {operator or 'node'} that makes {output!r}"
 
 
 def is_byte_string(value: ValueInfo) -> bool:

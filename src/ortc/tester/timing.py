@@ -12,7 +12,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
-from time import perf_counter
+from time import perf_counter, process_time
 
 # Called with what is going on, how many steps are done, and of how many.
 Progress = Callable[[str, int, int | None], None]
@@ -24,6 +24,7 @@ class Timing:
 
     runs: Sequence[float] = field(repr=False)
     elapsed: float
+    cpu_time: float | None = None  # of a run on average, on all threads together
 
     @property
     def total(self) -> float:
@@ -54,7 +55,7 @@ def measure(
 ) -> Timing:
     """Stops after `count` runs or `duration` seconds, whichever is given and comes first."""
     times, tickets, stop = array("d"), itertools.count(), threading.Event()
-    limit, start = count or math.inf, perf_counter()
+    limit, start, cpu_start = count or math.inf, perf_counter(), process_time()
     deadline = start + (duration or math.inf)
 
     def call(reports: bool) -> None:
@@ -78,7 +79,7 @@ def measure(
         call(True)  # on this thread, where Ctrl-C reaches the run
         for other in others:
             other.result()
-    return Timing(times, perf_counter() - start)
+    return Timing(times, perf_counter() - start, (process_time() - cpu_start) / len(times))
 
 
 def reset_peak_memory() -> None:

@@ -14,6 +14,7 @@ from ..runtime.providers.table import Provider
 
 GPU_RTOL = 1.7e-2
 FASTCONV_SHARE = 3e-4  # its rounding errors follow an output's largest value, not each value
+MOST_SHARE = 1e-2  # of the largest expected value, which a default atol never exceeds
 FILES = "config.txt", "data.json"  # onnx_test_runner's and ONNX's; the later one wins
 
 _CONFIG_KEYS = {"per_sample_tolerance": "atol", "relative_per_sample_tolerance": "rtol"}
@@ -26,6 +27,7 @@ class Tolerance:
     atol: float = 1e-3
     rtol: float = 1e-3
     share_of_largest: float = 0  # atol is at least this share of the largest expected value
+    shrinks: bool = False  # for small values, to MOST_SHARE of the largest
     clamps_pixels: bool = False  # actual values are first clamped to 0-255
 
 
@@ -37,7 +39,7 @@ def given_tolerances(atol: float | None, rtol: float | None) -> dict[str, float]
 
 def choose_tolerance(providers: Iterable[Provider], settings: Mapping[str, Any]) -> Tolerance:
     """The default that suits these providers, as far as `settings` leaves it open."""
-    tolerance = Tolerance()
+    tolerance = Tolerance(shrinks="atol" not in settings)
     for provider in providers:
         if provider.gpu:
             tolerance = replace(tolerance, rtol=GPU_RTOL)

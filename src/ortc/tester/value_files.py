@@ -16,28 +16,30 @@ from . import protos
 from .subject import Subject, is_byte_string
 
 
-def match_names(given: Mapping[Any, Any], declared: Sequence[ValueInfo]) -> dict[str, Any]:
-    """A key is a name or a position. A .pb file's own name comes before its position."""
-    known = {value.name: value for value in declared}
-    listing = ", ".join(map(repr, known)) or "none"
-    matched: dict[str, Any] = {}
+def match_names(given: Mapping[Any, Any], declared: Sequence[ValueInfo]) -> list[tuple[str, Any]]:
+    """A key is a name or a position. A .pb file's own name comes before its position.
+
+    A name comes as often as it is declared, since a model may list an output twice.
+    """
+    free = {position: value.name for position, value in enumerate(declared)}
+    listing = ", ".join(map(repr, free.values())) or "none"
+    matched: list[tuple[str, Any]] = []
     unnamed = []
     for key, item in given.items():
         item = Path(item) if isinstance(item, os.PathLike) else item
         name = key if isinstance(key, str) else _own_name(item, declared)
         if name is None:
             unnamed.append((int(key), item))
-        elif name not in known:
-            raise InvalidArgument(f"the model has no {name!r} there, only {listing}")
-        elif name in matched:
-            raise InvalidArgument(f"{matched[name]} and {item} are both {name!r}")
+        elif name in free.values():
+            matched.append((free.pop(next(p for p in free if free[p] == name)), item))
+        elif name in (earlier := dict(matched)):
+            raise InvalidArgument(f"{earlier[name]} and {item} are both {name!r}")
         else:
-            matched[name] = item
+            raise InvalidArgument(f"the model has no {name!r} there, only {listing}")
     for position, item in unnamed:
-        free = [name for name in known if name not in matched]
         if not free or position >= len(declared):
             raise InvalidArgument(f"{item} is one too many: the model has {listing}")
-        matched[declared[position].name if declared[position].name in free else free[0]] = item
+        matched.append((free.pop(position if position in free else min(free)), item))
     return matched
 
 
