@@ -149,7 +149,7 @@ def test_labels_are_kept_on_request(convert):
 def test_from_a_video_to_an_animation_and_back(convert):
     gif = convert(make_clip("in.mp4", [noise(8, 8, seed=n) for n in range(7)], UNEVEN), "out.gif")
     durations = [frame.info["duration"] for frame in ImageSequence.Iterator(Image.open(gif))]
-    assert durations[:-1] == np.diff(UNEVEN).tolist()
+    assert durations[:-1] == [40, 260, 20, 680, 40]  # browsers would stretch one of 10 ms
     first, second = (Image.fromarray(noise(8, 8, seed=seed)) for seed in range(2))
     gif = encoded(first, "GIF", save_all=True, append_images=[second], duration=[70, 2000])
     assert [frame.time for frame in decoded(convert(gif, "out.mp4"))] == pytest.approx([0, 0.07])

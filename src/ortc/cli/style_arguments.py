@@ -16,7 +16,8 @@ EXAMPLES = """examples:
   ortc-style candy.onnx in.png out.png cuda
   ortc-style candy.onnx photos/ styled/ --strength 0.7 --skip-existing
   ortc-style upscaler.onnx a.jpg b.jpg large/ --keep-metadata
-  ortc-style candy.onnx clip.mp4 styled.mp4"""
+  ortc-style candy.onnx clip.mp4 styled.mp4
+  ortc-style upscaler.onnx film.mkv frames/%04d.png --start 1:30 --end 1:35"""
 
 
 def parser() -> argparse.ArgumentParser:
@@ -63,7 +64,23 @@ def parser() -> argparse.ArgumentParser:
         help="keep EXIF, XMP, the resolution and the colour profile",
     )
     add("--skip-existing", action="store_true", help="leave outputs that exist, to resume a folder")
+
+    add = parser.add_argument_group("clips").add_argument
+    add("--start", type=_time, metavar="TIME", help="where to begin, in seconds or as H:MM:SS")
+    add(
+        "--end", type=_time, metavar="TIME", help="where to stop, counted from the clip's beginning"
+    )
+    add("--codec", metavar="NAME", help="a video encoder of PyAV's, such as libx265 or h264_nvenc")
     return parser
+
+
+def _time(text: str) -> float:
+    from ..style.job import seconds
+
+    try:
+        return seconds(text)
+    except InvalidArgument as error:
+        raise argparse.ArgumentTypeError(error) from error
 
 
 def parse(words: Sequence[str]) -> argparse.Namespace:

@@ -15,7 +15,8 @@ if TYPE_CHECKING:
 
 log = logging.getLogger("ortc.image")
 
-_ORIENTATION, _BITS_PER_SAMPLE = 274, 258
+_ORIENTATION, _BITS_PER_SAMPLE, _SAMPLE_FORMAT = 274, 258, 339
+_UNSIGNED = 1
 _UPRIGHT = {
     2: Image.Transpose.FLIP_LEFT_RIGHT,
     3: Image.Transpose.ROTATE_180,
@@ -28,26 +29,36 @@ _UPRIGHT = {
 
 
 def as_seen(image: Image.Image, to_srgb: bool = True) -> Image.Image:
-    """A new RGB or RGBA image, without metadata. `to_srgb=False` leaves its profile unapplied."""
+    """An RGB or RGBA image: the same one, if it needs no change.
+
+    `to_srgb=False` leaves its profile unapplied. Our readers add what Pillow misses to the info:
+    "color_space", "crop" and "is_negative".
+    """
     if 0 in image.size:
         raise InvalidArgument(f"the picture is empty: {image.width}x{image.height}")
     _scale_transparent_key(image)
     image.load()
     transform = srgb_transform(image) if to_srgb else None
-    turn, mode = upright_turn(image), device_mode(image)
-    if image.mode.startswith(("I", "F")):
-        image = _to_8_bits(image)
-    alpha = image.convert("RGBA").getchannel("A") if image.has_transparency_data else None
-
-    seen = (image.convert("RGBA") if image.mode == "P" and alpha else image).convert(mode)
-    if transform:
-        seen = transform.apply(seen)
-    elif mode != "RGB":
-        seen = seen.convert("RGB")
-    if alpha:
-        seen.putalpha(alpha)
-    seen.info = {}
-    return seen if turn is None else seen.transpose(turn)
+    info, turn, mode = image.info, upright_turn(image), device_mode(image)
+    seen = _to_8_bits(image) if image.mode.startswith(("I", "F")) else image
+    if seen.mode not in ("RGB", "RGBA") or transform or "transparency" in info:
+        alpha = seen.convert("RGBA").getchannel("A") if seen.has_transparency_data else None
+        seen = (seen.convert("RGBA") if seen.mode == "P" and alpha else seen).convert(mode)
+        if info.get("is_negative"):
+            seen = seen.point(range(255, -1, -1))
+        seen = transform.apply(seen) if transform else seen.convert("RGB")
+        if alpha:
+            seen.putalpha(alpha)
+    if (space := info.get("color_space")) and not space.is_srgb:
+        seen = Image.fromarray(space.to_srgb(np.asarray(seen), 8))
+    if crop := info.get("crop"):
+        left, top, width, height = crop
+        seen = seen.crop((left, top, left + width, top + height))
+    if turn is not None:
+        seen = seen.transpose(turn)
+    if seen is not image:
+        seen.info = {}
+    return seen
 
 
 def on_white(image: Image.Image) -> Image.Image:
@@ -85,8 +96,12 @@ def rgb_profile(image: Image.Image) -> bytes:
 def grey_levels(image: Image.Image, white: int) -> np.ndarray:
     """The samples of an image in one of Pillow's modes I and F, scaled to reach `white`."""
     samples = np.asarray(image)
-    is_12_bits = getattr(image, "tag_v2", {}).get(_BITS_PER_SAMPLE) == (12,)
-    top = 1 if image.mode == "F" else 4095 if is_12_bits else 65535
+    tags = getattr(image, "tag_v2", {})
+    top = 1 if image.mode == "F" else 65535
+    if tags.get(_BITS_PER_SAMPLE) == (12,):
+        top = 4095
+    elif image.mode == "I" and tags and tags.get(_SAMPLE_FORMAT, (_UNSIGNED,)) == (_UNSIGNED,):
+        samples, top = samples.view(np.uint32), 2**32 - 1
     if not 0 <= samples.min() <= samples.max() <= top:
         raise InvalidArgument(f"the picture's values pass 0 to {top}: save it with 8 or 16 bits")
     levels: np.ndarray = (samples * np.float32(white / top)).round()

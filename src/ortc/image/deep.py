@@ -4,7 +4,7 @@ import logging
 from typing import IO
 
 import numpy as np
-from PIL import Image, ImageFile
+from PIL import Image
 from PIL.ExifTags import Base as Tag
 
 from .color import as_seen, grey_levels, srgb_transform, upright_turn
@@ -17,7 +17,7 @@ _PNG_DEPTH_AT = 24
 _IN_PLANES, _PREMULTIPLIED = 2, 1
 
 
-def read_16_bits(image: ImageFile.ImageFile, file: IO[bytes], to_srgb: bool) -> np.ndarray:
+def read_16_bits(image: Image.Image, file: IO[bytes] | None, to_srgb: bool) -> np.ndarray:
     """Upright uint16 pixels, H x W x (3 or 4), of an image that is not yet loaded from `file`.
 
     `to_srgb` is false for an RGB profile, which could be applied to 8 bits only.
@@ -28,17 +28,20 @@ def read_16_bits(image: ImageFile.ImageFile, file: IO[bytes], to_srgb: bool) -> 
         planes = [grey_levels(image, 65535)]
         if "transparency" in image.info:
             planes.append(np.uint16(65535) * (planes[0] != image.info["transparency"]))
+        if image.info.get("is_negative"):
+            planes[0] = ~planes[0]
         turn = upright_turn(image)  # none, if loading has turned it
-    elif not (planes := _planes(image, file)):
+    elif not (file and (planes := _planes(image, file))):
         return np.asarray(as_seen(image, to_srgb), np.uint16) * 257
     if len(planes) < 3:
         planes[:1] = [_grey_in_srgb(planes[0], image.info.get("icc_profile"))] * 3
     if turn is not None:
         planes = [np.asarray(Image.fromarray(plane).transpose(turn)) for plane in planes]
-    return np.dstack(planes)
+    pixels, space = np.dstack(planes), image.info.get("color_space")
+    return space.to_srgb(pixels, 16) if space and not space.is_srgb else pixels
 
 
-def _planes(image: ImageFile.ImageFile, file: IO[bytes]) -> list[np.ndarray]:
+def _planes(image: Image.Image, file: IO[bytes]) -> list[np.ndarray]:
     """Each channel as it is stored; none if Pillow's 8 bits are all that there is to be had."""
     tags = getattr(image, "tag_v2", {})
     file.seek(_PNG_DEPTH_AT)

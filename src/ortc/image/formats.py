@@ -1,6 +1,8 @@
 """The file formats: an input's is told from its content, and an output's from its extension."""
 
+import os
 import re
+from functools import partial
 from importlib import import_module
 from pathlib import Path
 from types import ModuleType
@@ -8,7 +10,8 @@ from typing import NamedTuple
 
 from ..errors import InvalidArgument
 
-HEAD_BYTES = 64  # enough to tell a format
+HEAD_BYTES = 1024  # enough to tell a format
+MARK = b"written by ortc."
 
 
 class Format(NamedTuple):
@@ -22,7 +25,21 @@ class Format(NamedTuple):
     has_metadata: bool = False  # EXIF, XMP and a colour profile
     has_16_bits: bool = False
     animates: bool = False
-    is_video: bool = False
+    container: str = ""  # FFmpeg's name for a video format's reader
+
+    @property
+    def is_video(self) -> bool:
+        """Whether it goes through PyAV."""
+        return bool(self.container)
+
+
+class Encoding(NamedTuple):
+    """How to write. `is_stream` is true for stdout, a FIFO or a device, which cannot seek."""
+
+    form: Format
+    quality: int
+    is_stream: bool = False
+    codec: str | None = None  # a video's encoder, in place of the usual one
 
 
 PNG = Format(
@@ -49,7 +66,7 @@ AVIF = Format(
 )
 HEIF = Format(
     "HEIF",
-    ".heic .heif",
+    ".heic .heif .hif",
     rb"....ftyp(hei[cxms]|hev[cxms]|m[is]f1)",
     has_alpha=True,
     has_metadata=True,
@@ -64,15 +81,33 @@ TIFF = Format(
 )
 BMP = Format("BMP", ".bmp", rb"BM.{12}[\x0c-\x7c]\0\0\0", 37000)  # its length has 32 bits
 GIF = Format("GIF", ".gif", rb"GIF8[79]a", 65535, has_alpha=True, animates=True)
-MOV = Format("MOV", ".mov", rb"....(ftypqt|moov|mdat|wide)", 16384, animates=True, is_video=True)
-MP4 = Format("MP4", ".mp4 .m4v", rb"....ftyp", 16384, animates=True, is_video=True)
-WEBM = Format(
-    "WebM", ".webm", rb"\x1aE\xdf\xa3.*webm", 16384, has_alpha=True, animates=True, is_video=True
-)
-MKV = Format("MKV", ".mkv", rb"\x1aE\xdf\xa3", 16384, animates=True, is_video=True)
+PICTURES = PNG, JPEG, WEBP, AVIF, HEIF, TIFF, BMP, GIF
 
-_IN_ORDER = PNG, JPEG, WEBP, AVIF, HEIF, TIFF, BMP, GIF, MOV, MP4, WEBM, MKV  # the first match wins
-FORMATS = {extension: form for form in _IN_ORDER for extension in form.extensions.split()}
+_video = partial(Format, longest_side=16384, has_alpha=True, animates=True)
+MOV = _video("MOV", ".mov", rb"....(ftypqt|moov|mdat|wide)", container="mov")
+MP4 = _video("MP4", ".mp4 .m4v", rb"....ftyp", container="mov", has_alpha=False)
+WEBM = _video("WebM", ".webm", rb"\x1aE\xdf\xa3.{,56}webm", container="matroska")
+MKV = _video("MKV", ".mkv", rb"\x1aE\xdf\xa3", container="matroska")
+
+# These are only read.
+AVI = Format("AVI", ".avi", rb"RIFF....AVI ", container="avi")
+MPG = Format("MPG", ".mpg .mpeg .vob", rb"\0*\0\0\x01\xba", container="mpeg")
+# Packets of 188 bytes, or of 192 from a camcorder. Text can have its G's in those places too.
+MTS = Format(
+    "MTS", ".mts .m2ts .ts", rb"(?=.*\0).{,191}?G((.{187}G){3}|(.{191}G){3})", container="mpegts"
+)
+_RARER = (
+    Format("3GP", ".3gp .3g2", rb"....ftyp3g", container="mov"),
+    Format("WMV", ".wmv", rb"0&\xb2u\x8ef\xcf\x11", container="asf"),
+    Format("FLV", ".flv", rb"FLV\x01", container="flv"),
+    Format("Ogg", ".ogv", rb"OggS\0", container="ogg"),
+    Format("MXF", ".mxf", rb"\x06\x0e\+4\x02\x05\x01\x01", container="mxf"),
+)
+
+_WRITTEN = *PICTURES, MOV, MP4, WEBM, MKV
+_IN_ORDER = *_RARER, *_WRITTEN, AVI, MPG, MTS  # the first match wins
+FORMATS = {extension: form for form in _WRITTEN for extension in form.extensions.split()}
+_CLIP_EXTENSIONS = " ".join(form.extensions for form in _IN_ORDER if form.is_video).split()
 
 # Most of these are TIFF files whose first picture is a thumbnail.
 RAW_EXTENSIONS = frozenset(
@@ -80,6 +115,7 @@ RAW_EXTENSIONS = frozenset(
     ".pef .raf .rw2 .rwl .sr2 .srf .srw .x3f".split()
 )
 RAW_SIGNATURE = rb"II\*\0....CR\x02|....ftypcrx |FUJIFILMCCD-RAW|IIR[OS]|MMOR|IIU\0"
+RAW_REFUSAL = "it is a camera's RAW file: develop it to TIFF or JPEG first"
 
 
 def recognise(head: bytes) -> Format | None:
@@ -96,12 +132,19 @@ def format_of(path: Path) -> Format | None:
         return None
 
 
+def is_clip(path: Path) -> bool:
+    """Whether a file is named as a video. TypeScript's files have two of those extensions too."""
+    if path.suffix.lower() in (".ts", ".mts"):
+        return os.path.isfile(path) and format_of(path) is not None
+    return path.suffix.lower() in _CLIP_EXTENSIONS
+
+
 def format_for(extension: str) -> Format:
     """The format to write. Raises InvalidArgument if it is unknown, or its extra is missing."""
-    if extension.lower() not in FORMATS:
-        known = " ".join(form.extensions.split()[0] for form in _IN_ORDER)
+    form = FORMATS.get(extension.lower())
+    if not form:
+        known = " ".join(form.extensions.split()[0] for form in _WRITTEN)
         raise InvalidArgument(f"the output needs one of the extensions {known}, not {extension!r}")
-    form = FORMATS[extension.lower()]
     require_extra(form)
     return form
 

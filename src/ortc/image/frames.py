@@ -1,15 +1,20 @@
 """What travels from a reader, through a network, to a writer."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 from PIL import Image
 
 from ..errors import InvalidArgument
-from .metadata import Metadata
+
+if TYPE_CHECKING:
+    from .tags import ByteOrder, Directory
 
 MAX_PIXELS = 250_000_000  # of an input
+USUAL_RATE = 25  # frames a second, where nothing tells; FFmpeg assumes the same
 
 
 @dataclass(frozen=True)
@@ -21,7 +26,32 @@ class Wanted:
     profile: bool = False  # the output can carry a colour profile
     animation: bool = False  # every frame of an animation
     sequence: bool = False  # every frame of a video
-    sound: bool = False
+    pages: bool = False  # every page of a TIFF
+    tracks: bool = False  # a video's sound, subtitles and the like: the output is a video too
+    start: float = 0  # seconds
+    end: float = math.inf
+
+    @property
+    def is_part(self) -> bool:
+        """Whether a start or an end is given."""
+        return self.start > 0 or self.end < math.inf
+
+
+@dataclass(frozen=True)
+class Metadata:
+    """What a picture file says besides its pixels."""
+
+    exif: "Directory" = field(default_factory=dict)
+    byte_order: "ByteOrder" = "<"
+    xmp: bytes = b""
+    text: dict[str, str] = field(default_factory=dict)  # a PNG's, or another format's comment
+    dpi: tuple[float, float] | None = None
+    profile: bytes = b""  # the ICC profile that the pixels are in; without one they are sRGB
+
+    @property
+    def says_something(self) -> bool:
+        """Whether there is more than how to show the pixels."""
+        return bool(self.exif or self.xmp or self.text)
 
 
 @dataclass(frozen=True)
@@ -48,11 +78,16 @@ class Clip:
     """
 
     frames: Iterator[Frame]
-    count: int | None = 1  # None if only the end will tell; a video's can be an estimate
+    size: tuple[int, int]  # by the header: the frames may yet be turned, cropped or stretched
+    count: int | None = 1  # None if only the end will tell; of several it can be an estimate
     plays: int = 1  # 0 is for ever
     is_animation: bool = False
     video: object = None  # the open video, from which a video's writer takes its sound
-    size: tuple[int, int] = (0, 0)  # of a still, from its header
+
+    @classmethod
+    def of(cls, frame: Frame) -> Self:
+        """The still that is this frame."""
+        return cls(iter([frame]), frame.size)
 
     @property
     def is_still(self) -> bool:

@@ -8,15 +8,16 @@ import numpy as np
 from PIL import GifImagePlugin, Image
 
 from .frames import Frame, in_color, to_image
+from .timing import with_milliseconds
 
 _TRANSPARENT = 255  # the palette's last entry
 _CLEAR_AFTERWARDS = 2
 _LARGEST_NUMBER = 2**16 - 1
 
 
-def write_gif(file: IO[bytes], frames: Iterable[tuple[Frame, int]], plays: int) -> None:
-    """Write frames of one size, each with its milliseconds and with its own palette."""
-    for index, (frame, milliseconds) in enumerate(frames):
+def write_gif(file: IO[bytes], frames: Iterable[Frame], plays: int) -> None:
+    """Write frames of one size, each with its own palette."""
+    for index, (frame, milliseconds) in enumerate(with_milliseconds(frames, 10)):
         if index == 0:
             file.write(b"GIF89a" + struct.pack("<2H3B", *frame.size, 0x70, 0, 0))
             if plays != 1:

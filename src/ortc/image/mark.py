@@ -8,23 +8,25 @@ from pathlib import Path
 from typing import IO
 
 from . import formats
-from .formats import Format
-from .png import chunk
-
-_MARK = b"written by ortc."
+from .formats import MARK, Format
 
 
-def add_mark(file: IO[bytes], form: Format) -> None:
-    """Mark a finished file, in a piece of the kind that its format lets readers skip."""
-    ending, piece = b"", _MARK  # TIFF and BMP don't look past their pixels
+def add_mark(file: IO[bytes], form: Format, is_stream: bool = False) -> None:
+    """Mark a finished file, in a piece of the kind that its format lets readers skip.
+
+    Only a video can be marked on a stream.
+    """
+    ending, piece = b"", MARK  # TIFF and BMP don't look past their pixels
     if form is formats.PNG:
-        ending, piece = chunk(b"IEND"), chunk(b"orTC", _MARK)
+        from .png import chunk
+
+        ending, piece = chunk(b"IEND"), chunk(b"orTC", MARK)
     elif form is formats.JPEG:
-        ending, piece = b"\xff\xd9", b"\xff\xfe" + (2 + len(_MARK)).to_bytes(2) + _MARK
+        ending, piece = b"\xff\xd9", b"\xff\xfe" + (2 + len(MARK)).to_bytes(2) + MARK
     elif form is formats.GIF:
-        ending, piece = b";", b"!\xfe" + bytes([len(_MARK)]) + _MARK + b"\0"
+        ending, piece = b";", b"!\xfe" + bytes([len(MARK)]) + MARK + b"\0"
     elif form is formats.WEBP:
-        piece = b"ORTC" + len(_MARK).to_bytes(4, "little") + _MARK
+        piece = b"ORTC" + len(MARK).to_bytes(4, "little") + MARK
         length = file.seek(0, io.SEEK_END) + len(piece) - 8
         file.seek(4)
         file.write(length.to_bytes(4, "little"))
@@ -33,10 +35,11 @@ def add_mark(file: IO[bytes], form: Format) -> None:
         file.seek(2)
         file.write(length.to_bytes(4, "little"))
     elif form in (formats.AVIF, formats.HEIF, formats.MP4, formats.MOV):
-        piece = (8 + len(_MARK)).to_bytes(4) + b"free" + _MARK
+        piece = (8 + len(MARK)).to_bytes(4) + b"free" + MARK
     elif form in (formats.WEBM, formats.MKV):
-        piece = bytes([0xEC, 0x80 | len(_MARK)]) + _MARK  # a Void element
-    file.seek(-len(ending), io.SEEK_END)
+        piece = bytes([0xEC, 0x80 | len(MARK)]) + MARK  # a Void element
+    if not is_stream:
+        file.seek(-len(ending), io.SEEK_END)
     file.write(piece + ending)
 
 
@@ -44,7 +47,7 @@ def has_mark(path: Path) -> bool:
     """Whether ortc wrote this file. One that cannot be read counts as someone else's."""
     try:
         with path.open("rb") as file:
-            file.seek(-2 * len(_MARK), io.SEEK_END)
-            return _MARK in file.read()
+            file.seek(-2 * len(MARK), io.SEEK_END)
+            return MARK in file.read()
     except OSError:
         return False

@@ -1,20 +1,26 @@
-"""What a picture file says besides its pixels, without the parts that restyling makes stale."""
+"""A picture's metadata on its way from one file to another, less what restyling makes stale."""
 
 import io
 import logging
 import re
-from dataclasses import dataclass, field
+import struct
+from dataclasses import replace
 from typing import IO
 
 from PIL import Image
 
 from . import tags
+from .formats import MARK
+from .frames import Metadata
 from .tags import ByteOrder, Directory
 
 log = logging.getLogger("ortc.image")
 
 _ORIENTATION, _X_RESOLUTION, _Y_RESOLUTION, _RESOLUTION_UNIT = 274, 282, 283, 296
-_MAKER_NOTE, _IPTC = 37500, 33723
+_DESCRIPTION, _MAKER_NOTE, _IPTC, _PHOTOSHOP_IPTC = 270, 37500, 33723, 0x404
+_JPEG_SEGMENT_BYTES = 65500
+_COMMENT = "Comment"
+_TEXT_THAT_IS_EXIF_OR_XMP = "XML:com.adobe.xmp|Raw profile type exif|exif:|tiff:"
 
 # EXIF's first directory also describes how the pixels are stored, so only these tags are kept:
 # names, descriptions, camera, software, date, artist, rating, copyright, and Windows' own.
@@ -31,46 +37,79 @@ _PICTURE = (
 _RAW_THUMBNAIL_BYTES = 80 * 60 * 2  # the least that one takes, which nothing would give away
 
 
-@dataclass(frozen=True)
-class Metadata:
-    """`profile` is the ICC profile that the pixels are in; without one they are sRGB."""
-
-    exif: Directory = field(default_factory=dict)
-    byte_order: ByteOrder = "<"
-    xmp: bytes = b""
-    dpi: tuple[float, float] | None = None
-    profile: bytes = b""
-
-    def resolution_tags(self) -> Directory:
-        """The resolution, as TIFF and EXIF store it."""
-        if not self.dpi:
-            return {}
-        order = self.byte_order
-        x, y = (tags.numbers(tags.RATIONAL, order, round(n * 100), 100) for n in self.dpi)
-        inches = tags.numbers(tags.SHORT, order, 2)
-        return {_X_RESOLUTION: x, _Y_RESOLUTION: y, _RESOLUTION_UNIT: inches}
-
-    def exif_block(self) -> bytes:
-        """EXIF as other formats than TIFF embed it; empty if there is nothing to say."""
-        directory = self.exif | self.resolution_tags()
-        if not directory:
-            return b""
-        return tags.header(self.byte_order, 8) + tags.pack_tags(directory, self.byte_order, 8)
+def read_metadata(image: Image.Image, file: IO[bytes] | None) -> Metadata:
+    """The EXIF, XMP and text of `image`, which has been loaded from `file`."""
+    found, order = _exif(image, file)
+    exif = {tag: value for tag, value in found.items() if tag in _DESCRIPTIVE}
+    if iptc := image.info.get("photoshop", {}).get(_PHOTOSHOP_IPTC):
+        exif[_IPTC] = tags.Value(tags.UNDEFINED, iptc)
+    xmp = _fresh_xmp(image.info.get("xmp") or b"")
+    return Metadata(_fresh_exif(exif), order, xmp, _fresh_text(image))
 
 
-def read_metadata(image: Image.Image, file: IO[bytes] | None, profile: bytes) -> Metadata:
-    """The metadata of `image`, which has been loaded from `file`, for its upright picture."""
-    if file and image.format == "TIFF":
-        found, order = tags.read_tags(file)
-    else:
-        block = image.info.get("exif") or image.getexif().tobytes()  # a PNG can hold it as text
-        found, order = tags.read_tags(io.BytesIO(block.removeprefix(b"Exif\0\0")))
-    exif = _fresh_exif({tag: value for tag, value in found.items() if tag in _DESCRIPTIVE})
-    dpi = _resolution(image)
+def resolution(image: Image.Image, file: IO[bytes] | None) -> tuple[float, float] | None:
+    """The dots an inch of the upright picture. Of a mere ratio, the fewer are 72."""
+    exif = image.getexif()
+    per_inch = 2.54 if exif.get(_RESOLUTION_UNIT) == 3 else 1
+    ratio = image.info.get("aspect") or image.info.get("jfif_density") or (1, 1)
+    try:
+        x, y = image.info.get("dpi") or (
+            (72 * side / min(ratio) for side in ratio)
+            if ratio[0] != ratio[1]
+            else (per_inch * exif[tag] for tag in (_X_RESOLUTION, _Y_RESOLUTION))
+        )
+        # Pillow gives 1 for a TIFF that has no resolution, and JPEG stores 16 bits.
+        if not (1 < x < 2**16 and 1 < y < 2**16):
+            return None
+    except (KeyError, TypeError, ZeroDivisionError):
+        return None
+    found, order = _exif(image, file)  # loading a TIFF turns it, and Pillow then forgets how
     sideways = [tags.numbers(tags.SHORT, order, turn) for turn in (5, 6, 7, 8)]
-    if dpi and found.get(_ORIENTATION) in sideways:
-        dpi = dpi[1], dpi[0]
-    return Metadata(exif, order, _fresh_xmp(image.info.get("xmp") or b""), dpi, profile)
+    return (float(y), float(x)) if found.get(_ORIENTATION) in sideways else (float(x), float(y))
+
+
+def exif_directory(metadata: Metadata) -> Directory:
+    """EXIF with the resolution. The text, for which it has no place, joins its description."""
+    directory, order = dict(metadata.exif), metadata.byte_order
+    if metadata.dpi:
+        x, y = (tags.numbers(tags.RATIONAL, order, round(n * 100), 100) for n in metadata.dpi)
+        inches = tags.numbers(tags.SHORT, order, 2)
+        directory |= {_X_RESOLUTION: x, _Y_RESOLUTION: y, _RESOLUTION_UNIT: inches}
+    if metadata.text:
+        own = directory.get(_DESCRIPTION)
+        lines = [
+            own.data.rstrip(b"\0 ") if isinstance(own, tags.Value) else b"",
+            _comment(metadata),
+        ]
+        directory[_DESCRIPTION] = tags.Value(tags.ASCII, b"\n".join(filter(None, lines)) + b"\0")
+    return directory
+
+
+def exif_block(metadata: Metadata) -> bytes:
+    """EXIF as other formats than TIFF embed it; empty if there is nothing to say."""
+    directory, order = exif_directory(metadata), metadata.byte_order
+    return tags.header(order, 8) + tags.pack_tags(directory, order, 8) if directory else b""
+
+
+def pillow_options(metadata: Metadata, is_jpeg: bool) -> dict[str, object]:
+    """The keywords with which Pillow saves the metadata."""
+    blocks = {"xmp": metadata.xmp}
+    if is_jpeg:  # it has places of its own for a comment and for IPTC
+        exif = dict(metadata.exif)
+        if isinstance(iptc := exif.pop(_IPTC, None), tags.Value):
+            resource = struct.pack(">HHL", _PHOTOSHOP_IPTC, 0, len(iptc.data)) + iptc.data
+            blocks["iptc"] = b"Photoshop 3.0\08BIM" + resource + bytes(len(resource) % 2)
+        blocks["comment"] = _comment(metadata)
+        metadata = replace(metadata, exif=exif, text={})
+    blocks["exif"] = (block := exif_block(metadata)) and b"Exif\0\0" + block
+    for name in [name for name in blocks if is_jpeg and len(blocks[name]) > _JPEG_SEGMENT_BYTES]:
+        message = "the picture's %s is too long for JPEG, and is left out: use .png or .tif"
+        log.warning(message, name.upper())
+        del blocks[name]
+    if segment := blocks.pop("iptc", b""):
+        blocks["extra"] = b"\xff\xed" + (2 + len(segment)).to_bytes(2) + segment
+    options = {**blocks, "icc_profile": metadata.profile, "dpi": metadata.dpi}
+    return {key: value for key, value in options.items() if value}
 
 
 def holds_picture(data: bytes) -> bool:
@@ -105,14 +144,28 @@ def _fresh_xmp(packet: bytes | str) -> bytes:
         return b""
 
 
-def _resolution(image: Image.Image) -> tuple[float, float] | None:
-    exif = image.getexif()
-    per_inch = 2.54 if exif.get(_RESOLUTION_UNIT) == 3 else 1
-    try:
-        x, y = image.info.get("dpi") or (
-            per_inch * exif[tag] for tag in (_X_RESOLUTION, _Y_RESOLUTION)
-        )
-        # Pillow gives 1 for a TIFF that has no resolution, and JPEG stores 16 bits.
-        return (float(x), float(y)) if 1 < x < 2**16 and 1 < y < 2**16 else None
-    except (KeyError, TypeError):
-        return None
+def _fresh_text(image: Image.Image) -> dict[str, str]:
+    """Pillow's info holds a PNG's text among other things, of which none is a string."""
+    found = image.info if image.format in ("PNG", None) else {}
+    text = {str(key): str(value) for key, value in found.items() if isinstance(value, str)}
+    if isinstance(comment := image.info.get("comment"), bytes) and comment.strip(b"\0") != MARK:
+        text[_COMMENT] = comment.rstrip(b"\0").decode(errors="replace")
+    for key, value in list(text.items()):
+        if re.match(_TEXT_THAT_IS_EXIF_OR_XMP, key):
+            del text[key]
+        elif key.startswith("Raw profile type") or holds_picture(value.encode()):
+            log.warning("the picture's text %r is left out: it may hold a preview", key)
+            del text[key]
+    return text
+
+
+def _comment(metadata: Metadata) -> bytes:
+    lines = (text if key == _COMMENT else f"{key}: {text}" for key, text in metadata.text.items())
+    return "\n".join(lines).encode()
+
+
+def _exif(image: Image.Image, file: IO[bytes] | None) -> tuple[Directory, ByteOrder]:
+    if file and image.format == "TIFF":
+        return tags.read_tags(file)
+    block = image.info.get("exif") or image.getexif().tobytes()  # a PNG can hold it as text
+    return tags.read_tags(io.BytesIO(block.removeprefix(b"Exif\0\0")))

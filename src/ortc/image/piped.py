@@ -1,26 +1,53 @@
-"""Cutting a pipe's bytes into the picture files that follow one another in it.
+"""Reading from a pipe, in which picture files can follow one another.
 
-A picture is handed on as soon as its last byte has come, where its format says which that is.
+A picture is handed on as soon as its last byte has come.
 """
 
+import errno
 import io
+import itertools
 import logging
+import operator
 import re
+import struct
 import sys
-from collections.abc import Iterator
-from contextlib import suppress
+import tempfile
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
 from typing import IO
 
 from PIL.ExifTags import Base as Tag
 
+from .._files import naming
 from . import formats, tags
-from .formats import HEAD_BYTES, Format
+from .formats import MARK, Format
 
 log = logging.getLogger("ortc.image")
 
-_NUMBER_OF_IMAGES = 0xB001
+_SIGNATURE_BYTES = 32  # enough for a picture's, and fewer than the smallest picture has
+_ANY_PICTURE = re.compile(b"|".join(form.signature for form in formats.PICTURES), re.DOTALL)
 _JPEG_MARKER = re.compile(rb"\xff[^\0\xd0-\xd7\xff]")  # the others occur within the coded pixels
-_END_OF_IMAGE = 0xD9
+_END_OF_IMAGE, _MP_ENTRIES = 0xD9, 0xB002
+# Samsung's phones append named pieces, of which some are pictures, and then the word SEFT.
+_SAMSUNG_START = re.compile(rb"\0\0..[\x01-\x40]\0\0\0[A-Z][A-Za-z_]{3}", re.DOTALL)
+_TOP_BOXES = (
+    b"meta",
+    b"mdat",
+    b"moov",
+    b"moof",
+    b"free",
+    b"skip",
+    b"uuid",
+    b"mpvd",
+    b"sefd",
+    b"wide",
+)
+_TIFF_PIECES = {
+    Tag.StripOffsets: Tag.StripByteCounts,
+    Tag.TileOffsets: Tag.TileByteCounts,
+    Tag.JpegIFOffset: Tag.JpegIFByteCount,
+}
 
 
 class Pipe:
@@ -42,6 +69,11 @@ class Pipe:
             pass
         return bytes(self.data[start : start + count])
 
+    def head(self) -> bytes:
+        """Enough to tell a format, without waiting for more than a small picture has."""
+        start = self.peek(0, _SIGNATURE_BYTES)
+        return start if _ANY_PICTURE.match(start) else self.peek(0, formats.HEAD_BYTES)
+
     def take(self, count: int) -> bytes:
         """Remove the first bytes, and return them."""
         taken = self.peek(0, count)
@@ -51,53 +83,96 @@ class Pipe:
     def find(self, pattern: re.Pattern[bytes], start: int) -> int:
         """Where a short pattern next begins. Raises EOFError if it never does."""
         while not (match := pattern.search(self.data, start)):
-            start = max(start, len(self.data) - HEAD_BYTES)
+            start = max(start, len(self.data) - _SIGNATURE_BYTES)
             if not self.read_more():
                 raise EOFError
         return match.start()
 
-    def chunks(self) -> Iterator[bytes]:
-        """Take all the rest."""
-        while chunk := self.take(2**20):
-            yield chunk
+    @contextmanager
+    def spooled(self) -> Iterator[IO[bytes]]:
+        """All the rest in a temporary file, as a video needs it: its index can be at its end."""
+        with tempfile.TemporaryFile() as file:
+            with naming(tempfile.gettempdir()):
+                while chunk := self.take(2**20):
+                    file.write(chunk)
+                file.flush()
+            yield file
+
+
+def open_stream(source: Path | None) -> IO[bytes]:
+    """A FIFO, or stdin for None. A read returns what has come, and holds no lock while it waits."""
+    if source:
+        return source.open("rb", buffering=0)
+    if sys.stdin is None:
+        raise OSError(errno.EBADF, "it is closed", "standard input")
+    return open(sys.stdin.fileno(), "rb", buffering=0, closefd=False)
 
 
 def split_pictures(pipe: Pipe, name: str) -> Iterator[bytes]:
     """The bytes of each picture file. A cut-off one is handed on too, for its decoder to refuse."""
-    while (form := formats.recognise(pipe.peek(0, HEAD_BYTES))) and not form.is_video:
+    for number in itertools.count(1):
+        if not (form := formats.recognise(pipe.peek(0, _SIGNATURE_BYTES))):
+            return
         try:
             length = _length(pipe, form)
         except EOFError:
             length = len(pipe.data)
         yield pipe.take(length)
-        while pipe.peek(0, 1) in (b"\0", b"\r", b"\n", b" ") and not _at_picture(pipe, 0):
-            pipe.take(1)
-    if rest := sum(map(len, pipe.chunks())):
-        log.warning("the last %d bytes of %s are no picture, and are left out", rest, name)
+        between = pipe.take(_next_picture(pipe))
+        if between.strip(b"\0\r\n ") not in (b"", MARK):
+            message = "%d bytes after picture %d of %s are no picture, and are left out"
+            log.warning(message, len(between), number, name)
 
 
-def _at_picture(pipe: Pipe, start: int) -> bool:
-    return formats.recognise(pipe.peek(start, HEAD_BYTES)) is not None
+def _next_picture(pipe: Pipe) -> int:
+    """Where it begins, or else the end. A video or any other data can lie before it."""
+    at = 0
+    with suppress(EOFError):
+        if _SAMSUNG_START.match(pipe.peek(0, 12)):
+            at = pipe.find(re.compile(b"SEFT"), 0)
+    try:
+        while not _is_picture(pipe, at := pipe.find(_ANY_PICTURE, at)):
+            at += 1
+    except EOFError:
+        return len(pipe.data)
+    return at
+
+
+def _is_picture(pipe: Pipe, at: int) -> bool:
+    """The short signatures of JPEG and TIFF turn up by chance, unless nothing lies before them."""
+    form = formats.recognise(pipe.peek(at, _SIGNATURE_BYTES))
+    if at and form is formats.JPEG:
+        following = pipe.peek(at + 4 + _number(pipe, at + 4, 2), 2)
+        return all(
+            re.match(rb"\xff[\xc0-\xfe]", marker) for marker in (pipe.peek(at + 2, 2), following)
+        )
+    if at and form is formats.TIFF:
+        reader = tags.Reader(lambda start, count: _exactly(pipe, at + start, count))
+        return any(reader.directory(start).keys() & _TIFF_PIECES for start in reader.starts())
+    return True
+
+
+def _exactly(pipe: Pipe, start: int, count: int) -> bytes:
+    data = pipe.peek(start, count)
+    return data if len(data) == count else b""
 
 
 def _number(pipe: Pipe, start: int, count: int, big_endian: bool = True) -> int:
-    if len(data := pipe.peek(start, count)) < count:
+    if not (data := _exactly(pipe, start, count)):
         raise EOFError
     return int.from_bytes(data, "big" if big_endian else "little")
 
 
 def _length(pipe: Pipe, form: Format) -> int:
-    if form is formats.PNG:
-        return _png_length(pipe)
-    if form is formats.JPEG:
-        return _jpeg_length(pipe)
-    if form is formats.GIF:
-        return _gif_length(pipe)
-    if form is formats.WEBP:
-        return 8 + _number(pipe, 4, 4, big_endian=False)
-    if form is formats.BMP and (length := _number(pipe, 2, 4, big_endian=False)) > 54:
-        return length
-    return _length_until_next(pipe, form)
+    lengths: dict[Format, Callable[[Pipe], int]] = {
+        formats.PNG: _png_length,
+        formats.JPEG: _jpeg_length,
+        formats.GIF: _gif_length,
+        formats.TIFF: _tiff_length,
+        formats.BMP: _bmp_length,
+        formats.WEBP: lambda pipe: 8 + _number(pipe, 4, 4, big_endian=False),
+    }
+    return lengths.get(form, _boxes_length)(pipe)
 
 
 def _png_length(pipe: Pipe) -> int:
@@ -115,19 +190,21 @@ def _jpeg_length(pipe: Pipe) -> int:
         if pipe.data[at - 1] != _END_OF_IMAGE:
             length = _number(pipe, at, 2)
             if pipe.peek(at + 2, 4) == b"MPF\0":
-                images = max(images, _declared_images(pipe.peek(at + 6, length)))
+                images = max(images, _declared_images(pipe, at + 6))
             at += length
         elif images := images - 1:
             at = pipe.find(re.compile(formats.JPEG.signature), at) + 2
     return at
 
 
-def _declared_images(segment: bytes) -> int:
-    directory, order = tags.read_tags(io.BytesIO(segment))
-    value = directory.get(_NUMBER_OF_IMAGES)
-    if not isinstance(value, tags.Value):
+def _declared_images(pipe: Pipe, at: int) -> int:
+    """An editor can drop the other images and leave their list, so look whether they are there."""
+    reader = tags.Reader(tags.reading(io.BytesIO(pipe.peek(at, _number(pipe, at - 6, 2) - 6))))
+    entries = reader.directory(next(reader.starts(), 0)).get(_MP_ENTRIES)
+    if not isinstance(entries, tags.Value):
         return 1
-    return int.from_bytes(value.data, "little" if order == "<" else "big")
+    offsets = reader.numbers(tags.Value(tags.LONG, entries.data[: len(entries.data) & -16]))[2::4]
+    return 1 + sum(pipe.peek(at + offset, 2) == b"\xff\xd8" for offset in offsets[1:])
 
 
 def _gif_length(pipe: Pipe) -> int:
@@ -143,25 +220,43 @@ def _gif_length(pipe: Pipe) -> int:
     return at + 1
 
 
-def _length_until_next(pipe: Pipe, form: Format) -> int:
-    """The other formats don't state their length, so look for the same start again."""
-    is_tiff = form is formats.TIFF and b"*" in pipe.peek(2, 2)  # BigTIFF's start is long enough
-    if is_tiff and _tiff_pages(pipe, 0) > 1:  # each page can begin like a file
-        return len(pipe.peek(0, sys.maxsize))
-    pattern, at = re.compile(re.escape(pipe.peek(0, 4 if is_tiff else 8))), 0
-    while True:
-        at = pipe.find(pattern, at + 1)
-        if not is_tiff or _tiff_pages(pipe, at):  # four bytes can turn up among pixels
-            return at
+def _bmp_length(pipe: Pipe) -> int:
+    """Some writers leave the length at 0."""
+    if (length := _number(pipe, 2, 4, big_endian=False)) > 26:
+        return length
+    start, width, height, bits = struct.unpack("<10xL4x2l2xH", pipe.peek(0, 30).ljust(30))
+    return int(start + (abs(width) * bits + 31) // 32 * 4 * abs(height)) or 1
 
 
-def _tiff_pages(pipe: Pipe, start: int) -> int:
-    """0 if the header points to no directory with a width and a height; 2 stands for several."""
-    big_endian = pipe.peek(start, 2) == b"MM"
-    with suppress(EOFError):
-        directory = start + _number(pipe, start + 4, 4, big_endian)
-        end = directory + 2 + 12 * _number(pipe, directory, 2, big_endian)
-        found = {_number(pipe, at, 2, big_endian) for at in range(directory + 2, end, 12)[:4]}
-        if {Tag.ImageWidth, Tag.ImageLength} <= found:
-            return 2 if _number(pipe, end, 4) else 1
-    return 0
+def _boxes_length(pipe: Pipe) -> int:
+    at = 0
+    while not at or pipe.peek(at + 4, 4) in _TOP_BOXES:
+        size = _number(pipe, at, 4)
+        size = _number(pipe, at + 8, 8) if size == 1 else size
+        if size < 8:  # it goes on to the end
+            return len(pipe.peek(0, sys.maxsize))
+        at += size
+    return at
+
+
+def _tiff_length(pipe: Pipe) -> int:
+    """As far as any directory, value or strip reaches."""
+    length = 8
+
+    def read(start: int, count: int) -> bytes:
+        nonlocal length
+        if data := _exactly(pipe, start, count):
+            length = max(length, start + count)
+        return data
+
+    reader = tags.Reader(read)
+    starts = list(reader.starts())
+    for start in starts:
+        page = reader.directory(start)
+        starts += [sub for sub in reader.numbers(page.get(Tag.SubIFDs)) if sub not in starts]
+        for offsets, counts in _TIFF_PIECES.items():
+            ends = map(
+                operator.add, reader.numbers(page.get(offsets)), reader.numbers(page.get(counts))
+            )
+            length = max([length, *ends])
+    return length if starts else len(pipe.data)

@@ -1,4 +1,4 @@
-"""Writing PNG and animated PNG.
+"""The chunks of a PNG file, and writing PNG and animated PNG.
 
 Pillow's writer has no 16-bit colour, uses one core, and holds all the frames of an animation.
 """
@@ -7,14 +7,16 @@ import itertools
 import struct
 import zlib
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from typing import IO
 
 import numpy as np
+from PIL import Image
 
 from .._threads import Stage
-from .frames import Frame, stripes
-from .metadata import Metadata
+from .frames import Frame, Metadata, stripes
 
+SIGNATURE = b"\x89PNG\r\n\x1a\n"
 _COLOR_TYPES = {1: 0, 3: 2, 4: 6}  # by the number of channels
 _AVERAGE_FILTER = 3
 _ADLER_MODULUS = 65521
@@ -26,6 +28,26 @@ def chunk(kind: bytes, data: bytes = b"") -> bytes:
     return b"".join([len(data).to_bytes(4), kind, data, checksum.to_bytes(4)])
 
 
+def chunks(file: IO[bytes]) -> Iterator[tuple[bytes, int, int]]:
+    """The kind of each chunk, with the start and the length of its data."""
+    at = file.seek(len(SIGNATURE))
+    while len(head := file.read(8)) == 8 and head[4:] != b"IEND":
+        length = int.from_bytes(head[:4])
+        yield head[4:], at + 8, length
+        at = file.seek(at + 12 + length)
+
+
+def note_color_space(image: Image.Image, file: IO[bytes]) -> None:
+    """Add "color_space" to the info of a PNG with a cICP chunk, which overrides a profile."""
+    for kind, _, length in itertools.takewhile(lambda each: each[0] != b"IDAT", chunks(file)):
+        if kind == b"cICP" and length == 4:
+            from .cicp import ColorSpace
+
+            primaries, transfer, _, is_full_range = file.read(4)
+            image.info["color_space"] = ColorSpace(primaries, transfer, bool(is_full_range))
+            image.info.pop("icc_profile", None)
+
+
 def write_png(file: IO[bytes], frame: Frame) -> None:
     """Write one picture of 1, 3 or 4 channels, in 8 or 16 bits."""
     file.write(_start(frame))
@@ -34,10 +56,13 @@ def write_png(file: IO[bytes], frame: Frame) -> None:
     file.write(chunk(b"IEND"))
 
 
-def write_apng(file: IO[bytes], frames: Iterable[tuple[Frame, int]], plays: int) -> None:
-    """Write frames of one shape, each with its milliseconds. The file must be able to seek."""
-    numbers, count, count_at = itertools.count(), 0, 0
-    for count, (frame, milliseconds) in enumerate(frames, 1):
+def write_apng(file: IO[bytes], frames: Iterable[Frame], plays: int) -> list[int]:
+    """Write frames of one shape, and return their milliseconds. The file must be able to seek."""
+    from .timing import with_milliseconds
+
+    numbers, count_at, durations = itertools.count(), 0, []
+    for count, (frame, milliseconds) in enumerate(with_milliseconds(frames, 1), 1):
+        durations.append(milliseconds)
         if count == 1:
             file.write(_start(frame))
             count_at = file.tell()
@@ -52,13 +77,14 @@ def write_apng(file: IO[bytes], frames: Iterable[tuple[Frame, int]], plays: int)
                 file.write(chunk(b"fdAT", next(numbers).to_bytes(4) + piece))
     file.write(chunk(b"IEND"))
     file.seek(count_at)
-    file.write(chunk(b"acTL", struct.pack(">2L", count, plays)))
+    file.write(chunk(b"acTL", struct.pack(">2L", len(durations), plays)))
+    return durations
 
 
 def _start(frame: Frame) -> bytes:
     bits, color_type = 8 * frame.pixels.itemsize, _COLOR_TYPES[frame.pixels.shape[2]]
     header = chunk(b"IHDR", struct.pack(">2L5B", *frame.size, bits, color_type, 0, 0, 0))
-    return b"".join([b"\x89PNG\r\n\x1a\n", header, *_metadata_chunks(frame.metadata)])
+    return b"".join([SIGNATURE, header, *_metadata_chunks(frame.metadata)])
 
 
 def _metadata_chunks(metadata: Metadata) -> Iterator[bytes]:
@@ -67,7 +93,15 @@ def _metadata_chunks(metadata: Metadata) -> Iterator[bytes]:
     if metadata.dpi:
         yield chunk(b"pHYs", struct.pack(">2LB", *(round(n / 0.0254) for n in metadata.dpi), 1))
     if metadata.exif:
-        yield chunk(b"eXIf", metadata.exif_block())
+        from .metadata import exif_block
+
+        yield chunk(b"eXIf", exif_block(replace(metadata, text={})))
+    for key, text in metadata.text.items():
+        keyword = key.encode("latin-1")
+        if max(text, default="") <= "\xff":  # some programs read no other kind
+            yield chunk(b"tEXt", keyword + b"\0" + text.encode("latin-1"))
+        else:
+            yield chunk(b"iTXt", keyword + bytes(5) + text.encode())
     if metadata.xmp:
         yield chunk(b"iTXt", b"XML:com.adobe.xmp" + bytes(5) + metadata.xmp)
 

@@ -6,13 +6,14 @@ Here a value stays the bytes that it was.
 
 import io
 import struct
+from collections.abc import Callable, Iterator
 from typing import IO, Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
 ByteOrder: TypeAlias = Literal["<", ">"]
 
-BYTE, SHORT, LONG, RATIONAL, UNDEFINED, LONG8 = 1, 3, 4, 5, 7, 16
+BYTE, ASCII, SHORT, LONG, RATIONAL, UNDEFINED, LONG8 = 1, 2, 3, 4, 5, 7, 16
 EXIF, GPS, INTEROPERABILITY = 34665, 34853, 40965  # the tags that point to further directories
 
 _ITEM_BYTES = {1: 1, 2: 1, 3: 2, 4: 4, 5: 8, 6: 1, 7: 1, 8: 2, 9: 4, 10: 8, 11: 4, 12: 8, 129: 1}
@@ -45,45 +46,77 @@ def header(order: ByteOrder, first_directory: int, big: bool = False) -> bytes:
     return mark + struct.pack(f"{order}HL", 42, first_directory)
 
 
-def read_tags(file: IO[bytes]) -> tuple[Directory, ByteOrder]:
-    """The first directory, with those of EXIF and GPS. What is damaged is left out."""
+def reading(file: IO[bytes]) -> Callable[[int, int], bytes]:
+    """What a `Reader` needs to read a file."""
     length = file.seek(0, io.SEEK_END)
 
     def read(start: int, count: int) -> bytes:
-        """Nothing, if the bytes are not all there."""
         if start + count > length:
             return b""
         file.seek(start)
         return file.read(count)
 
-    order: ByteOrder = "<" if read(0, 2) == b"II" else ">"
-    big = b"+" in read(2, 2)
-    entry = struct.Struct(f"{order}HHQ8s" if big else f"{order}HHL4s")
-    count_bytes, offset_bytes = (8, 8) if big else (2, 4)
+    return read
 
-    def number(data: bytes) -> int:
-        return int.from_bytes(data, "little" if order == "<" else "big")
 
-    def directory(start: int, own_tag: int | None) -> Directory:
+class Reader:
+    """`read(start, count)` gives nothing if the bytes are not all there. Damage is left out."""
+
+    def __init__(self, read: Callable[[int, int], bytes]) -> None:
+        self._read = read
+        self.order: ByteOrder = "<" if read(0, 2) == b"II" else ">"
+        self.big = b"+" in read(2, 2)
+        self._entry = struct.Struct(f"{self.order}HHQ8s" if self.big else f"{self.order}HHL4s")
+        self._count_bytes, self._offset_bytes = (8, 8) if self.big else (2, 4)
+
+    def starts(self) -> Iterator[int]:
+        """Where the directory of each page begins."""
+        seen, link = {0}, self._offset_bytes
+        while (start := self._number(self._read(link, self._offset_bytes))) not in seen:
+            if not (entries := self._entries(start)):
+                return
+            seen.add(start)
+            yield start
+            link = start + self._count_bytes + len(entries)
+
+    def directory(self, start: int, own_tag: int | None = None) -> Directory:
+        """With those of EXIF and GPS."""
         values, room = {}, _MOST_BYTES
-        entries = read(start + count_bytes, number(read(start, count_bytes)) * entry.size)
-        for tag, kind, count, field in entry.iter_unpack(entries):
+        for tag, kind, count, field in self._entry.iter_unpack(self._entries(start)):
             size = count * _ITEM_BYTES.get(kind, 0)
             if 0 < size <= room:
                 room -= size
-                if data := field[:size] if size <= len(field) else read(number(field), size):
+                data = field[:size] if size <= len(field) else self._read(self._number(field), size)
+                if data:
                     values[tag] = Value(kind, data)
         found: Directory = {}
         for tag, value in values.items():
             if tag not in (EXIF, GPS, INTEROPERABILITY):
                 found[tag] = value
             elif tag in _CHILDREN.get(own_tag, ()) and (
-                child := directory(number(value.data), tag)
+                child := self.directory(self._number(value.data), tag)
             ):
                 found[tag] = child
         return found
 
-    return directory(number(read(offset_bytes, offset_bytes)), None), order
+    def numbers(self, value: "Value | Directory | None") -> list[int]:
+        """The items of a value that holds whole numbers; none of anything else."""
+        if not isinstance(value, Value):
+            return []
+        return list(map(int, np.frombuffer(value.data, f"{self.order}u{_ITEM_BYTES[value.kind]}")))
+
+    def _entries(self, start: int) -> bytes:
+        count = self._number(self._read(start, self._count_bytes)) if start else 0
+        return self._read(start + self._count_bytes, count * self._entry.size)
+
+    def _number(self, data: bytes) -> int:
+        return int.from_bytes(data, "little" if self.order == "<" else "big")
+
+
+def read_tags(file: IO[bytes]) -> tuple[Directory, ByteOrder]:
+    """A file's first directory."""
+    reader = Reader(reading(file))
+    return reader.directory(next(reader.starts(), 0)), reader.order
 
 
 def pack_tags(directory: Directory, order: ByteOrder, start: int, big: bool = False) -> bytes:

@@ -1,6 +1,11 @@
 """Writing TIFF. Pillow's writer has no 16-bit colour, and no EXIF in a compressed file."""
 
+import io
+import itertools
+import logging
 import zlib
+from collections.abc import Iterator
+from dataclasses import replace
 from typing import IO
 
 import numpy as np
@@ -8,18 +13,51 @@ from PIL.ExifTags import Base as Tag
 
 from .._threads import Stage
 from . import tags
-from .frames import Frame, stripes
+from .frames import Frame, Metadata, stripes
+from .metadata import exif_directory
+from .tags import ByteOrder, Directory
+
+log = logging.getLogger("ortc.image")
 
 _BIG_FROM_BYTES = 4 * 10**9  # an ordinary TIFF's offsets have 32 bits
+_USUAL_DPI = 72, 72  # TIFF requires a resolution
 
 _DEFLATE, _DIFFERENCES, _STRAIGHT_ALPHA = 8, 2, 2
 _GREY, _RGB = 1, 2
 
 
-def write_tiff(file: IO[bytes], frame: Frame) -> None:
-    """Write one picture of 1, 3 or 4 channels, in 8 or 16 bits. The file must be able to seek."""
-    pixels, metadata = frame.pixels, frame.metadata
-    order, big = metadata.byte_order, pixels.nbytes >= _BIG_FROM_BYTES
+def write_tiff(file: IO[bytes], pages: Iterator[Frame], count: int) -> None:
+    """Write about `count` pictures, of 8 or 16 bits. The file must be able to seek."""
+    first = next(pages)
+    order, big = first.metadata.byte_order, first.pixels.nbytes * count >= _BIG_FROM_BYTES
+    offset_kind, offset_bytes = (tags.LONG8, 8) if big else (tags.LONG, 4)
+    link = file.write(tags.header(order, 0, big)) - offset_bytes
+    for page in itertools.chain([first], pages):
+        directory = _description(page.metadata, order) | _write_strips(
+            file, page.pixels, order, big
+        )
+        start = file.tell()
+        file.write(tags.pack_tags(directory, order, start, big))
+        file.seek(link)
+        file.write(tags.numbers(offset_kind, order, start).data)
+        link = start + (8 + 20 * len(directory) if big else 2 + 12 * len(directory))
+        file.seek(0, io.SEEK_END)
+
+
+def _description(metadata: Metadata, order: ByteOrder) -> Directory:
+    if metadata.exif and metadata.byte_order != order:
+        log.warning("a page's EXIF is left out: it has another byte order than the first page's")
+        metadata = replace(metadata, exif={})
+    directory = exif_directory(replace(metadata, byte_order=order, dpi=metadata.dpi or _USUAL_DPI))
+    if metadata.xmp:
+        directory[Tag.XMLPacket] = tags.Value(tags.BYTE, metadata.xmp)
+    if metadata.profile:
+        directory[Tag.InterColorProfile] = tags.Value(tags.UNDEFINED, metadata.profile)
+    return directory
+
+
+def _write_strips(file: IO[bytes], pixels: np.ndarray, order: ByteOrder, big: bool) -> Directory:
+    """Returns the tags that describe them."""
 
     def compress(rows: slice) -> bytes:
         differences = np.array(pixels[rows], pixels.dtype.newbyteorder(order), order="C")
@@ -33,7 +71,6 @@ def write_tiff(file: IO[bytes], frame: Frame) -> None:
     def longs(*items: int) -> tags.Value:
         return tags.numbers(tags.LONG8 if big else tags.LONG, order, *items)
 
-    file.write(tags.header(order, 0, big))
     parts, offsets, lengths = stripes(pixels), [], []
     with Stage(compress, parts) as strips:
         for strip in strips:
@@ -42,8 +79,7 @@ def write_tiff(file: IO[bytes], frame: Frame) -> None:
     file.write(bytes(file.tell() % 2))
 
     height, width, channels = pixels.shape
-    directory = metadata.exif | metadata.resolution_tags()
-    directory |= {
+    directory: Directory = {
         Tag.ImageWidth: longs(width),
         Tag.ImageLength: longs(height),
         Tag.BitsPerSample: shorts(*[8 * pixels.itemsize] * channels),
@@ -57,11 +93,4 @@ def write_tiff(file: IO[bytes], frame: Frame) -> None:
     }
     if channels == 4:
         directory[Tag.ExtraSamples] = shorts(_STRAIGHT_ALPHA)
-    if metadata.xmp:
-        directory[Tag.XMLPacket] = tags.Value(tags.BYTE, metadata.xmp)
-    if metadata.profile:
-        directory[Tag.InterColorProfile] = tags.Value(tags.UNDEFINED, metadata.profile)
-    start = file.tell()
-    file.write(tags.pack_tags(directory, order, start, big))
-    file.seek(0)
-    file.write(tags.header(order, start, big))
+    return directory

@@ -1,38 +1,25 @@
-"""Writing a stream of frames as a picture, an animation or a video."""
+"""Writing a stream of frames as a picture, pages, an animation or a video."""
 
 import errno
 import io
 import itertools
 import logging
 from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import IO
 
 import numpy as np
-from PIL import Image, PngImagePlugin
+from PIL import Image
 
 from ..errors import InvalidArgument, OrtError
 from . import formats
-from .formats import Format
-from .frames import Clip, Frame, in_color, stripes, to_image
+from .formats import Encoding, Format
+from .frames import Clip, Frame, Metadata, in_color, stripes, to_image
 from .mark import add_mark
-from .metadata import Metadata
-from .png import write_apng, write_png
 
 log = logging.getLogger("ortc.image")
 
-_JPEG_SEGMENT_BYTES = 65500
 _MOST_WEBP_PLAYS = 2**16 - 1
-
-
-@dataclass(frozen=True)
-class Encoding:
-    """How to write. `is_stream` is true for stdout, a FIFO or a device, which cannot seek."""
-
-    form: Format
-    quality: int
-    is_stream: bool = False
 
 
 def check_fits(size: tuple[int, int], form: Format) -> None:
@@ -44,72 +31,95 @@ def check_fits(size: tuple[int, int], form: Format) -> None:
 
 def write_clip(file: IO[bytes], clip: Clip, encoding: Encoding) -> None:
     """Write the clip's frames as they come. Raises InvalidArgument if the format refuses them."""
-    form = encoding.form
-    with _encoding(form):
-        if form.is_video:
-            from .video.target import write_video
+    not_ours: list[Exception] = []
 
-            clip = replace(clip, frames=_alike(clip.frames))
-            write_video(file, clip, form, encoding.quality, encoding.is_stream)
-        elif not encoding.is_stream:
-            _write_file(file, clip, encoding)
-        elif form is formats.GIF or (form.animates and clip.is_animation):
-            _write_to_stream(file, clip, encoding)
-        else:
-            for frame in clip.frames:
-                _write_to_stream(file, Clip(iter([frame])), encoding)
-        if not encoding.is_stream:
-            add_mark(file, form)
+    def frames() -> Iterator[Frame]:
+        try:
+            yield from clip.frames
+        except Exception as error:
+            not_ours.append(error)
+            raise
 
-
-@contextmanager
-def _encoding(form: Format) -> Iterator[None]:
-    """Encoders raise many kinds of error for what they cannot store."""
     try:
-        yield
-    except (OrtError, MemoryError):
-        raise
-    except Exception as error:
+        _write(file, replace(clip, frames=frames()), encoding)
+    except Exception as error:  # encoders raise many kinds for what they cannot store
+        if not_ours or isinstance(error, OrtError | MemoryError):
+            raise
         if isinstance(error, OSError) and error.errno in errno.errorcode:
             raise OSError(error.errno, error.strerror) from error
-        raise InvalidArgument(f"the result cannot be written as {form.name}: {error}") from error
+        problem = f"the result cannot be written as {encoding.form.name}: {error}"
+        raise InvalidArgument(problem) from error
 
 
-def _write_to_stream(stream: IO[bytes], clip: Clip, encoding: Encoding) -> None:
-    file = io.BytesIO()
-    _write_file(file, clip, encoding)
-    stream.write(file.getbuffer())
-    stream.flush()
+def _write(file: IO[bytes], clip: Clip, encoding: Encoding) -> None:
+    form = encoding.form
+    if form.is_video:
+        from .video.target import write_video
+
+        write_video(file, replace(clip, frames=_alike(clip.frames)), encoding)
+        add_mark(file, form, encoding.is_stream)
+    elif not encoding.is_stream:
+        _write_file(file, clip, encoding)
+    else:
+        has_pages = form is formats.TIFF and clip.count and not clip.video
+        is_one = form is formats.GIF or has_pages or (form.animates and clip.is_animation)
+        for each in [clip] if is_one else map(Clip.of, clip.frames):
+            _write_file(encoded := io.BytesIO(), each, encoding)
+            file.write(encoded.getbuffer())
+            file.flush()
 
 
 def _write_file(file: IO[bytes], clip: Clip, encoding: Encoding) -> None:
     form = encoding.form
     start = list(itertools.islice(clip.frames, 1 if clip.is_still else 2))
-    if start[0].metadata.exif and not form.has_metadata:
-        log.warning("%s holds no EXIF or XMP, so they are left out", form.name)
-    if len(start) == 1:
-        _write_still(file, _fitted(start[0], form), encoding)
+    is_still = len(start) == 1
+    if start[0].metadata.says_something and not form.has_metadata:
+        log.warning("%s holds no EXIF, XMP or text, so they are left out", form.name)
+    frames: Iterator[Frame] = itertools.chain(start, () if is_still else clip.frames)
+    frames = (
+        _fitted(frame, form)
+        for frame in (frames if is_still or not form.animates else _alike(frames))
+    )
+    if form is formats.TIFF:
+        from .tiff import write_tiff
+
+        write_tiff(file, frames, clip.count or 1)
+    elif form is formats.GIF:
+        from .gif import write_gif
+
+        write_gif(file, frames, 1 if is_still else clip.plays)
+    elif form is formats.PNG:
+        from .png import write_apng, write_png
+
+        write_png(file, next(frames)) if is_still else write_apng(file, frames, clip.plays)
+    elif is_still:
+        frame = next(frames)
+        file.write(_saved(to_image(frame.pixels), frame.metadata, encoding).getbuffer())
     elif form.animates:
-        frames = _alike(itertools.chain(start, clip.frames))
-        _write_animation(file, (_fitted(frame, form) for frame in frames), clip.plays, encoding)
+        file.write(_saved_animation(frames, clip.plays, encoding).getbuffer())
     else:
         raise InvalidArgument(
-            f"several pictures came, and a {form.name} file holds one: "
-            "write to standard output, an animation or a video"
+            f"several pictures came, and a {form.name} file holds one: write to standard output, "
+            "numbered stills such as %04d.png, an animation or a video"
         )
+    add_mark(file, form)
 
 
 def _alike(frames: Iterator[Frame]) -> Iterator[Frame]:
-    """Frames with the first one's shape, all written in colour."""
-    size, alpha = None, False
-    for number, frame in enumerate(frames, 1):
+    """Frames in colour, with the first one's channels, and fitted into its size."""
+    size, has_alpha = None, False
+    for frame in frames:
         if not size:
-            size, alpha = frame.size, frame.pixels.shape[2] == 4
+            size, has_alpha = frame.size, frame.pixels.shape[2] == 4
+        pixels = in_color(frame.pixels, has_alpha)
         if frame.size != size:
-            raise InvalidArgument(
-                f"picture {number} has another size than the first, so they make no one clip"
-            )
-        yield replace(frame, pixels=in_color(frame.pixels, alpha), was_grey=False)
+            from PIL import ImageOps
+
+            # One at a time, and as floats: only so does Pillow scale 16 bits.
+            planes = map(Image.fromarray, np.moveaxis(pixels, 2, 0).astype(np.float32))
+            padded = [np.asarray(ImageOps.pad(p, size, Image.Resampling.BILINEAR)) for p in planes]
+            pixels = np.dstack(padded).round().astype(pixels.dtype)
+        yield replace(frame, pixels=pixels, was_grey=False)
 
 
 def _fitted(frame: Frame, form: Format) -> Frame:
@@ -128,89 +138,39 @@ def _is_grey(pixels: np.ndarray) -> bool:
     return all((pixels[rows] == pixels[rows, :, :1]).all() for rows in stripes(pixels))
 
 
-def _write_still(file: IO[bytes], frame: Frame, encoding: Encoding) -> None:
-    if encoding.form is formats.PNG:
-        write_png(file, frame)
-    elif encoding.form is formats.TIFF:
-        from .tiff import write_tiff
-
-        write_tiff(file, frame)
-    elif encoding.form is formats.GIF:
-        _write_animation(file, iter([replace(frame, duration=0)]), 1, encoding)
-    else:
-        _save(file, to_image(frame.pixels), frame.metadata, encoding)
-
-
-def _write_animation(
-    file: IO[bytes], frames: Iterator[Frame], plays: int, encoding: Encoding
-) -> None:
-    if encoding.form is formats.PNG:
-        write_apng(file, _timed(frames, 1), plays)
-    elif encoding.form is formats.GIF:
-        from .gif import write_gif
-
-        write_gif(file, _timed(frames, 10), plays)
-    else:
-        _save_animation(file, frames, plays, encoding)
-
-
-def _timed(frames: Iterator[Frame], step: int) -> Iterator[tuple[Frame, int]]:
-    """Each frame with its milliseconds, in multiples of `step` whose rounding does not add up."""
-    elapsed, written = 0.0, 0
-    for frame in frames:
-        elapsed += frame.duration * 1000
-        milliseconds = round((elapsed - written) / step) * step
-        written += milliseconds
-        yield frame, milliseconds
-
-
-def _save_animation(
-    file: IO[bytes], frames: Iterator[Frame], plays: int, encoding: Encoding
-) -> None:
+def _saved_animation(frames: Iterator[Frame], plays: int, encoding: Encoding) -> io.BytesIO:
     """Pillow's WebP and AVIF writers want all frames at once, but take them from an open file."""
     import tempfile
 
-    durations: list[int] = []
-    metadata = Metadata()
+    from PIL.PngImagePlugin import PngImageFile
 
-    def noted() -> Iterator[tuple[Frame, int]]:
-        nonlocal metadata
-        for frame, milliseconds in _timed(frames, 1):
-            metadata = frame.metadata
-            durations.append(milliseconds)
-            yield replace(frame, metadata=Metadata()), milliseconds
+    from .avif import set_plays
+    from .png import write_apng
 
+    first = next(frames)
+    bare = (replace(frame, metadata=Metadata()) for frame in itertools.chain([first], frames))
     with tempfile.TemporaryFile() as spool:
-        write_apng(spool, noted(), plays)
+        durations = write_apng(spool, bare, plays)
         spool.seek(0)
         options = {"save_all": True, "duration": durations, "loop": min(plays, _MOST_WEBP_PLAYS)}
-        _save(file, PngImagePlugin.PngImageFile(spool), metadata, encoding, **options)
+        encoded = _saved(PngImageFile(spool), first.metadata, encoding, **options)
+    if encoding.form is formats.AVIF:
+        set_plays(encoded, plays)
+    return encoded
 
 
-def _save(
-    file: IO[bytes], image: Image.Image, metadata: Metadata, encoding: Encoding, **options: object
-) -> None:
+def _saved(
+    image: Image.Image, metadata: Metadata, encoding: Encoding, **options: object
+) -> io.BytesIO:
     form, quality = encoding.form, encoding.quality
-    exif, xmp = metadata.exif_block(), metadata.xmp
     if form is formats.JPEG:
         options["subsampling"] = "4:4:4" if quality >= 90 else "4:2:0"
-        exif, xmp = _for_jpeg(exif, "EXIF"), _for_jpeg(xmp, "XMP")
     elif form is formats.WEBP:
         options["lossless"] = quality == 100
-    kept = {
-        "exif": exif and b"Exif\0\0" + exif,
-        "xmp": xmp,
-        "icc_profile": metadata.profile,
-        "dpi": metadata.dpi,
-    }
-    options |= {key: value for key, value in kept.items() if value}
+    if metadata != Metadata():
+        from .metadata import pillow_options
+
+        options |= pillow_options(metadata, is_jpeg=form is formats.JPEG)
     encoded = io.BytesIO()  # given a real file, Pillow would take a short write for a whole one
     image.save(encoded, form.name, quality=quality, **options)
-    file.write(encoded.getbuffer())
-
-
-def _for_jpeg(block: bytes, name: str) -> bytes:
-    if len(block) <= _JPEG_SEGMENT_BYTES:
-        return block
-    log.warning("the picture's %s is too long for JPEG, and is left out: use .png or .tif", name)
-    return b""
+    return encoded

@@ -2,6 +2,10 @@
 
 import errno
 import io
+import itertools
+import logging
+import math
+import re
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -11,10 +15,14 @@ from typing import IO
 
 from .._files import atomic_write, ensure_writable, is_stream, naming
 from ..errors import InvalidArgument
-from ..image.formats import Format, format_for
+from ..image.formats import TIFF, Encoding, Format, format_for
 from ..image.frames import Clip, Wanted
-from ..image.write import Encoding, write_clip
+from ..image.write import write_clip
 from .backup import keeping_foreign_file
+
+log = logging.getLogger("ortc.style")
+
+_NUMBERED = re.compile(r"([^%]*)%(0[1-9]|)d([^%]*)")
 
 
 @dataclass(frozen=True)
@@ -28,6 +36,9 @@ class Job:
     keep_metadata: bool = False
     extension: str | None = None  # in place of the target's own
     makes_folders: bool = False
+    start: float | str | None = None  # seconds, or H:MM:SS
+    end: float | str | None = None
+    codec: str | None = None
 
     @property
     def source_name(self) -> str:
@@ -37,7 +48,7 @@ class Job:
     @property
     def encoding(self) -> Encoding:
         """How the output is written. Raises InvalidArgument for an unknown extension."""
-        return Encoding(self._format, self.quality, self._is_stream)
+        return Encoding(self._format, self.quality, self._is_stream, self.codec)
 
     @property
     def wanted(self) -> Wanted:
@@ -47,10 +58,19 @@ class Job:
             self.depth,
             metadata=self.keep_metadata,
             profile=form.has_metadata,
-            animation=form.animates,
-            sequence=form.animates or self._is_stream,
-            sound=form.is_video,
+            animation=form.animates or self.is_numbered,
+            sequence=form.animates or self.is_numbered or self._is_stream,
+            pages=form is TIFF or self.is_numbered or (self._is_stream and not form.is_video),
+            tracks=form.is_video,
+            start=seconds(self.start or 0),
+            end=math.inf if self.end is None else seconds(self.end),
         )
+
+    @property
+    def is_numbered(self) -> bool:
+        """Whether the target is a pattern such as %04d.png. No name taken from an input is one."""
+        match = self.target and _NUMBERED.fullmatch(self.target.name)
+        return bool(match and not (self.source and f"%{match[2]}d" in self.source.name))
 
     @property
     def _is_stream(self) -> bool:
@@ -63,8 +83,24 @@ class Job:
 
     def check(self) -> None:
         """Raise InvalidArgument or OSError for what can be told without reading the input."""
+        self._check_files()
         if not 1 <= self.quality <= 100:
             raise InvalidArgument(f"quality must be from 1 to 100, not {self.quality}")
+        form, wanted = self._format, self.wanted
+        if self.depth == 16 and not form.has_16_bits:
+            raise InvalidArgument(f"{form.name} cannot hold `depth=16`: write PNG or TIFF")
+        if wanted.end <= wanted.start:
+            raise InvalidArgument("`end` must come after `start`")
+        if self.is_numbered and form.is_video:
+            raise InvalidArgument(f"only stills can be numbered, and {form.name} is a video format")
+        if self.codec and form.is_video:
+            from ..image.video.target import check_codec
+
+            check_codec(self.codec, form)
+        elif self.codec and not self.makes_folders:  # a folder can hold pictures beside its clips
+            raise InvalidArgument(f"`codec` is for video, and the output is {form.name}")
+
+    def _check_files(self) -> None:
         if self.source:
             try:
                 self.source.stat()
@@ -73,21 +109,32 @@ class Job:
         elif sys.stdin is None:
             raise OSError(errno.EBADF, "it is closed", self.source_name)
         if self.target:
-            if self.makes_folders:
+            if self.makes_folders or self.is_numbered:
                 self.target.parent.mkdir(parents=True, exist_ok=True)
             ensure_writable(self.target)
             if self.source and self.target.exists() and self.target.samefile(self.source):
                 raise InvalidArgument(f"{self.target} is the input: choose another output")
         elif sys.__stdout__ is None:
             raise OSError(errno.EBADF, "it is closed", "standard output")
-        form = self._format
-        if self.depth == 16 and not form.has_16_bits:
-            raise InvalidArgument(f"{form.name} cannot hold `depth=16`: write PNG or TIFF")
 
     def write(self, clip: Clip) -> None:
         """Write the frames as they come."""
-        with self.output() as file:
-            write_clip(file, clip, self.encoding)
+        if not self.is_numbered:
+            with self.output() as file:
+                write_clip(file, clip, self.encoding)
+            return
+        stills = map(self._numbered, itertools.count(1))
+        for frame, still in zip(clip.frames, stills, strict=False):
+            if self.source and still.exists() and still.samefile(self.source):
+                raise InvalidArgument(f"{still} is the input: choose another output")
+            with atomic_write(still, keeping_foreign_file) as file:
+                write_clip(file, Clip.of(frame), self.encoding)
+        if (following := next(stills)).exists():
+            log.warning("%s was there before, and is not part of this result", following)
+
+    def _numbered(self, number: int) -> Path:
+        assert self.target
+        return self.target.with_name(self.target.name % number)
 
     @contextmanager
     def output(self) -> Iterator[IO[bytes]]:
@@ -101,3 +148,13 @@ class Job:
             return
         with atomic_write(self.target, keeping_foreign_file) as file:
             yield file
+
+
+def seconds(time: float | str) -> float:
+    """A number of seconds, or [H:]MM:SS with any decimals. Raises InvalidArgument for the rest."""
+    if not isinstance(time, str) and 0 <= time < math.inf:
+        return float(time)
+    if not re.fullmatch(r"(\d+(:[0-5]?\d){0,2})?(\.\d+)?", str(time) or "none"):
+        raise InvalidArgument(f"a time is seconds or H:MM:SS, such as 90 or 1:30.5, not {time!r}")
+    parts = reversed(str(time).split(":"))
+    return sum(float(part) * 60.0**place for place, part in enumerate(parts))

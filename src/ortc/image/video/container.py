@@ -1,56 +1,75 @@
-"""Telling from a container's own lengths that it is cut off, before any slow work.
+"""What is read from a video's container without FFmpeg.
 
-FFmpeg takes an early end for the end, and would give a shorter clip without a word.
+FFmpeg takes an early end for the end and skips what it cannot parse, so it would give a shorter
+clip without a word. And PyAV 18 doesn't pass on a container's crop.
 """
 
 import io
 from typing import IO
 
+from .. import boxes, formats
+from ..boxes import Crop
+from ..formats import Format
+from . import matroska
+
 _BOXES_WITH_MEDIA = b"mdat", b"moov", b"moof"
-_SEGMENT, _CLUSTER = b"\x18\x53\x80\x67", b"\x1f\x43\xb6\x75"
+_SAMPLE_ENTRY_BYTES = 78  # of a video's description, before its boxes
 
 
-def is_cut_off(file: IO[bytes], is_matroska: bool) -> bool:
-    """Whether a part of the file says that it is longer than the file."""
-    length = file.seek(0, io.SEEK_END)
-    return (_matroska_end if is_matroska else _boxes_end)(file, length) > length
+def is_whole(file: IO[bytes], form: Format, start: float, end: float) -> bool:
+    """Whether its parts fit together. Those outside `start` to `end` seconds may go unchecked."""
+    if form.container == "matroska":
+        return matroska.is_whole(file, start, end)
+    if form.container == "mov":
+        return _are_boxes_whole(boxes.whole(file))
+    return form is not formats.AVI or _are_chunks_whole(file)
 
 
-def _boxes_end(file: IO[bytes], length: int) -> int:
-    """MP4 and MOV are rows of boxes. Phones append data of their own, which is no box."""
-    at, kind = 0, b""
+def crop(file: IO[bytes], form: Format, video_number: int, size: tuple[int, int]) -> Crop | None:
+    """The part that is shown of the file's nth video track, whose frames have this size."""
+    if form.container == "matroska":
+        return matroska.crop(file, video_number, size)
+    if form.container != "mov":
+        return None
+    videos = [
+        media
+        for media in boxes.whole(file).find(b"moov/trak/mdia")
+        if any(handler.read()[8:12] == b"vide" for handler in media.find(b"hdlr"))
+    ]
+    apertures = (
+        box
+        for media in videos[video_number:][:1]
+        for descriptions in media.find(b"minf/stbl/stsd")
+        for description in descriptions.children(8)
+        for box in description.children(_SAMPLE_ENTRY_BYTES)
+        if box.kind == b"clap"
+    )
+    return next((boxes.clean_aperture(box, size) for box in apertures), None)
+
+
+def _are_boxes_whole(whole: boxes.Box) -> bool:
+    """Phones append data of their own, which is no box."""
+    found = list(whole.children())
+    if any(box.end > whole.end and box.kind in _BOXES_WITH_MEDIA for box in found):
+        return False
+    kinds = [box.kind for box in found]
+    # Each fragment's index is followed by its frames, and nothing else tells that one is missing.
+    return b"moof" not in kinds or (kinds[-1] != b"moof" and found[-1].end == whole.end)
+
+
+def _are_chunks_whole(file: IO[bytes]) -> bool:
+    """An AVI's frames have no times, so after a lost one all the rest would come early."""
+    at, end, length = 0, 0, file.seek(0, io.SEEK_END)
     while at + 8 <= length:
         file.seek(at)
-        head = file.read(16)
-        size, kind = int.from_bytes(head[:4]), head[4:8]
-        if size == 1:
-            size = int.from_bytes(head[8:])
-        if size < 8 or (at + size > length and kind not in _BOXES_WITH_MEDIA):
+        head = file.read(12)
+        kind, size = head[:4], int.from_bytes(head[4:8], "little")
+        if kind == b"RIFF":
+            end = length if size == 2**32 - 1 else at + 8 + size  # open, if it came from a pipe
+        elif at >= end:
             break
-        at += size
-    return at + 8 * (kind == b"moof")  # a fragment's index is followed by its frames
-
-
-def _matroska_end(file: IO[bytes], length: int) -> int:
-    """A live recording leaves the lengths of its outer elements open, so look inside those."""
-    at = 0
-    while at < length:
-        file.seek(at)
-        name, size = _variable_bytes(file), _variable_bytes(file)
-        if not (name and size):
-            break
-        all_ones = (1 << 7 * len(size)) - 1
-        content = int.from_bytes(size) & all_ones
-        if content == all_ones and name in (_SEGMENT, _CLUSTER):
-            at = file.tell()
-        elif name == _SEGMENT:
-            return file.tell() + content
-        else:
-            at = file.tell() + content
-    return at
-
-
-def _variable_bytes(file: IO[bytes]) -> bytes:
-    """A field whose leading zero bits count its further bytes."""
-    first = file.read(1)
-    return first + file.read(8 - first[0].bit_length()) if first.strip(b"\0") else b""
+        elif not kind.replace(b" ", b"").isalnum():
+            return False
+        has_frames = kind == b"RIFF" or (kind == b"LIST" and head[8:] in (b"movi", b"rec "))
+        at += 12 if has_frames else 8 + size + size % 2
+    return max(end, at - 1) <= length

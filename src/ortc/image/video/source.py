@@ -1,58 +1,62 @@
-"""Reading a video: upright RGB frames with their times, and the packets of its other tracks."""
+"""Reading a video: its frames with their times, and the packets of its other tracks."""
 
+from __future__ import annotations
+
+import itertools
 import logging
+import math
 from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import replace
-from fractions import Fraction
 from typing import IO, Any
 
 import av
-import numpy as np
 from av.container import InputContainer
-from av.stream import Disposition
-from av.video.reformatter import VideoReformatter
+from av.stream import Disposition, Stream
 
 from ...errors import InvalidArgument, blaming
 from .. import formats
 from ..formats import Format
-from ..frames import Clip, Frame, Wanted, check_size
-from .colors import UNSPECIFIED, Colors, is_hdr, to_pixels
-from .container import is_cut_off
+from ..frames import USUAL_RATE, Clip, Frame, Wanted, check_size
+from ..timing import Timed, wanted_part
+from . import container
+from .filters import Colors
+from .packets import Damage, Packet, fraction, from_keyframe, joined, seconds, true_rate
+from .view import Decoded, View
 
 log = logging.getLogger("ortc.image")
 
-USUAL_RATE = Fraction(25)
 # PyAV 18 refuses labels that are not UTF-8, unless it is told to do what later versions always do.
-_ANY_LABELS: dict[str, Any] = (
+ANY_LABELS: dict[str, Any] = (
     {"metadata_errors": "surrogateescape"} if av.__version__.startswith("18.") else {}
 )
-_WITH_ALPHA = {"vp8": "libvpx", "vp9": "libvpx-vp9"}
+_WITH_ALPHA = {"vp8": "libvpx", "vp9": "libvpx-vp9"}  # FFmpeg's own decoders drop it
+_NOT_MOVING = Disposition.attached_pic | Disposition.timed_thumbnails
+_LONGEST_SUBTITLE, _LONGEST_DELAY = 30, 1  # seconds; the delay is a decoder's, or a sound packet's
 
 
 @contextmanager
 def open_video(file: IO[bytes], form: Format, name: str, wanted: Wanted) -> Iterator[Clip]:
     """Open a video file. A bad one raises InvalidArgument, now or when its frame is reached."""
-    is_matroska = form in (formats.WEBM, formats.MKV)
-    if is_cut_off(file, is_matroska):
-        raise InvalidArgument(f"{name} is a cut-off {form.name} file: its end is missing")
-    file.seek(0)
+    if not container.is_whole(file, form, wanted.start - _LONGEST_SUBTITLE, wanted.end):
+        raise InvalidArgument(f"{name} is a damaged or cut-off {form.name} file")
     with _decoding(name, form):
-        # Naming the format keeps FFmpeg from trying others, of which some open further files.
-        container = av.open(file, "r", "matroska" if is_matroska else "mov", **_ANY_LABELS)
-    with container:
-        source = VideoSource(container, name, wanted)
+        source = VideoSource(file, form, name, wanted)
 
-        def frames() -> Iterator[Frame]:
-            with _decoding(name, form):
-                yield from source.frames()
+    def frames() -> Iterator[Frame]:
+        with _decoding(name, form), blaming(name):
+            yield from source.frames()
 
-        if wanted.sequence:
-            yield Clip(frames(), source.estimated_count(), plays=0, video=source)
-        else:
+    with source.container:
+        if not wanted.sequence:
             log.warning("%s is a video: its first frame is used", name)
-            yield Clip(iter([next(frames())]))
+            yield Clip(itertools.islice(frames(), 1), source.size, video=source)
+            return
+        if not wanted.tracks and (
+            source.container.streams.audio or source.container.streams.subtitles
+        ):
+            log.warning("pictures hold no sound or subtitles, so those of %s are left out", name)
+        yield Clip(frames(), source.size, source.estimated_count(), plays=0, video=source)
 
 
 @contextmanager
@@ -66,107 +70,142 @@ def _decoding(name: str, form: Format) -> Iterator[None]:
         raise InvalidArgument(problem) from error
 
 
-class VideoSource:
-    """An open video. Its first frame settles `colors` and `pixel_aspect`, which a writer needs."""
+def _opened(file: IO[bytes], form: Format) -> InputContainer:
+    """Naming the format keeps FFmpeg from trying others, of which some open further files."""
+    file.seek(0)
+    opened: InputContainer = av.open(file, "r", form.container, **ANY_LABELS)
+    return opened
 
-    def __init__(self, container: InputContainer, name: str, wanted: Wanted) -> None:
-        self.container, self.name, self.wanted = container, name, wanted
-        moving = [
-            s for s in container.streams.video if Disposition.attached_pic not in s.disposition
-        ]
-        if not moving:
-            raise InvalidArgument(f"{name} has no video track")
-        best = container.streams.best("video")
-        self.stream = next((stream for stream in moving if stream is best), moving[0])
-        if len(moving) > 1:
-            log.warning("%s has %d video tracks: the main one is used", name, len(moving))
-        if not self.stream.codec_context:
-            raise InvalidArgument(f"{name}: PyAV has no decoder for its video")
-        self.size = self.stream.codec_context.width, self.stream.codec_context.height
-        with blaming(name):
-            check_size(*self.size)
-        self.rate = self.stream.guessed_rate or self.stream.average_rate or USUAL_RATE
+
+def _main_track(opened: InputContainer, name: str) -> av.VideoStream:
+    moving = [stream for stream in opened.streams.video if not stream.disposition & _NOT_MOVING]
+    if not moving:
+        raise InvalidArgument(f"{name} has no video track")
+    best = opened.streams.best("video")
+    stream = next((stream for stream in moving if stream is best), moving[0])
+    if not stream.codec_context:
+        raise InvalidArgument(f"{name}: PyAV has no decoder for its video")
+    return stream
+
+
+class VideoSource:
+    """An open video. A writer can rely on `colors` and `side_data` once it has the first frame."""
+
+    def __init__(self, file: IO[bytes], form: Format, name: str, wanted: Wanted) -> None:
+        self.name, self.wanted, self._form = name, wanted, form
+        self._is_mpeg = form in (formats.MTS, formats.MPG)
+        with _opened(file, form) as trial:  # reading ahead moves the file, so it comes first
+            stream = _main_track(trial, name)
+            self.size = stream.codec_context.width, stream.codec_context.height
+            with blaming(name):
+                check_size(*self.size)
+            self.rate = fraction(stream.guessed_rate or stream.average_rate or USUAL_RATE)
+            if wanted.sequence and not self._is_mpeg:
+                self.rate = true_rate(trial.demux(stream), self.rate)
+            self._crop = container.crop(file, form, trial.streams.video.index(stream), self.size)
+        self.container = _opened(file, form)
+        self.stream = _main_track(self.container, name)
+        self._origin = max(self.container.start_time or 0, 0) / av.time_base
+        # The wanted part, on the clock of the packets.
+        self.start, self.end = self._origin + wanted.start, self._origin + wanted.end
         self.colors = Colors()
-        self.pixel_aspect = self.stream.sample_aspect_ratio or Fraction(1)
-        self.other_tracks = [*container.streams.audio, *container.streams.subtitles]
-        self.other_packets: deque[av.Packet[Any]] = deque()  # read so far, for the writer to take
+        self.side_data: dict[str, bytes] = {}
+        self.other_tracks: list[Stream] = [
+            stream
+            for stream in self.container.streams
+            if wanted.tracks and stream is not self.stream
+        ]
+        self.other_packets: deque[Packet] = deque()  # read so far, for the writer to take
+        self._unfinished = {s.index for s in self.other_tracks if s.type == "audio"}
 
     def estimated_count(self) -> int | None:
         """The number of frames, as far as the header tells."""
-        seconds = (self.container.duration or 0) / av.time_base
-        return self.stream.frames or round(seconds * self.rate) or None
+        length = min((self.container.duration or 0) / av.time_base, self.wanted.end)
+        return max(0, round((length - self.wanted.start) * self.rate)) or None
 
     def frames(self) -> Iterator[Frame]:
-        """Each frame lasts until the next. One of another size is scaled to the first one's."""
-        reformatter, previous = VideoReformatter(), None
-        tick = float(self.stream.time_base or 1)
-        for decoded in self._decoded():
-            if not previous:
-                turn, size = self._settle(decoded), (decoded.width, decoded.height)
-            pixels = _upright(to_pixels(reformatter, decoded, size, self.wanted.depth), turn)
-            time = decoded.pts * tick if decoded.pts is not None else 0.0
-            if previous:
-                if time <= previous.time:  # it has no time of its own, or an impossible one
-                    time = (
-                        previous.time + tick if decoded.pts else previous.time + previous.duration
-                    )
-                yield replace(previous, duration=time - previous.time)
-            previous = Frame(pixels, time, decoded.duration * tick or float(1 / self.rate))
-        if not previous:
-            raise InvalidArgument(f"{self.name} has no frame that can be decoded")
-        yield previous
+        """Those of the wanted part, as a player shows them."""
+        packets = self._video_packets()
+        decoded = self._decoded(from_keyframe(packets, self.start - _LONGEST_DELAY))
+        part = wanted_part(self._timed(decoded), self.wanted)
+        first = next(part)
+        frame = first[0].frame
+        for kind in "SPHERICAL", "STEREO3D", "A53_CC":
+            if found := frame.side_data.get(kind):
+                self.side_data[kind] = bytes(found)
+        view = View(first[0], self.name, self.wanted)
+        self.colors = view.colors
+        yield from view.frames(itertools.chain([first], part))
+        while self._unfinished and next(packets, None) is not None:
+            pass  # sound can be stored after its frames
 
-    def _decoded(self) -> Iterator[av.VideoFrame]:
-        others = self.other_tracks if self.wanted.sound else []
-        decoder = self._decoder()
-        for packet in self.container.demux([self.stream, *others]):
-            if packet.is_corrupt:
-                raise InvalidArgument(f"{self.name} is cut off or damaged: a packet is incomplete")
-            if packet.stream is not self.stream:
-                if packet.size:
+    def _video_packets(self) -> Iterator[Packet]:
+        """Those of the other tracks are put aside on the way."""
+        earliest = self.start - _LONGEST_SUBTITLE
+        if self._form.container in ("mov", "matroska") and earliest > self._origin:
+            self.container.seek(math.floor(earliest * av.time_base))
+        others = [s for s in self.other_tracks if s.type in ("audio", "subtitle", "data")]
+        packets: Iterator[Packet] = (
+            p for p in self.container.demux([self.stream, *others]) if p.size
+        )
+        for packet in joined(packets, self.stream, self._origin) if self._is_mpeg else packets:
+            time = seconds(packet)
+            if time is not None and time >= self.end:
+                self._unfinished.discard(packet.stream_index)
+            elif packet.is_corrupt:
+                raise Damage((time or 0) - self._origin)
+            elif packet.stream is not self.stream:
+                length = (packet.duration or 0) * float(packet.time_base)
+                if time is None or time + length > self.start - _LONGEST_DELAY:
                     self.other_packets.append(packet)
-                continue
-            for frame in decoder.decode(packet):
-                if frame.is_corrupt:
-                    raise InvalidArgument(f"{self.name} is damaged at {frame.time or 0:.1f} s")
-                yield frame
+            if packet.stream is self.stream:
+                yield packet
+
+    def _decoded(self, packets: Iterator[Packet]) -> Iterator[Decoded]:
+        decoder = self._decoder()
+        # The container's shape of a pixel overrides the codec's, which can change in mid-clip.
+        stated = fraction(self.stream.sample_aspect_ratio)
+        is_codecs = stated == fraction(self.stream.codec_context.sample_aspect_ratio)
+        aspects: dict[int | None, float] = {}  # by time, of the frames inside the decoder
+        for packet, following in itertools.pairwise(itertools.chain(packets, [None, None])):
+            try:
+                frames = decoder.decode(packet)
+                is_damaged = any(frame.is_corrupt for frame in frames)
+            except av.InvalidDataError:
+                frames, is_damaged = [], True
+            if is_damaged and (following or not self._is_mpeg):
+                raise Damage(((packet and seconds(packet)) or self.start) - self._origin)
+            if is_damaged:  # a recording may stop anywhere, and a DVD's files are cut by size
+                log.warning("%s ends within a frame, which is left out", self.name)
+            aspect = float((is_codecs and fraction(decoder.sample_aspect_ratio)) or stated or 1)
+            aspects[packet.pts if packet else None] = aspect
+            for frame in (frame for frame in frames if not frame.is_corrupt):
+                crop = self._crop if (frame.width, frame.height) == self.size else None
+                yield Decoded(frame, aspects.pop(frame.pts, aspect), crop)
 
     def _decoder(self) -> av.VideoCodecContext:
-        """FFmpeg's own decoders of VP8 and VP9 drop a WebM's transparency."""
-        own = self.stream.codec_context
-        has_alpha = "alpha_mode" in map(str.lower, self.stream.metadata)
-        if not (has_alpha and own.name in _WITH_ALPHA):
-            return own
-        decoder = av.CodecContext.create(_WITH_ALPHA[own.name], "r")
-        assert isinstance(decoder, av.VideoCodecContext)
-        decoder.colorspace, decoder.color_range = own.colorspace, own.color_range
-        decoder.color_primaries, decoder.color_trc = own.color_primaries, own.color_trc
+        decoder = own = self.stream.codec_context
+        if own.name in _WITH_ALPHA and "alpha_mode" in map(str.lower, self.stream.metadata):
+            decoder = av.CodecContext.create(_WITH_ALPHA[own.name], "r")  # type: ignore[assignment]
+            decoder.colorspace, decoder.color_range = own.colorspace, own.color_range
+            decoder.color_primaries, decoder.color_trc = own.color_primaries, own.color_trc
+        decoder.options = {"err_detect": "explode"}  # else some hide damage, or drop the frame
         return decoder
 
-    def _settle(self, first: av.VideoFrame) -> np.ndarray:
-        """Take note of what the first frame says, and return its 2 x 2 display matrix."""
-        if is_hdr(first):
-            log.warning("%s is HDR, and is converted to ordinary colours (SDR)", self.name)
-        elif first.side_data.get("DOVI_METADATA") and first.color_trc == UNSPECIFIED:
-            raise InvalidArgument(
-                f"{self.name} is HDR in Dolby Vision's own colours: export it as SDR, HDR10 or HLG"
-            )
-        self.colors = Colors.for_result_of(first)
-        turn = np.eye(2)
-        if matrix := first.side_data.get("DISPLAYMATRIX"):
-            turn = np.frombuffer(bytes(matrix), np.int32).reshape(3, 3)[:2, :2].astype(float)
-        if _is_sideways(turn):
-            self.size, self.pixel_aspect = self.size[::-1], 1 / self.pixel_aspect
-        return turn
-
-
-def _is_sideways(turn: np.ndarray) -> bool:
-    return bool(abs(turn[0, 1]) > abs(turn[0, 0]))
-
-
-def _upright(pixels: np.ndarray, turn: np.ndarray) -> np.ndarray:
-    """A player shows the stored point (x, y) at (x, y) @ turn."""
-    if _is_sideways(turn):
-        pixels, turn = pixels.swapaxes(0, 1), turn[::-1]
-    across, down = (-1 if scale < 0 else 1 for scale in turn.diagonal())
-    return np.ascontiguousarray(pixels[::down, ::across])
+    def _timed(self, decoded: Iterator[Decoded]) -> Iterator[Timed[Decoded]]:
+        """Each frame lasts until the next."""
+        tick = float(fraction(self.stream.time_base))
+        previous, time, duration = None, 0.0, 0.0
+        for picture in decoded:
+            frame = picture.frame
+            # AVI knows only the order of decoding.
+            ticks = frame.dts if frame.pts is None or self._form is formats.AVI else frame.pts
+            own_time = time + duration if ticks is None else max(ticks * tick - self._origin, 0)
+            if previous:
+                if own_time <= time:
+                    own_time = time + (0.001 if ticks else duration)
+                yield previous, time, own_time - time
+            previous, time = picture, own_time
+            duration = frame.duration * tick if frame.duration > 1 else float(1 / self.rate)
+        if previous:
+            yield previous, time, duration

@@ -1,0 +1,101 @@
+"""A video's packets: those of the wanted part, on one timeline."""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections.abc import Iterable, Iterator
+from fractions import Fraction
+from typing import Any, TypeAlias
+
+import av
+
+from ...errors import InvalidArgument
+
+Packet: TypeAlias = "av.Packet[Any]"
+
+_TRIAL_FRAMES, _MOST_REORDERED = 136, 16
+_LONGEST_PAUSE, _LARGEST_STEP_BACK = 10, 0.1  # seconds, within one recording
+_NEVER_UNEVEN = "mpeg1video", "mpeg2video"
+
+
+class Damage(InvalidArgument):
+    """Something is missing from a clip, or cannot be decoded."""
+
+    def __init__(self, time: float) -> None:
+        super().__init__(f"it is damaged or cut off at {max(time, 0):.1f} s")
+
+
+def fraction(ratio: Any) -> Fraction:
+    """One of PyAV's ratios, whose type differs between its versions. One that is unset gives 0."""
+    return Fraction(ratio.numerator, ratio.denominator) if ratio else Fraction(0)
+
+
+def seconds(packet: Packet) -> float | None:
+    """When it is shown or heard."""
+    ticks = packet.dts if packet.pts is None else packet.pts
+    return None if ticks is None else ticks * float(packet.time_base)
+
+
+def true_rate(packets: Iterable[Packet], stated: Fraction) -> Fraction:
+    """Frames a second: the stated rate if the first packets bear it out, and else the mean."""
+
+    def mean(times: list[float]) -> float:
+        span = times[-1] - times[0] if times else 0
+        return (len(times) - 1) / span if span else float(stated)
+
+    shown = (seconds(packet) for packet in packets if not packet.is_discard)
+    times = (time for time in shown if time is not None)
+    first = sorted(itertools.islice(times, _TRIAL_FRAMES))
+    if math.isclose(mean(first[: _TRIAL_FRAMES - _MOST_REORDERED]), stated, rel_tol=0.02):
+        return stated
+    return Fraction(mean(sorted([*first, *times]))).limit_denominator(1001) or stated
+
+
+def joined(packets: Iterable[Packet], video: av.VideoStream, origin: float) -> Iterator[Packet]:
+    """The packets of an MPEG stream, whose clock starts anew where recordings were joined.
+
+    It has no index, so only a gap in the times tells that frames were lost.
+    """
+    shifts: dict[int, float] = {}
+    expected: dict[int, float] = {}
+    latest_shift, is_suspect = 0.0, False
+    for packet in packets:
+        index, tick = packet.stream_index, float(packet.time_base)
+        shift = shifts.get(index, latest_shift)
+        if packet.dts is not None and packet.stream.type in ("video", "audio"):
+            time, duration = packet.dts * tick, (packet.duration or 0) * tick
+            gap = time + shift - expected.get(index, time + shift)
+            if not -_LARGEST_STEP_BACK < gap < _LONGEST_PAUSE:
+                if abs(time + latest_shift - expected[index]) > 1 or shift == latest_shift:
+                    latest_shift = shift - gap  # this track is the first to jump
+                shift = latest_shift
+            elif packet.stream is video:
+                is_even = video.codec_context.name in _NEVER_UNEVEN
+                if 0 < 0.9 * duration < gap and (is_even or is_suspect or packet.is_corrupt):
+                    raise Damage(expected[index] - origin)
+                is_suspect = packet.is_corrupt or (is_suspect and not packet.is_keyframe)
+            shifts[index], expected[index] = shift, time + shift + duration
+        if packet.pts is not None:
+            packet.pts += round(shift / tick)
+        if packet.dts is not None:
+            packet.dts += round(shift / tick)
+        packet.is_corrupt = False  # every joint is flagged so; the decoder will tell
+        yield packet
+
+
+def from_keyframe(packets: Iterator[Packet], start: float) -> Iterator[Packet]:
+    """A video track's packets, from the last keyframe before `start`, or else from the first."""
+    kept: list[Packet] = []
+    for packet in packets:
+        time = seconds(packet)
+        is_late = time is not None and time >= start
+        if packet.is_keyframe and not (kept and is_late):
+            kept = [packet]
+        elif kept:
+            kept.append(packet)
+        if kept and (is_late or time is None):
+            break
+    while kept:
+        yield kept.pop(0)
+    yield from packets
