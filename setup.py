@@ -16,6 +16,8 @@ from setuptools.command.build_ext import build_ext
 
 TARGET = sysconfig.get_platform()
 WINDOWS = TARGET.startswith("win")
+if sysconfig.get_config_var("Py_GIL_DISABLED"):
+    raise SystemExit("ortc does not support free-threaded Python: use a build with the GIL")
 GENERATED = Path("build/generated")
 # Without contraction, the scalar and the vector kernels round alike. MSVC's default is none.
 GCC_FLAGS = ["-O3", "-g0", "-Wall", "-Wextra", "-ffp-contract=off", "-fvisibility=hidden"]

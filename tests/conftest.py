@@ -1,10 +1,13 @@
 import os
 import sys
+import textwrap
+from collections import Counter
 
 import pytest
 from hypothesis import settings
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+os.environ["PYTHONWARNINGS"] = "error::DeprecationWarning,ignore:This process"  # for subprocesses
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 pytest.register_assert_rewrite("support")
@@ -22,3 +25,12 @@ def pytest_runtest_setup(item):
 
         if reason := check_providers()["cuda"]:
             pytest.skip(reason)
+
+
+def pytest_terminal_summary(terminalreporter):
+    """A few lines in place of a line for each skip."""
+    reports = terminalreporter.stats.get("skipped", [])
+    reasons = Counter(r.longrepr[2].removeprefix("Skipped: ").split(": ")[0] for r in reports)
+    if reasons:
+        text = "; ".join(f"{reason} ({count})" for reason, count in reasons.most_common())
+        terminalreporter.write_line(textwrap.fill(f"Skipped: {text}. -rs tells more.", 100))
