@@ -7,7 +7,8 @@ import pytest
 from hypothesis import settings
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
-os.environ["PYTHONWARNINGS"] = "error::DeprecationWarning,ignore:This process"  # for subprocesses
+# Also in subprocesses, but for the tests' own forks and the official package's imports.
+os.environ["PYTHONWARNINGS"] = "error::DeprecationWarning,ignore:This process,ignore:onnx.version"
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 pytest.register_assert_rewrite("support")

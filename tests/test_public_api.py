@@ -1,9 +1,10 @@
-"""What is public stays. `python tests/test_public_api.py` prints the lines that are not pinned."""
+"""What the manual shows stays. `python tests/test_public_api.py` prints what is not pinned yet."""
 
 import ast
 import dataclasses
 import enum
 import inspect
+import re
 from importlib import import_module
 from pathlib import Path
 
@@ -13,24 +14,31 @@ from ortc.cli import main, style
 
 MODULES = ["ortc", "ortc.raw", "ortc.style", "ortc.tester", "ortc.compat"]
 PINNED = Path(__file__).with_name("public_api.txt").read_text("utf-8").splitlines()
+PAGES = [Path(__file__).parents[1] / "README.md", *Path(__file__).parents[1].glob("docs/*.md")]
+MANUAL = "".join(page.read_text("utf-8") for page in PAGES if page.stem != "architecture")
+CODE = " ".join(code for _, code in re.findall(r"(```|`)(.+?)\1", MANUAL, re.DOTALL))
+SHOWN = set(re.findall(r"\w+|(?<![\w-])--?[\w-]+", CODE))
 
 
 def signature(function):
+    """Without the keywords that the manual does not show."""
     parameters = inspect.signature(function).parameters.values()
-    public = [p.replace(annotation=p.empty) for p in parameters if not p.name.startswith("_")]
-    return str(inspect.Signature(public))
+    shown = [p for p in parameters if p.kind != p.KEYWORD_ONLY or p.name in SHOWN]
+    return str(inspect.Signature([p.replace(annotation=p.empty) for p in shown]))
 
 
 def public_things():
-    """Each name with its object. A dataclass's fields are in its signature."""
+    """Each name with its object, which is None for a field."""
 
     def members(name, thing):
         yield name, thing
-        if inspect.isclass(thing) and not issubclass(thing, Exception | enum.Enum):
+        if inspect.isclass(thing) and not issubclass(thing, Exception):
             is_dataclass = dataclasses.is_dataclass(thing)
-            fields = {field.name for field in dataclasses.fields(thing)} if is_dataclass else ()
-            for member in dir(thing):
-                if not member.startswith("_") and member not in fields:
+            fields = [field.name for field in dataclasses.fields(thing)] if is_dataclass else []
+            yield from ((f"{name}.{field}", None) for field in fields)
+            own = {n for base in thing.__mro__ if "ortc" in base.__module__ for n in vars(base)}
+            for member in sorted(own - set(fields)):
+                if not member.startswith("_"):
                     yield from members(f"{name}.{member}", getattr(thing, member))
 
     for module in map(import_module, MODULES):
@@ -43,17 +51,20 @@ def flags(parser):
         if isinstance(action.choices, dict):
             for command in action.choices.values():
                 yield from flags(command)
-        elif action.dest != "help":
-            yield f"{parser.prog} {' '.join(action.option_strings) or action.metavar}"
+        else:
+            yield from (f"{parser.prog} {flag}" for flag in action.option_strings if flag in SHOWN)
 
 
 def public_api():
     for name, thing in public_things():
+        *_, owner, own_name = name.split(".")
+        if own_name not in SHOWN or (owner[0].isupper() and owner not in SHOWN):
+            continue
         if inspect.isclass(thing) and issubclass(thing, Exception):
             yield f"{name} < {', '.join(base.__name__ for base in thing.__bases__)}"
-        elif inspect.isclass(thing) and issubclass(thing, enum.Enum):
-            yield from (f"{name}.{member.name} = {member.value}" for member in thing)
-        elif inspect.isclass(thing) or inspect.isfunction(thing) or inspect.ismethod(thing):
+        elif isinstance(thing, enum.Enum):
+            yield f"{name} = {thing.value}"
+        elif callable(thing) and (not inspect.isclass(thing) or f"{own_name}(" in CODE):
             yield name + signature(thing)
         else:
             yield name
@@ -89,9 +100,8 @@ def test_all_that_is_pinned_still_works():
     assert [line for line in PINNED if not keeps(line, now.get(line.partition("(")[0], ""))] == []
 
 
-def test_every_public_name_is_pinned():
-    pinned = {line.partition("(")[0] for line in PINNED}
-    assert [line for line in public_api() if line.partition("(")[0] not in pinned] == []
+def test_all_that_the_manual_shows_is_pinned():
+    assert [line for line in public_api() if line not in PINNED] == []
 
 
 @pytest.mark.parametrize(
