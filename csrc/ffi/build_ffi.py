@@ -50,13 +50,20 @@ def declarations(windows: bool) -> str:
     return "\n".join(lines) + "\n"
 
 
+def prototype(slot: Entry) -> str:
+    """For `help`. cffi's own spelling of a type has no `const`, which tells who owns a result."""
+    parameters = map(" ".join, zip(slot["takes"], slot["parameters"], strict=False))
+    return f"{slot['returns']} {slot['name']}({', '.join(parameters)})"
+
+
 def slot_arrays() -> Iterator[tuple[str, list[int] | list[str]]]:
-    """For each table of functions: the version that added each one, and its parameters' names."""
+    """For each table of functions: each one's first version, parameters and prototype."""
     for table, slots in grouped("struct").items():
         if "since" in slots[0]:
             yield f"const int ortc_since_{table}", [slot["since"] for slot in slots]
             names = [", ".join(slot["parameters"]) for slot in slots]
             yield f"const char* const ortc_parameters_{table}", names
+            yield f"const char* const ortc_prototypes_{table}", [*map(prototype, slots)]
 
 
 def write_header(folder: Path, *, windows: bool) -> None:

@@ -95,7 +95,7 @@ def _taking_text(function: Any) -> Any:
     return converting if texts else function
 
 
-def _checked(name: str, parameters: str, c_function: Any) -> Any:
+def _checked(name: str, parameters: str, prototype: str, c_function: Any) -> Any:
     """`c_function` as a Python function that raises its failed status."""
     function = _taking_text(c_function)
 
@@ -112,7 +112,7 @@ def _checked(name: str, parameters: str, c_function: Any) -> Any:
     fails = ctype.result is _STATUS and name != "CreateStatus"
     wrapper: Any = returning_status if fails else returning_value
     wrapper.__name__, wrapper.__qualname__ = name, f"api.{name}"  # where pickle finds it
-    wrapper.__doc__ = ctype.cname.replace("(*)", f" {name}", 1)
+    wrapper.__doc__ = prototype
     wrapper.__text_signature__ = f"({parameters}, /)" if parameters else "()"  # for help()
     wrapper.ctype, wrapper.c_function = ctype, c_function
     return wrapper
@@ -154,8 +154,11 @@ class _Table:
             table = getattr(table, _SUB_TABLES[self._struct])()
         if not table or not getattr(table, name):
             raise Unimplemented(f"{name} is not part of this build of ONNX Runtime")
-        parameters = ffi.string(getattr(_lib, f"ortc_parameters_{self._struct}")[slot]).decode()
-        function = _checked(name, parameters, getattr(table, name))
+        parameters, prototype = (
+            ffi.string(getattr(_lib, f"ortc_{texts}_{self._struct}")[slot]).decode()
+            for texts in ("parameters", "prototypes")
+        )
+        function = _checked(name, parameters, prototype, getattr(table, name))
         if name in _SUB_TABLES.values():
             sub_table = _table(_pointee(function.ctype.result))
             function = lambda: sub_table  # noqa: E731
