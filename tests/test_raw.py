@@ -238,7 +238,8 @@ def test_a_disowned_pointer_is_not_released_and_keeps_its_parents():
         disown(plain)
 
 
-def test_help_shows_the_parameter_names():
+def test_help_shows_the_parameters_and_const():
+    assert "(const OrtSession* session, size_t* out)" in api.SessionGetInputCount.__doc__
     assert "SessionGetInputCount(session, out, /)" in pydoc.plaintext.document(
         api.SessionGetInputCount
     )

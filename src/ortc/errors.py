@@ -36,7 +36,7 @@ class ErrorCode(IntEnum):
 
 
 class OrtError(Exception):
-    """The root of ortc's errors. `code` is the runtime's ErrorCode."""
+    """The root of ortc's own error classes. `code` is the runtime's ErrorCode."""
 
     code = ErrorCode.FAIL
 

@@ -36,6 +36,8 @@ WORK = {
     "run": (8000, "relu.run({'x': X})"),
     "refused feeds": (8000, "fails(relu.run, {'x': X, 'z': X})"),
     "failed run": (4000, "fails(expand.run, {'x': X[0], 'n': np.int64([-2])})"),
+    "inputs that disagree": (1000, "fails(pair.run, {'a': X, 'b': large})"),
+    "DLPack": (2000, "ortc.Value(X).__dlpack__(), relu.run({'x': Lender()})"),
     "list and timeout": (4000, "relu.run({'x': [1.0]}, ['y'], timeout=9)"),
     "shared output": (4000, "relu.run({'x': large})"),
     "kept output": (4000, "np.asarray(relu.run({'x': X}, keep=True)['y'])"),
@@ -62,7 +64,7 @@ def test_nothing_leaks():
         import ctypes, logging
         from contextlib import suppress
         from ortc.runtime.run_options import RunOptions, Stop
-        from support.models import identity, model
+        from support.models import SUM_AND_DIFFERENCE, identity, model
 
         class HeapInfo(ctypes.Structure):
             _fields_ = [("fields", ctypes.c_size_t * 10)]
@@ -91,6 +93,8 @@ def test_nothing_leaks():
             y = ai.onnx.ml.ZipMap<classlabels_int64s = [1, 2]>(x)
         }}'''))
         checked, large = ortc.Session(OP, operators=[check]), np.ones(2000, "f")
+        pair = ortc.Session(SUM_AND_DIFFERENCE, log_level=50)
+        Lender = type("Lender", (), {{"__dlpack__": X.__dlpack__}})
         binding = relu.bind({{"x": X}}, {{"y": X.copy()}})
         for count, work in {list(WORK.values())!r}:
             repeat = compile(f"for _ in range(count): {{work}}", "work", "exec")

@@ -77,13 +77,13 @@ def _initializers(source: Source, values: dict[str, OrtValue]) -> dict[str, obje
     """Those that this model has. Clients use one SessionOptions for several models."""
     if not values:
         return {}
-    from ..model.graph import Graph  # with protobuf, which a plain session does without
+    from ..model.skeleton import read_skeleton  # with protobuf, which a plain session does without
 
     given = {name: value.numpy() for name, value in values.items()}
     if is_ort_format(source):
         return given
-    graph = Graph.load(source)
-    return {name: array for name, array in given.items() if graph.initializer(name) is not None}
+    weights = {tensor.name for tensor in read_skeleton(source).graph.initializer}
+    return {name: array for name, array in given.items() if name in weights}
 
 
 def _configure(options: SessionOptions, others: Chosen, native: OrtSessionOptions) -> object:

@@ -3,10 +3,9 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from .. import raw
 from ..raw import OrtSession, api, out, own
 from ..runtime import describe
-from ..runtime.pointers import allocated, from_c, listed
+from ..runtime.pointers import allocated
 from ..types import (
     ElementType,
     MapType,
@@ -126,17 +125,7 @@ def model_metadata(session: OrtSession) -> ModelMetadata:
 
 
 def assigned_subgraphs(session: OrtSession) -> list[OrtEpAssignedSubgraph]:
-    def node(handle: raw.OrtEpAssignedNode) -> OrtEpAssignedNode:
-        return OrtEpAssignedNode(
-            name=from_c(out(api.EpAssignedNode_GetName, handle)),
-            domain=from_c(out(api.EpAssignedNode_GetDomain, handle)),
-            op_type=from_c(out(api.EpAssignedNode_GetOperatorType, handle)),
-        )
-
     return [
-        OrtEpAssignedSubgraph(
-            ep_name=from_c(out(api.EpAssignedSubgraph_GetEpName, subgraph)),
-            nodes=tuple(map(node, listed(api.EpAssignedSubgraph_GetNodes, subgraph))),
-        )
-        for subgraph in listed(api.Session_GetEpGraphAssignmentInfo, session)
+        OrtEpAssignedSubgraph(provider, tuple(OrtEpAssignedNode(*node) for node in nodes))
+        for provider, nodes in describe.assigned_parts(session)
     ]

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 
@@ -12,33 +12,12 @@ from ..errors import InvalidArgument
 from ..model import storage
 from ..raw import api, ffi, lib, out, own
 from ..runtime.pointers import default_allocator
-from ..runtime.values import elements
+from ..runtime.values import elements, sparse
 from ..types import ElementType, SparseTensorType
 from .enums import OrtSparseFormat
 from .lacking import Partial
 from .memory import OrtDevice, memory_of
 from .metadata import type_name
-
-
-def _layout(info: raw.OrtTensorTypeAndShapeInfo) -> tuple[ElementType, tuple[int, ...]]:
-    owned = own(info)
-    sizes = ffi.new("int64_t[]", out(api.GetDimensionsCount, owned))
-    api.GetDimensions(owned, sizes, len(sizes))
-    return elements.from_runtime(out(api.GetTensorElementType, owned)), tuple(sizes)
-
-
-def _read(data: raw.Pointer[Any], element: ElementType, shape: tuple[int, ...]) -> np.ndarray:
-    copy = ffi.buffer(data, storage.stored_size(element, shape))[:]
-    return storage.from_stored(np.frombuffer(copy, np.uint8), element, shape)
-
-
-def _read_strings(tensor: raw.OrtValue, count: int) -> np.ndarray:
-    texts = np.empty(count, object)
-    for index in range(count):
-        text = bytearray(out(api.GetStringTensorElementLength, tensor, index))
-        api.GetStringTensorElement(tensor, len(text), index, ffi.from_buffer(text))
-        texts[index] = text.decode(errors="surrogateescape")
-    return texts
 
 
 def _checked(indices: np.ndarray, limits: int | Sequence[int]) -> list[int]:
@@ -53,23 +32,18 @@ def _checked(indices: np.ndarray, limits: int | Sequence[int]) -> list[int]:
 class _Indices:
     handle: raw.OrtValue
 
-    def _of(self, kind: int) -> np.ndarray:
-        info = out(api.GetSparseTensorIndicesTypeShape, self.handle, kind)
-        data = out(api.GetSparseTensorIndices, self.handle, kind, ffi.new("size_t*"))
-        return _read(data, *_layout(info))
-
     def indices(self) -> np.ndarray:
-        return self._of(lib.ORT_SPARSE_COO_INDICES)
+        return sparse.read_indices(self.handle, lib.ORT_SPARSE_COO_INDICES)
 
     def inner(self) -> np.ndarray:
-        return self._of(lib.ORT_SPARSE_CSR_INNER_INDICES)
+        return sparse.read_indices(self.handle, lib.ORT_SPARSE_CSR_INNER_INDICES)
 
     def outer(self) -> np.ndarray:
-        return self._of(lib.ORT_SPARSE_CSR_OUTER_INDICES)
+        return sparse.read_indices(self.handle, lib.ORT_SPARSE_CSR_OUTER_INDICES)
 
 
 class SparseTensor(Partial):
-    """A sparse tensor on the CPU. The arrays that it gives are read-only copies."""
+    """A sparse tensor on the CPU. The arrays that it gives are copies."""
 
     def __init__(self, handle: raw.OrtValue) -> None:
         self.handle = handle
@@ -134,10 +108,7 @@ class SparseTensor(Partial):
 
     def values(self) -> np.ndarray:
         """The values that are stored."""
-        element, shape = _layout(out(api.GetSparseTensorValuesTypeAndShape, self.handle))
-        if element is ElementType.STRING:
-            return _read_strings(self.handle, math.prod(shape))
-        return _read(out(api.GetSparseTensorValues, self.handle), element, shape)
+        return sparse.read_values(self.handle)
 
     def as_coo_view(self) -> _Indices:
         """An object with `indices()`, for a tensor in the COO format."""
@@ -153,11 +124,11 @@ class SparseTensor(Partial):
 
     def dense_shape(self) -> list[int]:
         """The shape that it would have with its zeros."""
-        return list(_layout(out(api.GetTensorTypeAndShape, self.handle))[1])
+        return list(sparse.dense_layout(self.handle)[1])
 
     def data_type(self) -> str:
         """Such as "sparse_tensor(float)"."""
-        return type_name(SparseTensorType(*_layout(out(api.GetTensorTypeAndShape, self.handle))))
+        return type_name(SparseTensorType(*sparse.dense_layout(self.handle)))
 
     def device_name(self) -> str:
         """Always "cpu"."""

@@ -179,8 +179,10 @@ class Core:
     def placement(self) -> dict[str, list[tuple[str, str]]]:
         nodes: dict[str, list[tuple[str, str]]] = {}
         with self.held() as handle:
-            for provider, name, operator in describe.placement(handle):
-                nodes.setdefault(self.provider_of(provider, operator), []).append((name, operator))
+            for runtime_name, part in describe.assigned_parts(handle):
+                for name, _, operator in part:
+                    provider = self.provider_of(runtime_name, operator)
+                    nodes.setdefault(provider, []).append((name, operator))
         return nodes
 
     def provider_of(self, runtime_name: str, operator: str) -> str:

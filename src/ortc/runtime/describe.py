@@ -87,10 +87,12 @@ def header(session: OrtSession) -> dict[str, Any]:
     }
 
 
-def placement(session: OrtSession) -> Iterator[tuple[str, str, str]]:
-    """The provider, name and operator of each node."""
-    for subgraph in listed(api.Session_GetEpGraphAssignmentInfo, session):
-        provider = from_c(out(api.EpAssignedSubgraph_GetEpName, subgraph))
-        for node in listed(api.EpAssignedSubgraph_GetNodes, subgraph):
-            name = from_c(out(api.EpAssignedNode_GetName, node))
-            yield provider, name, from_c(out(api.EpAssignedNode_GetOperatorType, node))
+def assigned_parts(session: OrtSession) -> Iterator[tuple[str, list[tuple[str, ...]]]]:
+    """Each part of the graph: its provider, and the name, domain and operator of its nodes."""
+    fields = [
+        getattr(api, f"EpAssignedNode_Get{name}") for name in ("Name", "Domain", "OperatorType")
+    ]
+    for part in listed(api.Session_GetEpGraphAssignmentInfo, session):
+        nodes = listed(api.EpAssignedSubgraph_GetNodes, part)
+        provider = from_c(out(api.EpAssignedSubgraph_GetEpName, part))
+        yield provider, [tuple(from_c(out(field, node)) for field in fields) for node in nodes]

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from ...errors import InvalidArgument, Unimplemented
-from ...model.storage import dtype_of
-from ...raw import OrtValue, Pointer, api, ffi, lib, out, own
-from ...types import SparseTensorType, TensorType
+from ...model import storage
+from ...raw import OrtTensorTypeAndShapeInfo, OrtValue, Pointer, api, ffi, lib, out, own
+from ...types import ElementType, SparseTensorType, TensorType
 from ..pointers import default_allocator
 from ..process.environment import cpu_memory
 from . import elements
@@ -50,16 +50,37 @@ def encode(value: Any, expected: SparseTensorType) -> OrtValue:
     return tensor
 
 
-def _copy(pointer: Pointer[Any], count: int, dtype: np.dtype) -> np.ndarray:
-    if not count:
-        return np.empty(0, dtype)
-    return np.frombuffer(ffi.buffer(pointer, count * dtype.itemsize), dtype).copy()
+def _layout(info: OrtTensorTypeAndShapeInfo) -> tuple[ElementType, tuple[int, ...]]:
+    owned = own(info)
+    sizes = ffi.new("int64_t[]", out(api.GetDimensionsCount, owned))
+    api.GetDimensions(owned, sizes, len(sizes))
+    return elements.from_runtime(out(api.GetTensorElementType, owned)), tuple(sizes)
 
 
-def _read_indices(tensor: OrtValue, which: int) -> np.ndarray:
-    count = ffi.new("size_t*")
-    pointer = out(api.GetSparseTensorIndices, tensor, which, count)
-    return _copy(pointer, count[0], np.dtype(np.int64))
+def dense_layout(tensor: OrtValue) -> tuple[ElementType, tuple[int, ...]]:
+    return _layout(out(api.GetTensorTypeAndShape, tensor))
+
+
+def _read(data: Pointer[Any], element: ElementType, shape: tuple[int, ...]) -> np.ndarray:
+    copy = bytearray(ffi.buffer(data, storage.stored_size(element, shape))[:])
+    return storage.from_stored(np.frombuffer(copy, np.uint8), element, shape)
+
+
+def read_values(tensor: OrtValue) -> np.ndarray:
+    element, shape = _layout(out(api.GetSparseTensorValuesTypeAndShape, tensor))
+    if element is not ElementType.STRING:
+        return _read(out(api.GetSparseTensorValues, tensor), element, shape)
+    texts = np.empty(math.prod(shape), object)
+    for index in range(texts.size):
+        text = bytearray(out(api.GetStringTensorElementLength, tensor, index))
+        api.GetStringTensorElement(tensor, len(text), index, ffi.from_buffer(text))
+        texts[index] = text.decode(errors="surrogateescape")
+    return texts
+
+
+def read_indices(tensor: OrtValue, kind: int) -> np.ndarray:
+    data = out(api.GetSparseTensorIndices, tensor, kind, ffi.new("size_t*"))
+    return _read(data, *_layout(out(api.GetSparseTensorIndicesTypeShape, tensor, kind)))
 
 
 def decode(tensor: OrtValue) -> Any:
@@ -67,24 +88,20 @@ def decode(tensor: OrtValue) -> Any:
         scipy = import_module("scipy.sparse")
     except ImportError:
         raise Unimplemented("a sparse output needs SciPy: pip install scipy") from None
-    dense = own(out(api.GetTensorTypeAndShape, tensor))
-    sizes = ffi.new("int64_t[]", out(api.GetDimensionsCount, dense))
-    api.GetDimensions(dense, sizes, len(sizes))
-    shape, stored = tuple(sizes), own(out(api.GetSparseTensorValuesTypeAndShape, tensor))
-    element = elements.from_runtime(out(api.GetTensorElementType, stored))
+    element, shape = dense_layout(tensor)
     if element.bits < 8 or not math.prod(shape):
         raise Unimplemented(f"SciPy has no sparse array of {element} and the shape {list(shape)}")
-    count = out(api.GetTensorShapeElementCount, stored)
-    data = _copy(out(api.GetSparseTensorValues, tensor), count, dtype_of(element))
+    data = read_values(tensor).ravel()
+    count = data.size
     match out(api.GetSparseTensorFormat, tensor):
         case lib.ORT_SPARSE_CSRC if not count:
             return scipy.csr_array(shape, dtype=data.dtype)
         case lib.ORT_SPARSE_CSRC:
-            columns = _read_indices(tensor, lib.ORT_SPARSE_CSR_INNER_INDICES)
-            row_starts = _read_indices(tensor, lib.ORT_SPARSE_CSR_OUTER_INDICES)
+            columns = read_indices(tensor, lib.ORT_SPARSE_CSR_INNER_INDICES)
+            row_starts = read_indices(tensor, lib.ORT_SPARSE_CSR_OUTER_INDICES)
             return scipy.csr_array((data, columns, row_starts), shape)
         case lib.ORT_SPARSE_COO:
-            indices = _read_indices(tensor, lib.ORT_SPARSE_COO_INDICES)
+            indices = read_indices(tensor, lib.ORT_SPARSE_COO_INDICES).ravel()
             is_flat = indices.size == count
             coords = np.unravel_index(indices, shape) if is_flat else indices.reshape(count, -1).T
             return scipy.coo_array((data, tuple(coords)), shape)
