@@ -18,7 +18,18 @@ import ortc
 # pip compiled the peers when it installed them, and leaves an editable install as it is.
 compileall.compile_dir(ortc.__path__[0], quiet=1)
 
-MODULES = "commands", "video", "tiles", "networks", "calls", "decoding", "tester", "kernels", "cuda"
+MODULES = (
+    "commands",
+    "stages",
+    "video",
+    "tiles",
+    "networks",
+    "calls",
+    "decoding",
+    "tester",
+    "kernels",
+    "cuda",
+)
 GROUPS = {group.__name__: group for name in MODULES for group in import_module(name).GROUPS}
 
 if unknown := set(sys.argv[1:]) - set(GROUPS):
