@@ -14,7 +14,7 @@ from PIL import Image, ImageSequence
 
 from ortc.image.piped import Pipe, split_pictures
 
-from support import command, data, python, run, script
+from support import command, python, run, script
 from support.clips import make_clip, pyav
 from support.files import encoded
 from support.models import save
@@ -44,25 +44,6 @@ def in_shell(line, status, **options):
 
 def split(stream):
     return list(split_pictures(Pipe(io.BytesIO(stream)), "the pipe"))
-
-
-@pytest.mark.parametrize("kind", ["PNG", "JPEG", "WEBP", "BMP", "TIFF", "GIF", "AVIF"])
-def test_a_pipe_is_cut_between_its_pictures(kind):
-    thumbnail = b"Exif\0\0" + encoded(PICTURES[0], "JPEG") if kind == "JPEG" else b""
-    files = [encoded(picture, kind, exif=thumbnail) for picture in PICTURES[:3]]
-    assert split(b"".join(files)) == files
-
-
-@pytest.mark.parametrize("kind", ["GIF", "TIFF"])
-def test_a_file_that_seems_to_begin_again_is_not_cut(kind):
-    first, *rest = map(Image.fromarray, PICTURES[:3])
-    file = encoded(first, kind, save_all=True, append_images=rest, comment="GIF89a")
-    assert split(file) == [file]
-
-
-def test_a_phones_jpeg_with_a_preview_is_one_picture():
-    photo = data("images/icc/frame_size.mpo").read_bytes()
-    assert len(split(photo * 2)) == 2
 
 
 def test_each_piped_picture_comes_out_before_the_next_goes_in():

@@ -5,6 +5,7 @@ import gc
 import os
 import sys
 import warnings
+from collections.abc import Sequence
 from contextlib import closing
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -17,6 +18,7 @@ from .styler_flags import FLAGS, KEYWORDS
 from .terminal import describe, execute, note, progress
 
 if TYPE_CHECKING:
+    from ..runtime.providers.choose import Choice
     from ..style import Styler
     from ..style.job import Job
 
@@ -25,10 +27,15 @@ __all__ = ["main", "parser"]
 _BAR_DELAY = 1.0  # seconds; one picture that is done sooner gets no progress bar
 
 
-def _styler(args: argparse.Namespace) -> "Styler":
+def _styler(args: argparse.Namespace, inputs: Sequence[Path] = ()) -> "Styler":
+    from ..runtime.probe import for_mixed_sizes
     from ..style import Styler
+    from ..style.folder import differ_in_size
 
-    return Styler(args.model, [args.provider], **{name: getattr(args, name) for name in KEYWORDS})
+    providers: Sequence[Choice] | str = [args.provider]
+    if inputs and (tuned := for_mixed_sizes(providers)) != providers and differ_in_size(inputs):
+        providers = tuned
+    return Styler(args.model, providers, **{name: getattr(args, name) for name in KEYWORDS})
 
 
 def _refuse_to_replace_what_is_used(args: argparse.Namespace, target: Path) -> None:
@@ -38,10 +45,24 @@ def _refuse_to_replace_what_is_used(args: argparse.Namespace, target: Path) -> N
             raise InvalidArgument(f"{target} is {role}: choose another output")
 
 
+def _job(
+    args: argparse.Namespace,
+    source: Path | None,
+    target: Path | None,
+    extension: str | None,
+    makes_folders: bool,
+) -> "Job":
+    from ..style.job import Job
+
+    options = {
+        name: getattr(args, name) for name in "quality depth keep_metadata start end codec".split()
+    }
+    return Job(source, target, extension=extension, makes_folders=makes_folders, **options)
+
+
 def _single_job(args: argparse.Namespace) -> "Job":
     from ..image.formats import format_for
     from ..style.folder import output_name
-    from ..style.job import Job
 
     source, target = (None if name == "-" else Path(name) for name in (*args.inputs, args.output))
     into_folder, extension = names_a_folder(args.output), args.format
@@ -57,7 +78,7 @@ def _single_job(args: argparse.Namespace) -> "Job":
         if extension and target.suffix and format_for(target.suffix) != format_for(extension):
             raise InvalidArgument(f"--format {extension[1:]} contradicts the name {target}")
         _refuse_to_replace_what_is_used(args, target)
-    return Job(source, target, args.quality, args.depth, args.keep_metadata, extension, into_folder)
+    return _job(args, source, target, extension, into_folder)
 
 
 def _style_one(args: argparse.Namespace) -> int:
@@ -82,7 +103,6 @@ def _style_many(args: argparse.Namespace) -> int:
     from .._files import ensure_writable
     from ..image.formats import FORMATS
     from ..style.folder import list_inputs
-    from ..style.job import Job
 
     names_a_file = Path(args.output).suffix.lower() in FORMATS and not names_a_folder(args.output)
     if args.output == "-" or names_a_file:
@@ -92,13 +112,13 @@ def _style_many(args: argparse.Namespace) -> int:
         raise InvalidArgument("standard input cannot be one of several inputs")
     listing = list_inputs([Path(name) for name in args.inputs], Path(args.output), args.format)
     jobs = [
-        Job(source, target, args.quality, args.depth, args.keep_metadata, makes_folders=True)
+        _job(args, source, target, None, makes_folders=True)
         for source, target in listing.pairs
         if not (args.skip_existing and os.path.exists(target))
     ]
     for _, target in listing.pairs if args.feed else ():
         _refuse_to_replace_what_is_used(args, target)
-    styler = _styler(args)
+    styler = _styler(args, [source for source, _ in listing.pairs])
     Path(args.output).mkdir(parents=True, exist_ok=True)
     ensure_writable(Path(args.output, ".trial"))
     for failure in listing.failures:

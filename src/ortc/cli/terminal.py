@@ -8,7 +8,6 @@ import os
 import signal
 import sys
 import threading
-import time
 import traceback
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
@@ -66,46 +65,24 @@ def print_json(document: object) -> None:
 def progress(unit: str | None, delay: float = 0) -> Iterator[ShowProgress]:
     """Give `show(label, done, total)`, which draws a bar if stderr is a terminal.
 
-    `unit` is what is counted; None means that the label says it. A `done` of 0 starts a new
-    phase, with its own rate. Work that ends within `delay` seconds gets no bar, and is spared the
-    import of rich.
+    `unit` is what is counted; None means that the label says it. Work that ends within `delay`
+    seconds gets no bar, and is spared the import of rich.
     """
     if not sys.stderr.isatty():
         yield lambda label, done, total: None
         return
     state: tuple[str, int, int | None] = "", 0, None
-    started, ended = time.monotonic(), threading.Event()
+    ended = threading.Event()
 
     def show(label: str, done: int, total: int | None) -> None:
-        nonlocal state, started
-        if not done and (state[1] or total != state[2]):
-            started = time.monotonic()
-        state = label, done, total
+        nonlocal state
+        state = printable(label), done, total
 
     def draw() -> None:
-        if delay and ended.wait(delay):
-            return
-        from rich.console import Console
-        from rich.progress import BarColumn, Progress, TextColumn
+        if not (delay and ended.wait(delay)):
+            from .bar import draw_bar
 
-        with Progress(
-            TextColumn("{task.description}", markup=False),
-            BarColumn(),
-            TextColumn("{task.fields[figures]}"),
-            console=Console(stderr=True),
-            transient=True,
-            redirect_stdout=False,
-            auto_refresh=False,
-        ) as bar:
-            last = False
-            while not last:
-                last = ended.is_set()
-                name, done, total = state
-                text = _figures(done, total, time.monotonic() - started, unit or name)
-                task = bar.add_task(printable(name), total=total, completed=done, figures=text)
-                if not last:
-                    ended.wait(0.25)
-                    bar.remove_task(task)
+            draw_bar(lambda: state, unit, ended)
 
     drawing = threading.Thread(target=draw, daemon=True)
     drawing.start()
@@ -116,24 +93,20 @@ def progress(unit: str | None, delay: float = 0) -> Iterator[ShowProgress]:
         drawing.join()
 
 
-def _figures(done: int, total: int | None, seconds: float, unit: str) -> str:
-    """The count, the rate and the time left, as far as they are known."""
-    if not done:
-        return f"0/{total}, {_clock(seconds)}" if total else _clock(seconds)
-    rate = done / (seconds or 1)
-    if not total:
-        return f"{done}, {rate:,.2f} {unit}/s"
-    return f"{done}/{total}, {rate:,.2f} {unit}/s, {_clock(max(0, total - done) / rate)} left"
-
-
-def _clock(seconds: float) -> str:
-    minutes, rest = divmod(round(seconds), 60)
-    return f"{minutes // 60}:{minutes % 60:02}:{rest:02}"
-
-
 class _Notes(logging.Handler):
+    """Gives each warning once, though a thousand pictures cause it."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.given: set[str] = set()
+
     def emit(self, record: logging.LogRecord) -> None:
-        note(("note: " if record.levelno >= logging.WARNING else "") + record.getMessage())
+        message = record.getMessage()
+        if record.levelno < logging.WARNING:
+            note(message)
+        elif message not in self.given:
+            self.given.add(message)
+            note(f"note: {message}")
 
 
 _NOTES = _Notes()
@@ -179,6 +152,7 @@ def execute(
     _prepare_streams()
     _flags.clear()
     _flags.update(flags or {})
+    _NOTES.given.clear()
     logging.getLogger("ortc").addHandler(_NOTES)
     logging.getLogger("ortc").setLevel(logging.WARNING if args.verbose else logging.CRITICAL)
     for ours in "image", "providers", "style", "tester":

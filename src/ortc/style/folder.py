@@ -5,13 +5,15 @@ import logging
 import os
 import unicodedata
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from PIL import Image
+
 from .._files import real_path, with_ending
 from ..errors import InvalidArgument
-from ..image.formats import FORMATS, RAW_EXTENSIONS, format_for, format_of, has_video_extra
+from ..image.formats import FORMATS, RAW_EXTENSIONS, format_for, format_of, has_video_extra, is_clip
 
 log = logging.getLogger("ortc.style")
 
@@ -41,6 +43,20 @@ def plan_folder(
     return listing.pairs
 
 
+def differ_in_size(paths: Iterable[Path]) -> bool:
+    """As far as Pillow tells from their headers. One that it cannot read may have any size."""
+    sizes: set[object] = set()
+    for path in filter(Path.is_file, paths):  # a pipe can be read only once
+        try:
+            with Image.open(path) as image:
+                sizes.add(image.size)
+        except Exception:  # its job reports it
+            sizes.add(path)
+        if len(sizes) > 1:
+            return True
+    return False
+
+
 def output_name(source: Path, extension: str | None) -> str:
     """A file's name in the output folder.
 
@@ -48,9 +64,9 @@ def output_name(source: Path, extension: str | None) -> str:
     """
     own = FORMATS.get(source.suffix.lower())
     wanted = FORMATS.get((extension or "").lower())
-    if extension and wanted and wanted is not own and wanted.is_video == _is_clip(source):
+    if extension and wanted and wanted is not own and wanted.is_video == is_clip(source):
         return source.name + extension
-    return source.name if own else source.name + ".png"
+    return source.name if own else source.name + (".mp4" if is_clip(source) else ".png")
 
 
 def list_inputs(sources: Sequence[Path], target: Path, extension: str | None) -> Listing:
@@ -79,11 +95,6 @@ def list_inputs(sources: Sequence[Path], target: Path, extension: str | None) ->
     return listing
 
 
-def _is_clip(path: Path) -> bool:
-    form = FORMATS.get(path.suffix.lower())
-    return form is not None and form.is_video
-
-
 def _inputs(folder: Path, above: list[Path], output: Path, listing: Listing) -> Iterator[Path]:
     """The files to restyle; what else needs a word goes into the listing. Links are followed."""
     real = real_path(folder)
@@ -102,10 +113,10 @@ def _inputs(folder: Path, above: list[Path], output: Path, listing: Listing) -> 
         has_known_name = path.suffix.lower() in FORMATS or path.suffix.lower() in RAW_EXTENSIONS
         if os.path.isdir(path):
             yield from _inputs(path, [*above, real], output, listing)
-        elif _is_clip(path) and not has_video_extra():
+        elif is_clip(path) and not has_video_extra():
             listing.passed_over.append(path)
         elif os.path.isfile(path):
-            if has_known_name or ((form := format_of(path)) and not form.is_video):
+            if has_known_name or is_clip(path) or ((form := format_of(path)) and not form.is_video):
                 yield path
         elif not os.path.exists(path):  # a broken link, perhaps to a folder: its job reports it
             if has_known_name or not path.suffix:
