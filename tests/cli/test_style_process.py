@@ -103,7 +103,7 @@ def test_lack_of_memory_is_named_as_the_cause(here):
     steps = "Tile(x, many)", "ReduceMax<axes = [0]>(@)"
     save(here / "hungry.onnx", chain(*steps, many=[100, 1, 1, 1]))
     code = """
-        import argparse, resource
+        import argparse, resource, sys
         from PIL import Image
         from ortc.cli.terminal import execute
         from ortc.style import Styler
@@ -111,12 +111,11 @@ def test_lack_of_memory_is_named_as_the_cause(here):
         used = int(open("/proc/self/statm").read().split()[0]) * resource.getpagesize()
         resource.setrlimit(resource.RLIMIT_AS, (used + 150 * 10**6,) * 2)
         args = argparse.Namespace(verbose=False)
-        for name in "large.png", "small.png":
-            print(execute(lambda _: styler.style_file(name, "out.png"), args))
+        sys.exit(execute(lambda _: styler.style_file(sys.argv[1], "out.png"), args))
     """
-    done = python(code)
-    decoding, running = done.stderr.splitlines()[-2:]
-    assert done.stdout.split() == ["1", "1"]
+    decoding, running = (
+        python(code, name, status=1).stderr.splitlines()[-1] for name in ("large.png", "small.png")
+    )
     assert decoding == "error: out of memory"
     assert running.startswith("error: the network ran out of memory: give a smaller")
 
