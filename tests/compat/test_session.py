@@ -105,7 +105,7 @@ def test_session_options_reach_the_runtime(ort, tmp_path):
 def test_defaults_and_enums_are_the_official_ones():
     for name in ortc.compat.__all__:
         ours = getattr(ortc.compat, name)
-        if isinstance(ours, enum.EnumType):
+        if isinstance(ours, enum.EnumType) and hasattr(onnxruntime, name):  # 1.24 lacks one
             theirs = getattr(onnxruntime, name).__members__
             assert ours.__members__ == {key: int(value) for key, value in theirs.items()}
     for name in "SessionOptions", "RunOptions":

@@ -192,7 +192,7 @@ def test_ctrl_c_stops_a_bound_run():
 
 
 def test_pytorch_takes_bfloat16_as_its_onnx_program_does(ort):
-    torch = pytest.importorskip("torch")
+    torch = pytest.importorskip("torch", reason="it needs PyTorch")
     x = ort.OrtValue.ortvalue_from_numpy_with_onnx_type(np.uint16([0x3F80, 0x4000]), 16)
     (y,) = ort.InferenceSession(identity("bfloat16[2]")).run_with_ort_values(None, {"x": x})
     taken = torch.from_dlpack(y._get_c_value())

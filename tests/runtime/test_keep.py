@@ -163,7 +163,7 @@ def test_in_place_allows_no_other_overlap():
 
 @pytest.mark.parametrize("name", ["float32", "int64", "bool", "bfloat16", "float8_e5m2"])
 def test_pytorch_lends_and_takes_every_type(name):
-    torch = pytest.importorskip("torch")
+    torch = pytest.importorskip("torch", reason="it needs PyTorch")
     given = torch.tensor([[0, 1, 1], [1, 0, 1]]).to(getattr(torch, name))
     value = ortc.Value(given.T)
     taken = torch.from_dlpack(value)

@@ -72,7 +72,8 @@ def test_nothing_leaks():
         heap_info.restype = HeapInfo
 
         def in_use():
-            sys._clear_type_cache()  # it keeps the last few thousand names that were looked up
+            # Python keeps the last few thousand names that were looked up.
+            (getattr(sys, "_clear_internal_caches", None) or sys._clear_type_cache)()
             gc.collect()
             return heap_info().fields[7], sys.getallocatedblocks() + sys.getrefcount(X)
 

@@ -5,6 +5,8 @@ import textwrap
 
 import pytest
 
+from ortc.runtime.providers import hardware
+
 from support import missing, python
 
 PRELUDE = """
@@ -26,14 +28,20 @@ def on_openvino(tmp_path):
     return lambda code: python(PRELUDE + textwrap.dedent(code), **options)
 
 
-def test_options_and_devices(on_openvino):
+def test_options(on_openvino):
     on_openvino("""
         for value in True, False, "True", np.True_:
             provider = "openvino", {"device_type": "CPU", "disable_dynamic_shapes": value}
             assert result(ortc.Session(SCALE, [provider])) == ["openvino", 0, 8]
         with pytest.raises(ortc.EPFail, match="cannot load: Invalid provider_option key: device"):
             ortc.Session(SCALE, [("openvino", {"device": "CPU"})])
+    """)
 
+
+def test_its_plugin_takes_the_chosen_device(on_openvino):
+    if not any("intel" in hardware.name_of(p).lower() for p in hardware.processors()):
+        pytest.skip("OpenVINO's plugin lists only Intel's processors")
+    on_openvino("""
         from ortc._library import library
 
         plugin = str(library().path.with_name("libonnxruntime_providers_openvino.so"))

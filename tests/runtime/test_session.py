@@ -172,6 +172,8 @@ def test_a_cut_off_ort_file(tmp_path):
 
 @pytest.mark.posix
 def test_external_data_behind_links_as_in_the_hugging_face_cache(tmp_path):
+    if ortc.compat.__version__ == "1.24.1":
+        pytest.skip("runtime 1.24.1 refuses external data that is a link")
     blobs, snapshot = tmp_path / "blobs", tmp_path / "snapshots/main"
     blobs.mkdir()
     snapshot.mkdir(parents=True)
