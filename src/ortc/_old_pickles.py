@@ -11,6 +11,11 @@ class NetworkSpec:
     """Format 1 names this as `ortc.style.network.NetworkSpec`. Unpickling sets its attributes."""
 
 
+def model_info_fields(state: dict[str, Any]) -> dict[str, Any]:
+    """The fields of a `ModelInfo`. In formats 1 and 2, one was private."""
+    return {name.removeprefix("_"): value for name, value in state.items()}
+
+
 def styler_arguments(state: dict[str, Any]) -> dict[str, Any]:
     """The arguments of `Styler` by name, from the pickled state of any format."""
     if "_spec" in state:  # format 1

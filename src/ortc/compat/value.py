@@ -191,13 +191,14 @@ class OrtValue(Partial):
         """Overwrite a tensor. Raises InvalidArgument unless the type and size are the same."""
         if not self.is_writable:
             raise InvalidArgument("only a writable tensor of numbers can be updated")
-        source = data if isinstance(data, OrtValue) else OrtValue.ortvalue_from_numpy(data)
-        given, own = source.tensor, self.tensor
-        if given.element is not own.element or math.prod(given.shape) != math.prod(own.shape):
-            raise InvalidArgument(f"expected {own.type}, got {given.type}")
-        if given.shape != own.shape and self._device != "cpu":
-            given = Tensor.over(given.to_host().reshape(own.shape), own.element)
-        own.fill(given)
+        own, given = self.tensor, data.tensor if isinstance(data, OrtValue) else _contiguous(data)
+        element = given.element if isinstance(given, Tensor) else element_of(given.dtype)
+        if element is not own.element or math.prod(given.shape) != math.prod(own.shape):
+            raise InvalidArgument(f"expected {own.type}, got {TensorType(element, given.shape)}")
+        if isinstance(given, np.ndarray) and self._view is not None:
+            self._view[...] = given.reshape(own.shape)
+        else:
+            own.fill(given)
 
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> np.ndarray:
         return np.array(self.numpy(), dtype, copy=copy)

@@ -104,7 +104,8 @@ class Binding:
             raise InvalidArgument("a captured graph works only on Values in device memory")
         if tensor.device.provider.name not in ("cpu", "cuda"):  # its addresses are opaque
             return _Bound(tensor, (-tensor.address, 1 - tensor.address))
-        start = tensor.data  # CUDA's addresses lie in one space with the host's
+        # CUDA's addresses lie in one space with the host's.
+        start = buffer.ctypes.data if isinstance(buffer, np.ndarray) else tensor.data
         return _Bound(tensor, (start, start + stored_size(tensor.element, tensor.shape)))
 
     def _prepare(self, inputs: dict[str, _Bound], outputs: dict[str, _Bound]) -> None:
@@ -153,8 +154,9 @@ def _over(buffer: Buffer, expected: ValueType) -> Tensor:
         raise InvalidArgument(f"only numeric tensors can be bound, not {expected}")
     if not hasattr(buffer, "__dlpack__"):
         raise InvalidArgument(f"bind an array or a Value, not {type(buffer).__name__}")
-    with reading(buffer):
-        array = buffer if isinstance(buffer, np.ndarray) else dlpack.borrow(buffer).array()
+    if not isinstance(array := buffer, np.ndarray):
+        with reading(buffer):
+            array = dlpack.borrow(buffer).array()
     if not np.may_share_memory(to_array(array, expected), array) and array.size:
         raise InvalidArgument("a bound array must be C-contiguous, in native byte order")
     return Tensor.over(array, expected.element)

@@ -1,7 +1,7 @@
 """What users feed, as an array of exactly the declared type. Nothing is lost on the way."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any, TypeGuard
 
 import numpy as np
@@ -60,6 +60,8 @@ def as_array(value: Any) -> np.ndarray:
         return np.asarray(value)
     with reading(value):
         if hasattr(value, "__dlpack__") and not dlpack.is_on_cuda(value):
+            with suppress(BufferError, RuntimeError):  # NumPy is quicker, but lacks bfloat16
+                return np.from_dlpack(value)
             try:
                 return dlpack.borrow(value).array()
             except BufferError:  # it is on a device, or of a type that only `__array__` can give

@@ -124,20 +124,21 @@ class Tensor:
             Tensor.over(array, self.element).fill(self)
         return array
 
-    def fill(self, source: "Tensor") -> None:
-        """From a tensor of the same type and size."""
+    def fill(self, source: "Tensor | np.ndarray") -> None:
+        """From a tensor or a contiguous array, of the same type and size."""
         if not self.is_writable:
             raise InvalidArgument("its memory is read-only")
-        if source.address == self.address:
-            return
-        device = source.device if self.device.is_host else self.device
-        if device.is_host:
-            self.to_host()[...] = source.to_host().reshape(self.shape)
-        elif source.device.is_host or source.device == device:
+        if isinstance(source, np.ndarray):
+            if self.device.is_host:
+                self.to_host()[...] = source.reshape(self.shape)
+            else:
+                self.fill(Tensor.over(source.reshape(self.shape), self.element))
+        elif len({source.device, self.device} - {HOST}) != 1:  # a device copies only for itself
+            self.fill(source.to_host())
+        elif source.address != self.address:
             wait_for([self, source])
+            device = source.device if self.device.is_host else self.device
             device.copy(source.handle, self.handle)
-        else:
-            self.fill(Tensor.over(source.to_host(), self.element))
 
     def copy(self, device: Device) -> "Tensor":
         duplicate = Tensor.empty(self.element, self.shape, device)

@@ -11,10 +11,8 @@ from ... import _run
 from ...errors import InvalidArgument
 from ...model import storage
 from ...raw import OrtValue, ffi
-from ...types import TensorType
 from ..pointers import address
 from ..process.environment import environment
-from . import dlpack
 from .arrays import as_array, to_array
 from .device import Device
 from .tensor import Tensor
@@ -30,10 +28,15 @@ class Value:
     memory. So does `from_dlpack(value)`, on the CPU and on CUDA, and `np.asarray` on the CPU.
     """
 
+    tensor: Tensor
+
     def __init__(self, array: Any, device: str | None = None, device_id: int | None = None) -> None:
-        source = _tensor_in(array)
-        if not source.is_shared or isinstance(array, Value):
-            self.tensor = source.copy(Device.named(device or "cpu", device_id or 0))
+        environment()
+        if isinstance(array, Value) or not (source := Tensor.on_cuda(array)):
+            given = array if isinstance(array, Value) else as_array(array)
+            empty = Value.empty(given.shape, given.dtype, device or "cpu", device_id or 0)
+            self.tensor = empty.tensor
+            self.copy_from(given)
             return
         wanted = Device.named(
             device or "cuda", source.device.id if device_id is None else device_id
@@ -110,12 +113,10 @@ class Value:
 
     def copy_from(self, array: Any) -> None:
         """Overwrite the tensor. Raises InvalidArgument unless the type and shape are the same."""
-        if isinstance(array, Value) or dlpack.is_on_cuda(array):
-            source = _tensor_in(array)
+        source = array.tensor if isinstance(array, Value) else Tensor.on_cuda(array)
+        if source:
             source.check_fits(self.tensor.type)
-        else:
-            source = Tensor.over(to_array(array, self.tensor.type), self.tensor.element)
-        self.tensor.fill(source)
+        self.tensor.fill(source or to_array(array, self.tensor.type))
 
     def numpy(self) -> np.ndarray:
         """A copy on the host."""
@@ -139,15 +140,3 @@ class Value:
 
     def __repr__(self) -> str:
         return f"<ortc.Value {self.tensor.type} on {self.device}>"
-
-
-def _tensor_in(source: Any) -> Tensor:
-    """Without a copy, unless it is an array that the runtime cannot use as it is."""
-    environment()
-    if isinstance(source, Value):
-        return source.tensor
-    if tensor := Tensor.on_cuda(source):
-        return tensor
-    array = as_array(source)
-    element = storage.numeric_element(array.dtype)
-    return Tensor.over(to_array(array, TensorType(element, None)), element)
