@@ -184,7 +184,7 @@ def is_writing(folder):
 @pytest.mark.parametrize(
     ("words", "expected"),
     [
-        (". styled", [b"1/1", b"pictures/s"]),
+        (". styled", [b"2/2", b"pictures/s"]),
         ("in.png out.png --tile 100", [b"tiles/s"]),
         ("in.gif out.gif", [b"/12", b"frames/s"]),
     ],
@@ -195,6 +195,7 @@ def test_a_terminal_gets_a_progress_bar(words, expected):
     if "gif" in words:
         first, *rest = map(Image.fromarray, PICTURES)
         first.save("in.gif", save_all=True, append_images=rest)
+    Image.fromarray(PICTURES[0]).save("second.png")
     code = "from ortc.cli import style; style._BAR_DELAY = 0; style.main()"
     ours, theirs = pty.openpty()
     shown = b""

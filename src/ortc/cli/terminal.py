@@ -11,10 +11,14 @@ import threading
 import traceback
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
+from typing import TYPE_CHECKING
 
 from ..errors import OrtError, plain_message
 from .keywords import show_as_flags
 from .signals import Stopped
+
+if TYPE_CHECKING:
+    from .bar import Bar
 
 ShowProgress = Callable[[str, int, int | None], None]
 
@@ -72,25 +76,36 @@ def progress(unit: str | None, delay: float = 0) -> Iterator[ShowProgress]:
         yield lambda label, done, total: None
         return
     state: tuple[str, int, int | None] = "", 0, None
-    ended = threading.Event()
+    bar: Bar | None = None
+    showing = threading.Lock()
 
     def show(label: str, done: int, total: int | None) -> None:
         nonlocal state
-        state = printable(label), done, total
+        with showing:
+            state = printable(label), done, total
+            if bar:
+                bar.show(*state)
 
-    def draw() -> None:
-        if not (delay and ended.wait(delay)):
-            from .bar import draw_bar
+    def start() -> None:
+        nonlocal bar
+        from .bar import Bar
 
-            draw_bar(lambda: state, unit, ended)
+        with showing:
+            bar = Bar(unit)
+            bar.show(*state)
+            bar.start()
 
-    drawing = threading.Thread(target=draw, daemon=True)
-    drawing.start()
+    starting = threading.Timer(delay, start)
+    starting.start()
     try:
+        if not delay:
+            starting.join()
         yield show
     finally:
-        ended.set()
-        drawing.join()
+        starting.cancel()
+        starting.join()
+        if bar:
+            bar.stop()
 
 
 class _Notes(logging.Handler):
