@@ -13,8 +13,7 @@ from harness import CANDY, DATA, Row, script, time_processes
 from PIL import Image
 
 import ortc
-from ortc.image.formats import MP4
-from ortc.image.video.target import encoder_settings
+from ortc.image.video.encoder import encoder_options
 
 WIDTH, HEIGHT, FRAMES = 1280, 720, 36
 PEER = [sys.executable, Path(__file__).with_name("official_video.py")]
@@ -38,9 +37,9 @@ def panning(count: int, width: int, height: int) -> Iterator[np.ndarray]:
 
 
 def encode(path: Path, frames: Iterable[av.VideoFrame], width: int, height: int) -> Path:
-    codec, options = encoder_settings(MP4, 90)
+    options = {**encoder_options("libx264", 90), "bf": "0", "thread_type": "frame+slice"}
     with av.open(path, "w") as clip:
-        video = clip.add_stream(codec, 24, options, width=width, height=height, thread_type="AUTO")
+        video = clip.add_stream("libx264", 24, options, width=width, height=height)
         for frame in frames:
             clip.mux(video.encode(frame))
         clip.mux(video.encode(None))

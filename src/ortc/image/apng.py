@@ -1,6 +1,7 @@
 """Reading an animated PNG. Pillow decodes its frames, but would blend transparency wrongly."""
 
 import io
+import itertools
 import struct
 import zlib
 from collections.abc import Iterator
@@ -32,7 +33,10 @@ def composed(image: Image.Image, file: IO[bytes]) -> Iterator[tuple[Image.Image,
     """Each frame of the file that `image` was opened from, with its milliseconds."""
     header, palette = b"", b""
     frames: list[tuple[_Control, list[tuple[bytes, int, int]]]] = []
+    numbers = itertools.count()
     for kind, start, length in chunks(file):
+        if kind in (b"fcTL", b"fdAT") and int.from_bytes(file.read(4)) != next(numbers):
+            raise ValueError("its frames are out of order")
         if kind == b"IHDR":
             header = _checked(file, kind, start, length)
         elif kind in (b"PLTE", b"tRNS"):

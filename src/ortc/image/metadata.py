@@ -20,7 +20,7 @@ _ORIENTATION, _X_RESOLUTION, _Y_RESOLUTION, _RESOLUTION_UNIT = 274, 282, 283, 29
 _DESCRIPTION, _MAKER_NOTE, _IPTC, _PHOTOSHOP_IPTC = 270, 37500, 33723, 0x404
 _JPEG_SEGMENT_BYTES = 65500
 _COMMENT = "Comment"
-_TEXT_THAT_IS_EXIF_OR_XMP = "XML:com.adobe.xmp|Raw profile type exif|exif:|tiff:"
+_TEXT_THAT_IS_EXIF_OR_XMP = "XML:com.adobe.xmp|Raw profile type (exif|xmp)|exif:|tiff:"
 
 # EXIF's first directory also describes how the pixels are stored, so only these tags are kept:
 # names, descriptions, camera, software, date, artist, rating, copyright, and Windows' own.
@@ -43,7 +43,8 @@ def read_metadata(image: Image.Image, file: IO[bytes] | None) -> Metadata:
     exif = {tag: value for tag, value in found.items() if tag in _DESCRIPTIVE}
     if iptc := image.info.get("photoshop", {}).get(_PHOTOSHOP_IPTC):
         exif[_IPTC] = tags.Value(tags.UNDEFINED, iptc)
-    xmp = _fresh_xmp(image.info.get("xmp") or b"")
+    as_text = image.info.get("Raw profile type xmp", "").split()[2:]  # after its name and length
+    xmp = _fresh_xmp(image.info.get("xmp") or bytes.fromhex("".join(as_text)))
     return Metadata(_fresh_exif(exif), order, xmp, _fresh_text(image))
 
 

@@ -1,7 +1,6 @@
 """One file to restyle: the checks before the slow work, and the way to its output."""
 
 import errno
-import io
 import itertools
 import logging
 import math
@@ -141,10 +140,8 @@ class Job:
         """The file to write, which takes the target's place if the block ends without an error."""
         if not self.target:
             # sys.stdout.buffer can be unbuffered, and then stops short without an error.
-            stream = io.BufferedWriter(io.FileIO(sys.stdout.fileno(), "w", closefd=False))
-            with naming("standard output"):
-                yield stream
-                stream.flush()
+            with naming("standard output"), open(sys.stdout.fileno(), "wb", closefd=False) as file:
+                yield file
             return
         with atomic_write(self.target, keeping_foreign_file) as file:
             yield file

@@ -9,6 +9,8 @@ from fractions import Fraction
 from typing import Any, TypeAlias
 
 import av
+from av.container import InputContainer
+from av.stream import Stream
 
 from ...errors import InvalidArgument
 
@@ -16,7 +18,6 @@ Packet: TypeAlias = "av.Packet[Any]"
 
 _TRIAL_FRAMES, _MOST_REORDERED = 136, 16
 _LONGEST_PAUSE, _LARGEST_STEP_BACK = 10, 0.1  # seconds, within one recording
-_NEVER_UNEVEN = "mpeg1video", "mpeg2video"
 
 
 class Damage(InvalidArgument):
@@ -35,6 +36,15 @@ def seconds(packet: Packet) -> float | None:
     """When it is shown or heard."""
     ticks = packet.dts if packet.pts is None else packet.pts
     return None if ticks is None else ticks * float(packet.time_base)
+
+
+def demuxed(container: InputContainer, streams: list[Stream]) -> Iterator[Packet]:
+    """Those with content. PyAV ends with empty ones, and fails there if a track appeared late."""
+    for packet in container.demux(streams):
+        if packet.size:
+            yield packet
+        elif packet.pos is None and packet.dts is None:
+            return
 
 
 def true_rate(packets: Iterable[Packet], stated: Fraction) -> Fraction:
@@ -60,6 +70,7 @@ def joined(packets: Iterable[Packet], video: av.VideoStream, origin: float) -> I
     shifts: dict[int, float] = {}
     expected: dict[int, float] = {}
     latest_shift, is_suspect = 0.0, False
+    is_even = video.container.format.name == "mpeg"  # a transport stream flags its losses instead
     for packet in packets:
         index, tick = packet.stream_index, float(packet.time_base)
         shift = shifts.get(index, latest_shift)
@@ -71,7 +82,6 @@ def joined(packets: Iterable[Packet], video: av.VideoStream, origin: float) -> I
                     latest_shift = shift - gap  # this track is the first to jump
                 shift = latest_shift
             elif packet.stream is video:
-                is_even = video.codec_context.name in _NEVER_UNEVEN
                 if 0 < 0.9 * duration < gap and (is_even or is_suspect or packet.is_corrupt):
                     raise Damage(expected[index] - origin)
                 is_suspect = packet.is_corrupt or (is_suspect and not packet.is_keyframe)
@@ -85,16 +95,15 @@ def joined(packets: Iterable[Packet], video: av.VideoStream, origin: float) -> I
 
 
 def from_keyframe(packets: Iterator[Packet], start: float) -> Iterator[Packet]:
-    """A video track's packets, from the last keyframe before `start`, or else from the first."""
+    """A video track's packets, from the last keyframe before `start` if there is one."""
     kept: list[Packet] = []
     for packet in packets:
         time = seconds(packet)
         is_late = time is not None and time >= start
-        if packet.is_keyframe and not (kept and is_late):
-            kept = [packet]
-        elif kept:
-            kept.append(packet)
-        if kept and (is_late or time is None):
+        if packet.is_keyframe and not is_late:
+            kept.clear()
+        kept.append(packet)
+        if is_late:
             break
     while kept:
         yield kept.pop(0)

@@ -21,7 +21,7 @@ from ..frames import USUAL_RATE, Clip, Frame, Wanted, check_size
 from ..timing import Timed, wanted_part
 from . import container
 from .filters import Colors
-from .packets import Damage, Packet, fraction, from_keyframe, joined, seconds, true_rate
+from .packets import Damage, Packet, demuxed, fraction, from_keyframe, joined, seconds, true_rate
 from .view import Decoded, View
 
 log = logging.getLogger("ortc.image")
@@ -31,6 +31,8 @@ ANY_LABELS: dict[str, Any] = (
     {"metadata_errors": "surrogateescape"} if av.__version__.startswith("18.") else {}
 )
 _WITH_ALPHA = {"vp8": "libvpx", "vp9": "libvpx-vp9"}  # FFmpeg's own decoders drop it
+# A DVD's file has no list of its tracks: they are found by reading, and subtitles can begin late.
+_PATIENT = {"analyzeduration": str(120 * av.time_base), "probesize": str(50 * 2**20)}
 _NOT_MOVING = Disposition.attached_pic | Disposition.timed_thumbnails
 _LONGEST_SUBTITLE, _LONGEST_DELAY = 30, 1  # seconds; the delay is a decoder's, or a sound packet's
 
@@ -73,7 +75,10 @@ def _decoding(name: str, form: Format) -> Iterator[None]:
 def _opened(file: IO[bytes], form: Format) -> InputContainer:
     """Naming the format keeps FFmpeg from trying others, of which some open further files."""
     file.seek(0)
-    opened: InputContainer = av.open(file, "r", form.container, **ANY_LABELS)
+    options = _PATIENT if form is formats.MPG else {}
+    opened: InputContainer = av.open(
+        file, "r", form.container, container_options=options, **ANY_LABELS
+    )
     return opened
 
 
@@ -101,11 +106,15 @@ class VideoSource:
                 check_size(*self.size)
             self.rate = fraction(stream.guessed_rate or stream.average_rate or USUAL_RATE)
             if wanted.sequence and not self._is_mpeg:
-                self.rate = true_rate(trial.demux(stream), self.rate)
+                self.rate = true_rate(demuxed(trial, [stream]), self.rate)
             self._crop = container.crop(file, form, trial.streams.video.index(stream), self.size)
         self.container = _opened(file, form)
         self.stream = _main_track(self.container, name)
-        self._origin = max(self.container.start_time or 0, 0) / av.time_base
+        heard_or_seen = self.stream, *self.container.streams.audio
+        starts = [
+            s.start_time * fraction(s.time_base) for s in heard_or_seen if s.start_time is not None
+        ]
+        self._origin = max(float(min(starts, default=0)), 0)
         # The wanted part, on the clock of the packets.
         self.start, self.end = self._origin + wanted.start, self._origin + wanted.end
         self.colors = Colors()
@@ -145,9 +154,7 @@ class VideoSource:
         if self._form.container in ("mov", "matroska") and earliest > self._origin:
             self.container.seek(math.floor(earliest * av.time_base))
         others = [s for s in self.other_tracks if s.type in ("audio", "subtitle", "data")]
-        packets: Iterator[Packet] = (
-            p for p in self.container.demux([self.stream, *others]) if p.size
-        )
+        packets = demuxed(self.container, [self.stream, *others])
         for packet in joined(packets, self.stream, self._origin) if self._is_mpeg else packets:
             time = seconds(packet)
             if time is not None and time >= self.end:
@@ -167,21 +174,46 @@ class VideoSource:
         stated = fraction(self.stream.sample_aspect_ratio)
         is_codecs = stated == fraction(self.stream.codec_context.sample_aspect_ratio)
         aspects: dict[int | None, float] = {}  # by time, of the frames inside the decoder
+        slots: deque[int | None] = deque()  # their times in the order of decoding
+        for packet, frames in self._intact_frames(decoder, packets):
+            aspect = float((is_codecs and fraction(decoder.sample_aspect_ratio)) or stated or 1)
+            if packet:
+                aspects[packet.pts] = aspect
+                slots.append(packet.dts)
+            while packet and len(slots) > decoder.reorder_depth + len(frames):
+                slots.popleft()
+            for frame in frames:
+                own_aspect, slot = (
+                    aspects.pop(frame.pts, aspect),
+                    slots.popleft() if slots else None,
+                )
+                if self._form is formats.AVI or frame.pts is None:  # AVI has no other times
+                    frame.pts = slot
+                crop = self._crop if (frame.width, frame.height) == self.size else None
+                yield Decoded(frame, own_aspect, crop)
+
+    def _intact_frames(
+        self, decoder: av.VideoCodecContext, packets: Iterator[Packet]
+    ) -> Iterator[tuple[Packet | None, list[av.VideoFrame]]]:
+        """A clip may begin with frames that lack their keyframe, and a recording end anywhere."""
+        if self._is_mpeg:
+            packets = itertools.dropwhile(lambda packet: not packet.is_keyframe, packets)
+        time, first_key = 0.0, math.inf
         for packet, following in itertools.pairwise(itertools.chain(packets, [None, None])):
+            if packet and (own_time := seconds(packet)) is not None:
+                time = own_time
+            if packet and packet.is_keyframe:
+                first_key = min(first_key, time)
             try:
                 frames = decoder.decode(packet)
-                is_damaged = any(frame.is_corrupt for frame in frames)
+                is_spoilt = any(frame.is_corrupt for frame in frames)
             except av.InvalidDataError:
-                frames, is_damaged = [], True
-            if is_damaged and (following or not self._is_mpeg):
-                raise Damage(((packet and seconds(packet)) or self.start) - self._origin)
-            if is_damaged:  # a recording may stop anywhere, and a DVD's files are cut by size
+                frames, is_spoilt = [], True
+            if is_spoilt and self._is_mpeg and not following:
                 log.warning("%s ends within a frame, which is left out", self.name)
-            aspect = float((is_codecs and fraction(decoder.sample_aspect_ratio)) or stated or 1)
-            aspects[packet.pts if packet else None] = aspect
-            for frame in (frame for frame in frames if not frame.is_corrupt):
-                crop = self._crop if (frame.width, frame.height) == self.size else None
-                yield Decoded(frame, aspects.pop(frame.pts, aspect), crop)
+            elif is_spoilt and not (packet and time < first_key):
+                raise Damage(time - self._origin)
+            yield packet, [frame for frame in frames if not frame.is_corrupt]
 
     def _decoder(self) -> av.VideoCodecContext:
         decoder = own = self.stream.codec_context
@@ -189,7 +221,8 @@ class VideoSource:
             decoder = av.CodecContext.create(_WITH_ALPHA[own.name], "r")  # type: ignore[assignment]
             decoder.colorspace, decoder.color_range = own.colorspace, own.color_range
             decoder.color_primaries, decoder.color_trc = own.color_primaries, own.color_trc
-        decoder.options = {"err_detect": "explode"}  # else some hide damage, or drop the frame
+        if own.name != "h264":  # which flags its damage, and would take an open GOP for some
+            decoder.options = {"err_detect": "explode"}
         return decoder
 
     def _timed(self, decoded: Iterator[Decoded]) -> Iterator[Timed[Decoded]]:
@@ -198,8 +231,7 @@ class VideoSource:
         previous, time, duration = None, 0.0, 0.0
         for picture in decoded:
             frame = picture.frame
-            # AVI knows only the order of decoding.
-            ticks = frame.dts if frame.pts is None or self._form is formats.AVI else frame.pts
+            ticks = frame.pts
             own_time = time + duration if ticks is None else max(ticks * tick - self._origin, 0)
             if previous:
                 if own_time <= time:
