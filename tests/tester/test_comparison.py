@@ -8,7 +8,7 @@ import onnx
 import pytest
 
 from ortc import InvalidArgument, Unimplemented
-from ortc.tester import Inputs, compare_models, stages
+from ortc.tester import Inputs, compare_models, stages, taps
 from ortc.tester.sides import Side
 
 from support import data
@@ -44,7 +44,8 @@ def planted(here):
 @pytest.fixture
 def small_batches(monkeypatch):
     """Each tensor is a batch of its own."""
-    monkeypatch.setattr(stages, "BATCH_BYTES", 1)
+    for module in stages, taps:
+        monkeypatch.setattr(module, "BATCH_BYTES", 1)
 
 
 def test_a_planted_wrong_weight_is_found(planted):
@@ -223,7 +224,7 @@ def test_a_thousand_tensors_are_never_in_memory_together(monkeypatch):
         return load(side, graph)
 
     monkeypatch.setattr(Side, "load", recording)
-    monkeypatch.setattr(stages, "BATCH_BYTES", 100 * 4096 * 4)
+    monkeypatch.setattr(taps, "BATCH_BYTES", 100 * 4096 * 4)
     found = compare_models(chain(None), chain(900), layers=True)
     assert (len(found.layers), found.first_difference.name) == (1000, "t901")
     nodes, tensors = zip(*parts, strict=True)
@@ -234,7 +235,7 @@ def test_a_thousand_tensors_are_never_in_memory_together(monkeypatch):
 def test_sizes_that_depend_on_the_data_are_measured(monkeypatch):
     body = "".join(f" t{i + 1} = Neg(t{i})" for i in range(40))
     source = model(f"(float[1000] x) => (int64[1, N] t40) {{ t0 = NonZero(x) {body} }}")
-    monkeypatch.setattr(stages, "BATCH_BYTES", 4000)
+    monkeypatch.setattr(taps, "BATCH_BYTES", 4000)
     totals = []
     compare_models(source, layers=True, progress=lambda label, done, total: totals.append(total))
     assert totals.count(41) == 41

@@ -170,6 +170,11 @@ def test_bench_finds_sizes_that_a_model_runs_at(caplog, kind, body, shape):
     assert f"becomes {shape[2]}" in caplog.text
 
 
+def test_a_picture_with_given_sides_gets_three_channels():
+    (result,) = bench(identity("float[N, C, H, W]"), inputs=Inputs(dimensions={"H": 5, "W": 6}))
+    assert result.shapes == {"x": [1, 3, 5, 6]}
+
+
 SHRINKS = """(float[N, 1, T] x) => (float[] y) {{ a = {}  b = MaxPool<kernel_shape = [2]>(a)
     y = Conv<pads = [1, 1]>(b, w) }}"""
 

@@ -10,10 +10,11 @@ from ..runtime.providers.choose import Choice
 from .difference import Difference, Standard
 from .feeds import Inputs, shapes_of
 from .judge import Judge
-from .layers import Origin, Tapped, Tracer
+from .layers import Origin, Tracer
 from .mismatch import Mismatch
 from .result import Status, log
 from .sides import PairedFeeder, choose_sides
+from .taps import Tapped
 from .timing import Progress
 from .tolerances import choose_tolerance, given_tolerances
 

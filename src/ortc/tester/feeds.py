@@ -71,8 +71,11 @@ class Feeder:
     ) -> None:
         refuse_unknown_names(subject.info.inputs, (), inputs.ranges)
         declared, self._sizes = apply_sizes(subject.info.inputs, inputs.dimensions, inputs.shapes)
-        self._declared = [replace(v, type=_sized(v.type, self._sizes)) for v in declared.values()]
-        self._feedable = {value.name: value for value in [*self._declared, *overridable]}
+        self._declared = list(declared.values())
+        self._feedable = {
+            value.name: replace(value, type=_sized(value.type, self._sizes))
+            for value in [*self._declared, *overridable]
+        }
         self._subject, self._inputs, self._notes = subject, inputs, Notes()
         self._seed = default_seed if inputs.seed is None else inputs.seed
         self._guess: Guess | None = None  # the one that suits the model, once it is found

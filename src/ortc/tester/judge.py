@@ -13,11 +13,11 @@ from ..errors import InvalidArgument, OrtError, blaming, plain_message
 from ..runtime.core import Core
 from .difference import Difference, Standard
 from .doubts import blank_outputs
-from .layers import maker_of
-from .mismatch import Mismatch, unsteady_outputs
+from .mismatch import Mismatch
 from .result import log
 from .samples import Sample
 from .sides import PairedFeeder, Side, pair_names
+from .taps import maker_of
 from .timing import Progress
 
 
@@ -137,10 +137,7 @@ class Judge:
         first: Mapping[str, Any],
         second: Mapping[str, Any],
     ) -> None:
-        random = {}
-        if why := self._a.subject.randomness:
-            names = unsteady_outputs(first, a.run(sample.feeds), self._standard.tolerance)
-            random = dict.fromkeys(names, why)
+        random = self._a.subject.random_outputs(a, sample.feeds, first, self._standard.tolerance)
         paired = {name: second[twin] for name, twin in self.names.items()}
         for row, expected, actual in _rows(sample, first, paired):
             self.count += 1

@@ -1,16 +1,14 @@
 """Following two runs through their inner tensors, to the node where they part."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from ..model.graph import Graph
-from ..model.nodes import make_node, names_read, operator_of
-from ..model.proto import text
+from ..model.nodes import names_read
 from .difference import Difference, Standard
 from .doubts import count_not_finite
-from .sides import Side
-from .stages import Stages, batches
+from .stages import Stages
+from .taps import Tapped, inner_tensors, maker_of
 from .timing import Progress
 
 
@@ -22,79 +20,6 @@ class Origin:
     name: str
     node: str
     operator: str
-
-
-def maker_of(graph: Graph, name: str) -> dict[str, Any]:
-    """The `node` and `operator` that make this tensor, or empty text if none does."""
-    node = graph.producer(name)
-    return {"node": text(node.name) if node else "", "operator": operator_of(node) if node else ""}
-
-
-def inner_tensors(graph: Graph) -> list[str]:
-    """In the graph's order, without constants and what nothing reads."""
-    made = (name for node in graph.nodes() if node.op_type != "Constant" for name in node.output)
-    return [n for n in made if isinstance(n, str) and (graph.users(n) or graph.is_output(n))]
-
-
-class Tapped:
-    """One side on one sample, with each inner tensor as the next layer gets it.
-
-    A quantiser leaves the name of an activated tensor on what goes into a Quantize node, which
-    then does the activation's work. What means the same comes out of the Dequantize node.
-    """
-
-    def __init__(self, side: Side, feeds: Mapping[str, Any]) -> None:
-        self.side, self.feeds, self.graph = side, feeds, Graph.load(side.subject.source)
-        self.integers = self._dequantize_integers()
-        self.taps = {name: self._past_quantization(name) for name in inner_tensors(self.graph)}
-        self.taps |= {name: name for name in self.integers}
-
-    def _dequantize_integers(self) -> list[str]:
-        """In the runtime's QOperator format, a tensor T is only there as T_quantized."""
-        graph, added = self.graph, []
-        for quantized in inner_tensors(graph):
-            name = quantized.removesuffix("_quantized")
-            parameters = [f"{name}_scale", f"{name}_zero_point"]
-            is_missing = name != quantized and not (graph.producer(name) or graph.users(name))
-            if is_missing and all(map(graph.stored, parameters)):
-                graph.add_node(make_node("DequantizeLinear", [quantized, *parameters], name))
-                added.append(name)
-        return added
-
-    def _past_quantization(self, name: str) -> str:
-        tap = name
-        for operator in "QuantizeLinear", "DequantizeLinear":
-            users = [user for user in self.graph.users(tap) if user.op_type != "Shape"]
-            if not users or any(u.op_type != operator or u.input[0] != tap for u in users):
-                return name
-            tap = users[0].output[0]
-        return tap
-
-    def skip_activations_lacking_in(self, other: "Tapped") -> None:
-        """In the QOperator format, the activated tensor has the name from before the activation."""
-        for name in other.integers:
-            node = self.graph.sole_user(name)
-            if node and node.op_type in ("Relu", "Clip"):
-                twin = other.graph.producer(node.output[0])
-                if not (twin and twin.op_type == node.op_type):
-                    self.taps[name] = self.taps.get(node.output[0], name)
-
-    def quantized_maker(self, name: str) -> dict[str, Any]:
-        """As `maker_of`, for the node that computes a quantised tensor. Else it is empty."""
-        tap = source = self.taps.get(name, name)
-        for operator in "DequantizeLinear", "QuantizeLinear":
-            if (node := self.graph.producer(source)) and node.op_type == operator:
-                source = node.input[0]
-        return maker_of(self.graph, source) if source != tap and self.graph.producer(source) else {}
-
-    def batches(self, names: Sequence[str]) -> Iterator[list[str]]:
-        return batches(self.side, self.graph, self.feeds, names)
-
-    def stages(self, names: Sequence[str]) -> Stages:
-        return Stages(self.side, self.graph, self.feeds, names)
-
-    def run_exposing(self, names: Sequence[str]) -> dict[str, Any]:
-        return self.side.run(self.graph, self.feeds, expose=names)
 
 
 class Tracer:
@@ -117,7 +42,7 @@ class Tracer:
     def trace(self) -> tuple[list[Difference], bool]:
         """Each shared tensor's difference, and whether the outputs differ with all exposed."""
         taps_a, taps_b = self._a.taps, self._b.taps
-        a, b = (side.stages([side.taps[n] for n in self.shared]) for side in (self._a, self._b))
+        a, b = (Stages(side, [side.taps[n] for n in self.shared]) for side in (self._a, self._b))
         layers: list[Difference] = []
         for batch in self._a.batches(self.shared):
             self._progress("tensors", len(layers), len(self.shared))
@@ -172,7 +97,7 @@ class Tracer:
                 pending += new
         if not (suspects := [name for name in inner_tensors(graph) if name in before]):
             return None
-        stages = side.stages(suspects)
+        stages = Stages(side, suspects)
         for batch in side.batches(suspects):
             values = stages.run(batch)
             if cause := next((name for name in batch if count_not_finite(values[name])), None):

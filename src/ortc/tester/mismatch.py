@@ -1,7 +1,7 @@
 """Does an output equal the expected one, and if not, how far off is it?"""
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -80,13 +80,6 @@ def find_mismatches(
         yield from _compare_tensors(name, got, wanted, tolerance)
     elif expected is not None:
         yield from _compare_tensors(name, actual, expected, tolerance)
-
-
-def unsteady_outputs(
-    first: Mapping[str, Any], second: Mapping[str, Any], tolerance: Tolerance
-) -> list[str]:
-    """The outputs in which two runs of one session differ."""
-    return [n for n in first if any(find_mismatches(n, second[n], first[n], tolerance))]
 
 
 def _compare_tensors(

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
 from copy import deepcopy
 from dataclasses import dataclass, field, replace
-from functools import cache, cached_property, partial
+from functools import cache, partial
 from pathlib import Path
 from time import perf_counter
 from typing import Any, NamedTuple
@@ -17,16 +17,15 @@ from ..model.source import Model, label
 from ..runtime.probe import resolve
 from ..runtime.process.environment import environment
 from ..runtime.providers.choose import Choice, parse
-from ..runtime.providers.table import Provider
 from ..runtime.session import Session
 from . import cases
 from .doubts import blank_outputs, is_constant_input, is_never_finite
 from .feeds import Feeder, Inputs, shapes_of
-from .mismatch import find_mismatches, unsteady_outputs
+from .mismatch import find_mismatches
 from .result import Result, fail, log, warn
 from .subject import Subject
 from .timing import Progress, measure, peak_memory, reset_peak_memory
-from .tolerances import Tolerance, choose_tolerance, given_tolerances, stored_tolerances
+from .tolerances import choose_tolerance, given_tolerances, stored_tolerances
 
 MAX_CALLERS = 1024
 _PROFILED_RUNS = 10
@@ -43,8 +42,10 @@ class _Trial(NamedTuple):
     expected: Sequence[tuple[str, object, Any]]  # the output, where the value is from, and that
 
 
-@dataclass(frozen=True, kw_only=True)
-class _Setup:
+@dataclass(kw_only=True)
+class _Row:
+    """What a Result is to be measured with, and the work of filling it in."""
+
     provider: Choice
     threads: int | None
     runs: int | None
@@ -62,25 +63,97 @@ class _Setup:
                 raise InvalidArgument(f"{name} must be more than 0, not {value}")
         if not 1 <= self.callers <= MAX_CALLERS:
             raise InvalidArgument(f"callers must be from 1 to {MAX_CALLERS}, not {self.callers}")
-        _ = self.chosen  # a misspelt name is no result
-
-    @cached_property
-    def chosen(self) -> Provider:
-        return resolve([self.provider])[0].provider
-
-    def load(self, subject: Subject) -> Session:
-        return subject.load(self.provider, self.threads, config=self.config)
-
-    def new_result(self, name: str) -> Result:
+        self.chosen = resolve([self.provider])[0].provider  # a misspelt name is no result
         ((provider, options),) = parse([self.provider])
-        return Result(
-            name=name,
-            provider=provider,
-            options={key: str(value) for key, value in options.items()},
-            threads=self.threads,
-            callers=self.callers,
-            config={key: str(value) for key, value in self.config.items()},
+        self.result = Result(name="", provider=provider, threads=self.threads, callers=self.callers)
+        self.result.options = {key: str(value) for key, value in options.items()}
+        self.result.config = {key: str(value) for key, value in self.config.items()}
+
+    @contextmanager
+    def recording_failure(self) -> Iterator[None]:
+        try:
+            yield
+        except (OrtError, OSError) as error:
+            self.result.error = message = plain_message(error)
+            is_lacking = isinstance(error, Unimplemented) or re.search(_UNSUPPORTED, message)
+            is_lacking = is_lacking and not isinstance(error, EPFail)
+            self.result.status = "not supported" if is_lacking else "failed"
+
+    def fill(self, subject: Subject, trials: Callable[[Session], Iterable[_Trial]]) -> None:
+        """Check each trial, and time the first, whose run is the warm-up."""
+        result, load = (
+            self.result,
+            partial(subject.load, self.provider, self.threads, config=self.config),
         )
+        self._show("loading")
+        environment()  # or the first load's time would include it
+        reset_peak_memory()
+        start = perf_counter()
+        with load() as session:
+            result.load_time = perf_counter() - start
+            result.nodes = {name: len(nodes) for name, nodes in session.placement().items()}
+            self._show("checking")
+            for index, trial in enumerate(trials(session)):
+                # A seeded node goes on from where its last run ended.
+                with load() if index and subject.random_nodes else nullcontext(session) as fresh:
+                    seconds = self._check(subject, fresh, trial)
+                if not index:
+                    result.warmup_time, feeds = seconds, trial.feeds
+            result.shapes = {name: list(shape) for name, shape in shapes_of(feeds).items()}
+            self._time(session, feeds)
+
+    def _check(self, subject: Subject, session: Session, trial: _Trial) -> float:
+        """Returns the time of the run."""
+        result, tolerance = self.result, choose_tolerance([self.chosen], self.tolerances)
+        start = perf_counter()
+        outputs = session.run(trial.feeds)
+        seconds = perf_counter() - start
+        expected = {name: value for name, _, value in trial.expected}
+        random = (
+            subject.random_outputs(session.core, trial.feeds, outputs, tolerance)
+            if expected
+            else {}
+        )
+        grave = blank_outputs({n: v for n, v in outputs.items() if is_never_finite(v)}) | random
+        doubts = blank_outputs(expected)
+        if doubts and not any(map(may_sum_products, subject.info.operators)):
+            # No network, but a test of operators that move values, as some of ONNX's own are.
+            doubts = {
+                n: why
+                for n, why in doubts.items()
+                if not is_constant_input(expected[n], trial.feeds)
+            }
+        where = f", in {trial.name}" if trial.name else ""
+        for name, why in (doubts | grave).items():
+            warn(result, why if name in random else why + where, self.strict and name in grave)
+        if self.strict and trial.name and (missing := [n for n in outputs if n not in expected]):
+            fail(result, f"there is no expected value for {', '.join(map(repr, missing))}{where}")
+        for name, source, value in trial.expected:
+            found = [] if name in random else find_mismatches(name, outputs[name], value, tolerance)
+            result.mismatches += [replace(mismatch, source=str(source)) for mismatch in found]
+        unchecked = [name for name in outputs if name not in expected or name in doubts | grave]
+        result.unchecked += [f"{trial.name}/{name}" if trial.name else name for name in unchecked]
+        if result.mismatches or result.error:
+            result.status = "failed"
+        elif len(unchecked) < len(outputs):
+            result.status = "passed"
+        return seconds
+
+    def _time(self, session: Session, feeds: Mapping[str, Any]) -> None:
+        result, run = self.result, partial(session.run, feeds)
+        report = partial(self._show, "timing", total=self.runs)
+        report(0)
+        result.timing = measure(run, self.runs, self.duration, self.callers, report)
+        result.peak_memory = peak_memory()
+        if self.profile:  # in runs of their own, since profiling slows them
+            self._show("profiling")
+            with session.profile() as result.profile:
+                for _ in range(min(_PROFILED_RUNS, len(result.timing.runs))):
+                    run()
+
+    def _show(self, phase: str, done: int = 0, total: int | None = None) -> None:
+        if self.progress:
+            self.progress(f"{self.result.name} on {self.result.provider}: {phase}", done, total)
 
 
 def run_case(
@@ -102,7 +175,7 @@ def run_case(
     a Result with an `error`. Only a wrong argument raises InvalidArgument.
     """
     case = Path(folder)
-    setup = _Setup(
+    row = _Row(
         provider=provider,
         threads=threads,
         runs=runs,
@@ -110,17 +183,19 @@ def run_case(
         strict=strict,
         progress=progress,
     )
-    result = setup.new_result(str(case))
-    with _recording_failure(result):
+    result = row.result
+    result.name = str(case)
+    with row.recording_failure():
         subject = Subject(cases.find_model(case))
-        data_sets, stored = cases.data_sets(case), stored_tolerances(case)
+        data_sets = cases.data_sets(case)
+        row.tolerances = {**stored_tolerances(case), **row.tolerances}
 
         def trials(session: Session) -> Iterator[_Trial]:
             for data_set in data_sets:
                 feeds = cases.read_inputs(data_set, subject, session)
                 yield _Trial(data_set.name, feeds, cases.read_outputs(data_set, subject, session))
 
-        _try_out(result, subject, setup, trials, stored)
+        row.fill(subject, trials)
         if strict and result.status == "not checked":
             fail(result, "; ".join(result.warnings) or "there are no expected outputs")
     return result
@@ -152,8 +227,8 @@ def bench(
     thread_counts = list(threads) if isinstance(threads, Sequence) else [threads]
     if not thread_counts:
         raise InvalidArgument("`threads` is empty")
-    setups = [
-        _Setup(
+    rows = [
+        _Row(
             provider=choice,
             threads=count,
             runs=10 if runs is None and duration is None else runs,
@@ -180,120 +255,13 @@ def bench(
             # Copied, so that no output keeps this session's memory.
             return [(name, "the CPU's", deepcopy(v)) for name, v in cpu.run(feeds).items()]
 
-    def row(setup: _Setup) -> Result:
-        result = setup.new_result(label(subject.source))
-        result.dimensions = dict(inputs.dimensions)
-        with _recording_failure(result):
-            # Before the provider's own session, whose peak memory would include the CPU's run.
-            trial = _Trial("", feeds, [] if setup.chosen.name == "cpu" else reference())
-            _try_out(result, subject, setup, lambda _: [trial], {})
-        return result
+    def trials(row: _Row) -> Callable[[Session], list[_Trial]]:
+        # Before the provider's own session, whose peak memory would include the CPU's run.
+        expected = [] if row.chosen.name == "cpu" else reference()
+        return lambda _: [_Trial("", feeds, expected)]
 
-    return list(map(row, setups))
-
-
-@contextmanager
-def _recording_failure(result: Result) -> Iterator[None]:
-    try:
-        yield
-    except (OrtError, OSError) as error:
-        result.error = plain_message(error)
-        unsupported = isinstance(error, Unimplemented) or re.search(_UNSUPPORTED, result.error)
-        result.status = (
-            "not supported" if unsupported and not isinstance(error, EPFail) else "failed"
-        )
-
-
-def _try_out(
-    result: Result,
-    subject: Subject,
-    setup: _Setup,
-    trials: Callable[[Session], Iterable[_Trial]],
-    stored: Mapping[str, Any],
-) -> None:
-    def show(phase: str, done: int = 0, total: int | None = None) -> None:
-        if setup.progress:
-            setup.progress(f"{result.name} on {result.provider}: {phase}", done, total)
-
-    show("loading")
-    environment()  # or the first load's time would include it
-    reset_peak_memory()
-    start = perf_counter()
-    with setup.load(subject) as session:
-        result.load_time = perf_counter() - start
-        result.nodes = {name: len(nodes) for name, nodes in session.placement().items()}
-        show("checking")
-        tolerance = choose_tolerance([setup.chosen], {**stored, **setup.tolerances})
-        feeds = _check(result, subject, setup, session, trials(session), tolerance)
-        result.shapes = {name: list(shape) for name, shape in shapes_of(feeds).items()}
-        run = partial(session.run, feeds)
-
-        show("timing", 0, setup.runs)
-        report = partial(show, "timing", total=setup.runs)
-        result.timing = measure(run, setup.runs, setup.duration, setup.callers, report)
-        result.peak_memory = peak_memory()
-        if setup.profile:  # in runs of their own, since profiling slows them
-            show("profiling")
-            with session.profile() as result.profile:
-                for _ in range(min(_PROFILED_RUNS, len(result.timing.runs))):
-                    run()
-
-
-def _check(
-    result: Result,
-    subject: Subject,
-    setup: _Setup,
-    session: Session,
-    trials: Iterable[_Trial],
-    tolerance: Tolerance,
-) -> Mapping[str, Any]:
-    """Returns the first trial's feeds, whose run was the warm-up."""
-    first: Mapping[str, Any] = {}
-    for trial in trials:
-        # A seeded node goes on from where its last run ended.
-        needs_own = subject.random_nodes and result.warmup_time is not None
-        with setup.load(subject) if needs_own else nullcontext(session) as fresh:
-            start = perf_counter()
-            outputs = fresh.run(trial.feeds)
-            if result.warmup_time is None:
-                result.warmup_time, first = perf_counter() - start, trial.feeds
-            random = {}
-            if subject.randomness and trial.expected:
-                names = unsteady_outputs(outputs, fresh.run(trial.feeds), tolerance)
-                random = dict.fromkeys(names, subject.randomness)
-        _judge(result, subject, trial, outputs, random, tolerance, setup.strict)
-    return first
-
-
-def _judge(
-    result: Result,
-    subject: Subject,
-    trial: _Trial,
-    outputs: Mapping[str, Any],
-    random: Mapping[str, str],
-    tolerance: Tolerance,
-    strict: bool,
-) -> None:
-    expected = {name: value for name, _, value in trial.expected}
-    grave = blank_outputs({n: v for n, v in outputs.items() if is_never_finite(v)}) | {**random}
-    doubts = blank_outputs(expected)
-    if doubts and not any(map(may_sum_products, subject.info.operators)):
-        # No network, but a test of operators that move values, as some of ONNX's own are.
-        doubts = {
-            n: why for n, why in doubts.items() if not is_constant_input(expected[n], trial.feeds)
-        }
-    doubts |= grave
-    where = f", in {trial.name}" if trial.name else ""
-    for name, why in doubts.items():
-        warn(result, why if name in random else why + where, strict and name in grave)
-    if strict and trial.name and (missing := [name for name in outputs if name not in expected]):
-        fail(result, f"there is no expected value for {', '.join(map(repr, missing))}{where}")
-    for name, source, value in trial.expected:
-        found = [] if name in random else find_mismatches(name, outputs[name], value, tolerance)
-        result.mismatches += [replace(mismatch, source=str(source)) for mismatch in found]
-    unchecked = [name for name in outputs if name not in expected or name in doubts]
-    result.unchecked += [f"{trial.name}/{name}" if trial.name else name for name in unchecked]
-    if result.mismatches or result.error:
-        result.status = "failed"
-    elif len(unchecked) < len(outputs):
-        result.status = "passed"
+    for row in rows:
+        row.result.name, row.result.dimensions = label(subject.source), dict(inputs.dimensions)
+        with row.recording_failure():
+            row.fill(subject, trials(row))
+    return [row.result for row in rows]

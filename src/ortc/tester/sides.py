@@ -1,6 +1,6 @@
 """The two sides of a comparison: what each runs, and inputs that suit both."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, closing, nullcontext
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -53,10 +53,6 @@ class Side:
         with self.blaming():
             model, chosen = graph or self.subject.source, resolve([self.provider])
             return closing(Core(model, chosen, Options(threads=self.threads, **options)))
-
-    def run(self, graph: Graph, feeds: Mapping[str, Any], **options: Any) -> dict[str, Any]:
-        with self.load(graph, **options) as core, self.blaming():
-            return core.run(feeds)
 
 
 def choose_sides(

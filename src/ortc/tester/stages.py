@@ -1,9 +1,6 @@
 """Running a model a part at a time, so that each batch of its tensors costs only its own nodes."""
 
-import logging
-import math
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Sequence
 from copy import deepcopy
 from dataclasses import replace
 from functools import partial
@@ -11,10 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from ..errors import OrtError
 from ..model.graph import Graph
 from ..model.nodes import Node, names_read
-from ..model.shapes import infer
 from ..model.storage import numeric_element
 from ..rewrite.expose import expose
 from ..rewrite.rules import try_rule
@@ -22,66 +17,26 @@ from ..runtime import fastconv
 from ..runtime.rewriting import with_fastconv
 from ..types import Shape
 from .doubts import is_numeric
-from .feeds import shapes_of
-from .sides import Side
+from .taps import BATCH_BYTES, Tapped
 
-BATCH_BYTES = 64 * 2**20  # a run keeps every tensor that it exposes
-_VALUE_BYTES = 4
-_UNMEASURED_PER_BATCH = 16
 _HELD_TENSORS = 8  # there is room for this many of the largest, however large that is
-
-
-def batches(
-    side: Side, graph: Graph, feeds: Mapping[str, Any], names: Sequence[str]
-) -> Iterator[list[str]]:
-    """The names in their order, in groups whose tensors fit in memory."""
-    shapes = infer(graph, shapes_of(feeds), trusting=True).shapes
-    counts = {name: math.prod(shapes[name]) for name in names if name in shapes}
-    if len(unknown := [name for name in names if name not in counts]) > _UNMEASURED_PER_BATCH:
-        with suppress(OrtError):  # Size takes no sequence, and the CPU may lack an operator
-            counts |= _measure(side, graph.copy(), feeds, unknown)
-    batch: list[str] = []
-    total, usual = 0, BATCH_BYTES // _UNMEASURED_PER_BATCH
-    for name in names:
-        size = counts[name] * _VALUE_BYTES if name in counts else usual
-        if batch and total + size > BATCH_BYTES:
-            yield batch
-            batch, total = [], 0
-        batch.append(name)
-        total += size
-    if batch:
-        yield batch
-
-
-def _measure(
-    side: Side, graph: Graph, feeds: Mapping[str, Any], names: Sequence[str]
-) -> dict[str, int]:
-    """Sizes that depend on the data come from a run that exposes only the sizes."""
-    # The runtime works towards the last node first. In this order each size is taken as soon as
-    # its tensor exists, and the tensor can be freed.
-    sizes = {name: graph.op("Size", name) for name in reversed(names)}
-    plain = replace(side, provider="cpu", optimization="none")
-    results = plain.run(graph, feeds, expose=[*sizes.values()], log_level=logging.CRITICAL)
-    return {name: int(results[output]) for name, output in sizes.items()}
 
 
 class Stages:
     """It holds the tensors that later nodes read. One that it has no room for is computed again."""
 
-    def __init__(
-        self, side: Side, graph: Graph, feeds: Mapping[str, Any], names: Sequence[str]
-    ) -> None:
+    def __init__(self, tapped: Tapped, names: Sequence[str]) -> None:
         """`names` are the inner tensors that will be asked for."""
-        self._side, self._graph, self._feeds = side, graph, feeds
-        self._outputs = {output.name for output in graph.proto.output}
+        self._side, self._graph, self._feeds = tapped.side, tapped.graph, tapped.feeds
+        self._outputs = {output.name for output in self._graph.proto.output}
         self._options: dict[str, Any] = {}
-        if side.provider_name == "fastconv":
+        if self._side.provider_name == "fastconv":
             self._use_fastconv(names)
         self._held: dict[str, np.ndarray] = {}
         self._inferred: dict[str, Shape] = {}
         self._has_run: set[int] = set()  # nodes, by identity
         # Weights must stay constants, or providers would choose other kernels.
-        self._variables = set(feeds)
+        self._variables = set(self._feeds)
         for node in self._graph.nodes():
             if not self._variables.isdisjoint(names_read(node)):
                 self._variables.update(node.output)

@@ -17,10 +17,13 @@ from ..model.proto import pb, text
 from ..model.shapes import infer, kinds
 from ..model.skeleton import read_skeleton
 from ..model.source import Model, as_source, is_ort_format, open_source
+from ..runtime.core import Core
 from ..runtime.options import EXTENSION_DOMAINS, needs_extensions
 from ..runtime.providers.choose import Choice
 from ..runtime.session import Session
 from ..types import ElementType, TensorType, ValueInfo
+from .mismatch import find_mismatches
+from .tolerances import Tolerance
 
 _LOOKUPS = {("Gather", 1), ("GatherBlockQuantized", 1)}
 _RANDOM = kinds.names(
@@ -93,6 +96,16 @@ class Subject:
                 which = describe_node(operator_of(node), text(node.name), made)
                 return f"the model is random: no seed is set for {which}"
         return None
+
+    def random_outputs(
+        self, core: Core, feeds: Mapping[str, Any], outputs: Mapping[str, Any], tolerance: Tolerance
+    ) -> dict[str, str]:
+        """Those of a run's outputs that a second run gives differently, each with the cause."""
+        if not self.randomness:
+            return {}
+        again = core.run(feeds)
+        differing = (n for n in outputs if any(find_mismatches(n, again[n], outputs[n], tolerance)))
+        return dict.fromkeys(differing, self.randomness)
 
     def is_sure_of(self, shapes: Mapping[str, Sequence[int]]) -> bool:
         """Whether the graph shows that these shapes leave no picture inside it empty.
