@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from copy import copy, deepcopy
 from itertools import count
 from pathlib import Path
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, Any, Self
 
 from google.protobuf.message import DecodeError, EncodeError
 
@@ -83,15 +83,15 @@ class Graph:
 
     def copy(self) -> Self:
         """A graph to edit apart from this one. They share nodes and weights, so it is cheap."""
-        return copy(self)._detached()  # noqa: SLF001 (a graph's own method)
+        return copy(self)
 
-    def _detached(self) -> Self:
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
         self.model = deepcopy(self.model)  # which has no nodes and no weights
         self.proto, self._initializers = self.model.graph, dict(self._initializers)
         self._names, self._outputs = set(self._names), set(self._outputs)
         self._overridable = set(self._overridable)
         self._index(self._nodes.values())
-        return self
 
     def _index(self, nodes: Iterable[Node]) -> None:
         # Protobuf's messages cannot be hashed, so nodes are kept by identity.

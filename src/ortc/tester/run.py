@@ -76,8 +76,8 @@ class _Row:
         except (OrtError, OSError) as error:
             self.result.error = message = plain_message(error)
             is_lacking = isinstance(error, Unimplemented) or re.search(_UNSUPPORTED, message)
-            is_lacking = is_lacking and not isinstance(error, EPFail)
-            self.result.status = "not supported" if is_lacking else "failed"
+            is_fault = not is_lacking or isinstance(error, EPFail)
+            self.result.status = "failed" if is_fault else "not supported"
 
     def fill(self, subject: Subject, trials: Callable[[Session], Iterable[_Trial]]) -> None:
         """Check each trial, and time the first, whose run is the warm-up."""

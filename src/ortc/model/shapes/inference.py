@@ -21,6 +21,7 @@ from .step import Step
 from .values import output
 
 _LEFT_OUT = Known(())  # an optional input that a node is not given
+_MOST_AXES = 64
 _SHRINKING = kinds.POOLS | kinds.CUTS | kinds.RESIZES | {"Split"}
 _WITH_WEIGHTS = kinds.CONVOLUTIONS | {"ConvTranspose"}  # which tell the rank of an unknown input
 
@@ -92,7 +93,7 @@ def infer(
             kind = value.type.tensor_type
             if shapes and value.name in shapes:
                 found.tensors[value.name] = Known(tuple(shapes[value.name]), kind.elem_type)
-            elif kind.shape.dim:  # for a scalar, the runtime takes a tensor of any rank
+            elif 0 < len(kind.shape.dim) <= _MOST_AXES:  # for a scalar, the runtime takes any rank
                 sides = (
                     dim.dim_value
                     if dim.dim_value > 0
@@ -155,10 +156,12 @@ def _take(step: Step) -> list[Known]:
 
 def _checked(shape: Dims) -> Dims:
     """The shape of a tensor that exists, which shows its free sides to be lengths."""
+    if len(shape) > _MOST_AXES:
+        raise ValueError("no tensor has so many axes")
     for side in shape:
         if isinstance(side, Free):
             side.is_length = True
-        elif type(side) is not int or side >= 2**63 or len(shape) > 64:
+        elif type(side) is not int or side >= 2**63:
             raise ValueError(f"no tensor has the shape {shape}")
         elif side < 0:
             raise Misfit(f"no tensor has the shape {shape}")
