@@ -10,14 +10,14 @@ FLAGS |= {"value_range": "--range", "size=None": "--size full"}
     ("message", "shown"),
     [
         ("use `take`", "use --take"),
-        ("`value_range=(-1, 0.5)`", "--range -1:0.5"),
+        ("`value_range='-1:0.5'`", "--range -1:0.5"),
         ("`size=N` or `size=None`", "--size N or --size full"),
-        ("`cutout=True`", "--cutout"),
+        ("`take='[4:7]'`", '--take "[4:7]"'),
         ("`feed={'style:0': PICTURE}`", "--feed style:0=PICTURE"),
         ("`shape={'x': (1, 3, ...)}`", "--shape x=1,3,..."),
         ("`take='my output'`", '--take "my output"'),
         ("`take='$(date)\"'`", '--take "?(date)?"'),
-        ("the `video` extra, `other=1`, `take=(`", "the `video` extra, `other=1`, `take=(`"),
+        ("the `video` extra, `other=1`", "the `video` extra, `other=1`"),
     ],
 )
 def test_keywords_become_flags(message, shown):

@@ -1,5 +1,6 @@
 """Freeing an export size, and what happens to a model that stays bound to it."""
 
+import itertools
 import os
 
 import numpy as np
@@ -11,11 +12,11 @@ from hypothesis import strategies as st
 import ortc
 from ortc._library import library
 from ortc.model.graph import Graph
-from ortc.model.shapes.dry_run import dry_run
-from ortc.rewrite.free_size import free_constants, free_inputs
-from ortc.style.engine import Engine
-from ortc.style.options import StyleOptions
+from ortc.model.shapes import infer
+from ortc.rewrite.free_size import declare_inputs, size_free_nodes, supersede
+from ortc.style import Styler
 
+from support import python
 from support.models import save, to_ort_format
 from support.networks import blur, chain, noise, photo, plain_run, pytorch_like, restyle, weights
 
@@ -37,8 +38,8 @@ def run(source, shape):
 def freed(source, shape):
     graph = Graph.load(source)
     name = graph.proto.input[0].name
-    free_constants(graph, dry_run(graph, {name: shape}))
-    free_inputs(graph, {name: (2, 3)})
+    supersede(graph, size_free_nodes(graph, infer(graph, {name: shape})))
+    declare_inputs(graph, {name: (*shape[:2], "H", "W")})
     return graph.serialize()
 
 
@@ -122,10 +123,11 @@ def test_a_baked_size_is_not_freed(steps, caplog):
         rows=[1, 3, -1, 32],
         grey=128.0,
     )
-    engine = Engine(StyleOptions(source, **BYTES))
+    styler = Styler(source, **BYTES)
     for _ in range(2):
-        assert abs(engine.restyle(photo(96, 128)).mean() - 128) < 2
-    assert caplog.messages == ["this model is fixed at 32x32: resizing in and back out"]
+        assert abs(styler(photo(96, 128)).mean() - 128) < 2
+    (note,) = caplog.messages
+    assert "fixed at 32x32" in note
 
 
 def test_a_model_that_only_claims_a_free_size_is_tiled():
@@ -146,11 +148,53 @@ def test_a_free_models_own_working_size_is_left_alone():
     np.testing.assert_array_equal(restyle(source, picture), plain_run(source, picture))
 
 
-def test_a_network_that_sees_the_whole_picture_works_at_2048(caplog):
+@pytest.mark.parametrize("declared", ["float[]", "float[1, 3, 256, 256]"])
+def test_a_size_that_only_the_output_still_declares_changes_nothing(declared):
+    steps = "Shape(x)", 'Resize<mode = "linear">(x, "", "", fixed)', 'Resize(@, "", "", v1)'
+    source, picture = chain(*steps, result=declared, fixed=[1, 3, 32, 32]), noise(300, 400)
+    assert abs(restyle(source, picture, **BYTES) - plain_run(source, picture)).max() <= 1
+
+
+EMPTYING = {
+    "pools": [
+        *["MaxPool<kernel_shape = [3, 3], strides = [3, 3]>(@)"] * 4,
+        "Conv<pads = [1, 1, 1, 1]>(@, w)",
+    ],
+    "a crop": ["Slice(@, starts, ends, axes)", "InstanceNormalization(@, gain, mid)"],
+}
+ENDINGS = {
+    "small": [],
+    "enlarged": ['Resize(@, "", "", v1)'],
+    "fixed": ['Resize(@, "", "", fixed)'],
+    "not followed": ["NonZero(x)", "Size(@)", "Cast<to = 1>(@)", "Min(@, zero)", "Add(@, {last})"],
+}
+
+
+def test_no_picture_is_so_small_that_a_tensor_is_left_empty(tmp_path):
+    """The runtime dies of that, so this runs in a process of its own."""
+    three, paths = np.ones(3, "f"), []
+    constants = {"w": blur(3), "gain": 40 * three, "mid": 128 * three, "fixed": [1, 3, 9, 9]}
+    constants |= {"starts": [40, 40], "ends": [-40, -40], "axes": [2, 3], "zero": 0.0}
+    for (kind, steps), (end, ending) in itertools.product(EMPTYING.items(), ENDINGS.items()):
+        ending = [step.replace("{last}", f"v{len(steps) + 2}") for step in ending]
+        source = chain("Shape(x)", "Identity(x)", *steps, *ending, **constants)
+        paths.append(save(tmp_path / f"{kind}, {end}.onnx", source))
+    code = """
+        import sys, numpy as np, ortc.style
+        for path in sys.argv[1:]:
+            for options in {}, {"size": 2}, {"tile": 16}:
+                styler = ortc.style.Styler(path, value_range=(0, 255), result="painting", **options)
+                for size in (1, 1), (2, 300), (70, 3), (80, 80):
+                    assert styler(np.zeros((*size, 3), "u1")).shape == (*size, 3), path
+    """
+    python(code, *paths)
+
+
+def test_a_style_that_sees_the_whole_picture_works_at_2048(caplog):
     source, picture = chain(*GLOBAL, grey=128.0), noise(64, 3000)
     assert abs(restyle(source, picture, size=None) - plain_run(source, picture)).max() <= 1
     assert not any("working at" in message for message in caplog.messages)
-    styled = restyle(source, picture)
+    styled = restyle(source, picture, result="painting")
     assert styled.shape == picture.shape
     assert abs(styled - plain_run(source, picture)).mean() > 10
     assert "working at 2048 px" in caplog.text
@@ -182,11 +226,10 @@ def test_a_size_that_is_baked_into_one_side_is_not_freed():
     assert abs(restyle(source, photo(96, 128), **BYTES).mean() - 128) < 2
 
 
-def test_a_mask_of_half_the_size_is_resized_back(caplog):
+def test_a_mask_of_half_the_size_is_resized_back():
     source = chain("AveragePool<kernel_shape = [2, 2], strides = [2, 2]>(x)")
     flat = np.full((31, 45, 3), 99, np.uint8)
     np.testing.assert_array_equal(restyle(source, flat), flat)
-    assert "resizing its result back" in caplog.text
 
 
 def test_a_graph_that_cannot_be_followed_is_measured_by_trial(tmp_path):
@@ -203,10 +246,10 @@ def test_a_graph_that_cannot_be_followed_is_measured_by_trial(tmp_path):
 
 
 def test_a_result_past_the_limit_is_refused_before_the_work():
-    engine = Engine(StyleOptions(chain('Resize(x, "", s)', s=np.float32([1, 1, 4, 4]))))
-    assert engine.result_size(7900, 7900) == (31600, 31600)
+    styler = Styler(chain('Resize(x, "", s)', s=np.float32([1, 1, 4, 4])))
+    assert styler.result_size(7900, 7900) == (31600, 31600)
     with pytest.raises(ortc.InvalidArgument, match=r"32000x32000.*1,000 megapixels"):
-        engine.restyle(np.broadcast_to(np.uint8(0), (8000, 8000, 3)))
+        styler(np.broadcast_to(np.uint8(0), (8000, 8000, 3)))
 
 
 def with_external_weights(folder):

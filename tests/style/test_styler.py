@@ -32,7 +32,7 @@ def test_candy_matches_the_reference_and_the_official_package(candy):
 @pytest.mark.parametrize("size", [(1, 1), (299, 451), (3, 200)])
 def test_candy_takes_any_size_without_resizing(candy, size, caplog):
     assert candy(noise(*size)).shape == (*size, 3)
-    assert "resizing" not in caplog.text
+    assert not caplog.messages
 
 
 @pytest.mark.parametrize("name", ["", "_Bgr8_Batch2", "_Bgr8_freeDimInput"])
@@ -59,7 +59,23 @@ def test_the_ort_format(tmp_path):
 
 
 @pytest.mark.parametrize(
-    "options", [{"strength": 2}, {"size": 0}, {"channels": "cmyk"}, {"value_range": (1, 1)}]
+    "options",
+    [
+        {"strength": 2},
+        {"size": 0},
+        {"channels": "cmyk"},
+        {"value_range": (1, 1)},
+        {"value_range": "1"},
+        {"result": "sound"},
+        {"take": 3},
+        {"scale": 0},
+        {"fit": "10"},
+        {"fit": (0, 5)},
+        {"fit": "9x9", "scale": 2},
+        {"background": "nocolour"},
+        {"background": "#00000080"},
+        {"background": (0, 0, 256)},
+    ],
 )
 def test_bad_options(options):
     with pytest.raises(ortc.InvalidArgument):

@@ -1,12 +1,12 @@
 """Tiles, against one run on the whole picture."""
 
 import numpy as np
+import onnx
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from ortc.style.engine import Engine
-from ortc.style.options import StyleOptions
+from ortc.style import Styler
 
 from support import data
 from support.networks import blur, chain, noise, photo, plain_run, restyle, weights
@@ -161,6 +161,7 @@ def test_a_trimmed_result_stays_in_place(start, end, bound):
 
 WHOLE_PICTURE = {
     "instance norm": ["InstanceNormalization(x, gain, mid)"],
+    "batch norm in training": ["BatchNormalization<training_mode = 1>(x, gain, mid, mid, gain)"],
     "global pool": ["GlobalAveragePool(x)", "Sub(x, @)"],
     "mean of rows": ["ReduceMean<axes = [3]>(x)", "Sub(x, @)"],
     "softmax": ["Softmax<axis = 2>(x)", "Add(x, @)"],
@@ -176,6 +177,10 @@ WHOLE_PICTURE = {
 def test_a_network_that_looks_at_the_whole_picture_is_not_tiled(steps):
     three = np.ones(3, "f")
     source = chain(*steps, gain=40 * three, mid=128 * three, far=[-(2**62)] * 2, **CONSTANTS)
+    if "training_mode" in steps[0]:
+        built = onnx.load_from_string(source)
+        built.graph.node[0].output.extend(["mean", "variance"])
+        source = built.SerializeToString()
     assert in_tiles(source, photo(600, 700))[1] == 1
 
 
@@ -206,6 +211,6 @@ def test_real_models_in_tiles(name):
     picture, source = photo(75, 301), data(f"zoo/{name}.onnx")
     options = {"value_range": (0, 1), "output_range": (0, 1)}
     tiled, tiles = in_tiles(source, picture, tile=100, **options)
-    whole = Engine(StyleOptions(source, tile="off", **options)).restyle(picture)
+    whole = Styler(source, tile="off", **options)(picture)
     assert tiles > 1
     assert abs(tiled.astype(int) - whole).max() <= 1

@@ -4,8 +4,7 @@ import numpy as np
 from PIL import Image
 
 import ortc
-from ortc.style.engine import Engine
-from ortc.style.options import StyleOptions
+from ortc.style import Styler
 
 from .models import identity, model
 
@@ -84,11 +83,7 @@ def plain_run(source, picture, span_in=(0, 255), span_out=None, **feeds):
 
 
 def restyle(source, picture, progress=None, **options):
-    engine = Engine(StyleOptions(source, **options))
-    try:
-        return engine.restyle(picture, progress)
-    finally:
-        engine.close()
+    return np.atleast_3d(Styler(source, **options)(picture, progress=progress))
 
 
 def photo(height, width):

@@ -1,45 +1,34 @@
 """Library messages name Python keywords, in backticks. The commands show them as flags."""
 
-import ast
 import re
 from collections.abc import Mapping
 
+_MENTION = re.compile(
+    r"`(?P<whole>(?P<keyword>\w+)(?:=(?:\{(?P<key>[^`]+): )?(?P<value>[^`]+?)\}?)?)`"
+)
+
 
 def show_as_flags(message: str, flags: Mapping[str, str]) -> str:
-    """Turn `take` into --take, and `value_range=(0, 1)` into --range 0:1.
+    """Turn `take` into --take, `take='d0'` into --take d0, and `feed={'x': 1}` into --feed x=1.
 
-    `flags` maps a keyword to its flag, or a whole form, such as "size=None", to its spelling.
+    `flags` maps a keyword to its flag, or a whole mention, such as "size=None", to its spelling.
     Other text in backticks stays as it is.
     """
 
     def replace(match: re.Match[str]) -> str:
-        form, keyword, value = match.groups()
-        if form in flags:
-            return flags[form]
-        if keyword not in flags:
+        if match["whole"] in flags:
+            return flags[match["whole"]]
+        if match["keyword"] not in flags:
             return match[0]
-        flag = flags[keyword]
-        try:
-            node = ast.parse(value, mode="eval").body
-        except (SyntaxError, ValueError):
-            return match[0]
-        if value == "True":
-            return flag
-        return f"{flag} {_quoted(_spell(node, ':' if flag.endswith('range') else ','))}"
+        typed = "=".join(map(_typed, filter(None, match.group("key", "value"))))
+        return flags[match["keyword"]] + (f" {_quoted(typed)}" if typed else "")
 
-    return re.sub(r"`((\w+)(?:=([^`]+))?)`", replace, message)
+    return _MENTION.sub(replace, message)
 
 
-def _spell(node: ast.expr | None, separator: str) -> str:
-    """A Python value as it is typed after a flag."""
-    match node:
-        case ast.Constant(str(text)):
-            return text
-        case ast.Tuple(items) | ast.List(items):
-            return separator.join(_spell(item, separator) for item in items)
-        case ast.Dict([key], [value]):
-            return f"{_spell(key, separator)}={_spell(value, separator)}"
-    return ast.unparse(node) if node else ""
+def _typed(value: str) -> str:
+    """Text without its quotes, or a tuple without its brackets."""
+    return value[1:-1] if value[0] in "'\"" else re.sub("[() ]", "", value)
 
 
 def _quoted(word: str) -> str:

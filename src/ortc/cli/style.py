@@ -14,7 +14,7 @@ from .._threads import submit
 from ..errors import InvalidArgument
 from .signals import stop_on_signals
 from .style_arguments import names_a_folder, parse, parser, settle_paths
-from .styler_flags import FLAGS, KEYWORDS
+from .styler_flags import flags_of, styler_keywords
 from .terminal import describe, execute, note, progress
 
 if TYPE_CHECKING:
@@ -35,7 +35,7 @@ def _styler(args: argparse.Namespace, inputs: Sequence[Path] = ()) -> "Styler":
     providers: Sequence[Choice] | str = [args.provider]
     if inputs and (tuned := for_mixed_sizes(providers)) != providers and differ_in_size(inputs):
         providers = tuned
-    return Styler(args.model, providers, **{name: getattr(args, name) for name in KEYWORDS})
+    return Styler(args.model, providers, **styler_keywords(args))
 
 
 def _refuse_to_replace_what_is_used(args: argparse.Namespace, target: Path) -> None:
@@ -171,7 +171,7 @@ def run(args: argparse.Namespace) -> int:
     starting = submit(environment)  # needs no GIL, so it is done when the imports are
     from PIL import Image
 
-    from .. import style  # noqa: F401
+    from ..style import Styler  # noqa: F401
 
     gc.freeze()
     gc.enable()
@@ -188,4 +188,4 @@ def main(words: list[str] | None = None) -> int:
     if words is None:  # the process is ours
         stop_on_signals()
         warnings.showwarning = lambda message, *_: note(f"note: {message}")  # Pillow's, on bad EXIF
-    return execute(run, parse(sys.argv[1:] if words is None else words), FLAGS)
+    return execute(run, parse(sys.argv[1:] if words is None else words), flags_of(parser()))

@@ -1,87 +1,109 @@
 """The flags of ortc-style that say how a model is run, and what is made of its result."""
 
 import argparse
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import fields
+from functools import partial
 from pathlib import Path
+from typing import Any
 
-from .arguments import number, value_range
-
-# The keywords of Styler that have a flag of the same name, and then the others.
-_SAME = "channels output_range take feed size tile strength keep_colors cutout keep_metadata depth"
-KEYWORDS = [*_SAME.split(), "value_range", "rewrite"]
-FLAGS = {name: "--" + name.replace("_", "-") for name in [*_SAME.split(), "quality"]} | {
-    "value_range": "--range",
-    "size=None": "--size full",
-    "rewrite=False": "--no-rewrite",
-}
+from ..errors import InvalidArgument
+from ..recipe.overrides import CHANNELS, KINDS
+from ..recipe.scales import numbers
+from ..style.options import StyleOptions
+from .terminal import as_flags
 
 
-def _size(text: str) -> int | str | None:
-    if text == "auto":
-        return text
-    return None if text == "full" else int(number(int, 1)(text))
+def styler_keywords(args: argparse.Namespace) -> dict[str, Any]:
+    """Those that the command line gives."""
+    names = {option.name for option in fields(StyleOptions)}
+    return {name: value for name, value in vars(args).items() if name in names}
 
 
-def _tile(text: str) -> int | str:
-    return text if text == "off" else int(number(int, 16)(text))
+def flags_of(parser: argparse.ArgumentParser) -> dict[str, str]:
+    """The flag for each keyword that the library's messages name."""
+    actions = parser._actions  # noqa: SLF001 (argparse has no other way to list them)
+    flags = {action.dest: action.option_strings[-1] for action in actions if action.option_strings}
+    return flags | {"size=None": "--size full"}
 
 
-def _feed(text: str) -> tuple[str, float | Path]:
+def _checked(keyword: str, read: Callable[[str], object], text: str) -> object:
+    """A bad value is wrong usage, in the library's words."""
+    value: Any = text
+    with suppress(ValueError):
+        value = read(text)
+    try:
+        StyleOptions(**{keyword: value})
+    except InvalidArgument as error:
+        raise argparse.ArgumentTypeError(str(error)) from None
+    return value
+
+
+def _size(text: str) -> int | None:
+    return None if text == "full" else int(text)
+
+
+def _feed(text: str) -> tuple[str, tuple[float, ...] | Path]:
     name, _, value = text.partition("=")
     if not (name and value):
-        raise argparse.ArgumentTypeError(f"expected INPUT=NUMBER or INPUT=PICTURE, got {text!r}")
-    for kind in int, float:
-        try:
-            return name, kind(value)
-        except ValueError:
-            pass
-    return name, Path(value).expanduser()  # not every shell expands a ~ after a =
+        raise argparse.ArgumentTypeError(f"expected INPUT=NUMBERS or INPUT=FILE, got {text!r}")
+    try:
+        return name, numbers(value)
+    except ValueError:
+        return name, Path(value).expanduser()  # not every shell expands a ~ after a =
 
 
 def add_styler_flags(parser: argparse.ArgumentParser) -> None:
-    add = parser.add_argument_group("the result").add_argument
-    add(
-        "--strength",
-        type=number(float, 0, 1),
-        default=1.0,
-        metavar="0..1",
-        help="0 is the original, 1 (default) all style",
-    )
-    add("--keep-colors", action="store_true", help="take only the brightness from the style")
-    add("--cutout", action="store_true", help="make the model's mask the picture's transparency")
-    add(
-        "--size",
-        type=_size,
-        default="auto",
-        metavar="N|full",
-        help="longest side to work at (default: full for tiles and upscalers, else 2048)",
-    )
-    add("--tile", type=_tile, metavar="N|off", help="work in tiles of this side, or in none")
+    """A flag that is not given is left out, so that `Styler`'s own default holds."""
+    unset = argparse.SUPPRESS
+    result = parser.add_argument_group("the result", argument_default=unset)
+    model = parser.add_argument_group("the model; most need none of these", argument_default=unset)
 
-    add = parser.add_argument_group("the model; most need none of these").add_argument
-    add(
-        "--channels",
-        type=str.lower,
-        choices=["rgb", "bgr", "gray", "rgba", "bgra"],
-        help="its channel order",
+    def add(
+        group: Any,
+        flag: str,
+        metavar: str,
+        text: str,
+        read: Callable[[str], object] = str,
+        dest: str = "",
+    ) -> None:
+        dest = dest or flag[2:].replace("-", "_")
+        group.add_argument(
+            flag, dest=dest, type=partial(_checked, dest, read), metavar=metavar, help=text
+        )
+
+    add(result, "--strength", "0..1", "0 is the original, 1 (default) all style", float)
+    switch = partial(result.add_argument, action="store_true")
+    switch("--keep-colors", help="take only the brightness from the style")
+    switch("--cutout", help="make the model's mask the picture's transparency")
+    add(result, "--background", "COLOUR", "what lies under transparency: white, 00b140, ...")
+    add(result, "--scale", "F", "make the result F times the input's size", float)
+    add(result, "--fit", "WxH", "make the result the largest that fits in this")
+    add(result, "--size", "N|full", "the longest side that the network works at", _size)
+    add(result, "--tile", "N|off", "work in tiles of this side, or in none", int)
+
+    model.add_argument(
+        "--candidates",
+        action="store_const",
+        const=as_flags,
+        help="write a sheet of the picture under each plausible choice of the flags below",
     )
-    add(
-        "--range",
-        dest="value_range",
-        type=value_range,
-        metavar="LOW:HIGH",
-        help="its values: 0:255, 0:1, -1:1, 16:235",
-    )
-    add("--output-range", type=value_range, metavar="LOW:HIGH", help="its result's, if they differ")
-    add("--take", metavar="OUTPUT", help="which of its outputs is the picture")
-    add(
+    add(model, "--channels", "ORDER", f"its channels: {', '.join(CHANNELS)}", str.lower)
+    add(model, "--range", "LOW:HIGH", "its values: 0:255, 0:1, -1:1, ...", dest="value_range")
+    add(model, "--normalize", "imagenet|MEAN/STD", "take a mean off its input, and divide")
+    add(model, "--output-range", "LOW:HIGH", "its result's values, if they differ")
+    add(model, "--result", "KIND", f"what it gives: {', '.join(KINDS)}", str.lower)
+    add(model, "--take", "OUTPUT", "an output, some channels or a class: NAME, NAME[4:7], [15]")
+    model.add_argument(
         "--feed",
         type=_feed,
         action="append",
         default=[],
-        metavar="INPUT=NUMBER|PICTURE",
-        help="the value of a further input; may be repeated",
+        metavar="INPUT=VALUE",
+        help="for a further input: 4, 0,1,0, a picture or an .npy file; may be repeated",
     )
-    add(
+    model.add_argument(
         "--no-rewrite",
         dest="rewrite",
         action="store_false",

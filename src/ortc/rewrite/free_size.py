@@ -5,74 +5,88 @@ a form that holds at any size, and are rewritten. Any other binds the network to
 """
 
 import math
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
-from copy import deepcopy
+from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 
 from ..model.graph import Graph
 from ..model.nodes import Node, make_node
-from ..model.shapes import kinds
-from ..model.shapes.dry_run import Trace
-from ..model.shapes.step import Step
-from ..model.shapes.tensor import Dims
+from ..model.shapes import Dims, Inference, Step, kinds
+from ..model.shapes.step import TO_THE_END
 
 # Add this to a side that a network takes, and it takes the sum, whatever its strides and blocks.
 MUCH_LONGER = 256 * 3 * 5 * 7
-_TO_THE_END = 2**63 - 1
+_AT_ANY_SIZE = (
+    kinds.POINTWISE
+    | kinds.BROADCASTING
+    | kinds.WHOLE_PICTURE
+    | kinds.AXIS_NORMS
+    | kinds.GLOBAL_POOLS
+    | kinds.REDUCTIONS
+    | kinds.MOVES
+    | {"Concat", "ConvTranspose", "Shape", "Size"}
+)
 
 
-def free_constants(graph: Graph, export: Trace) -> None:
-    """Rewrite the sizes that can be. At the export size, the graph computes what it did."""
-    rules = {"ConvTranspose": _padding_for_shape, "Resize": _scales_for_sizes, "Slice": _open_ends}
+def size_free_nodes(graph: Graph, export: Inference) -> list[Node]:
+    """Nodes for `supersede` that hold no size, and at the export size compute what the old did."""
+    steps = {id(step.node): step for step in export.steps}
+    nodes = []
     for step in export.steps:
-        if step.operator in rules and (freed := rules[step.operator](graph, step)):
-            graph.replace([step.node], [freed])
-    for steps in zip(export.steps, export.steps[1:], export.steps[2:], strict=False):
-        if shuffle := _pixel_shuffle(graph, *steps):
-            graph.replace([step.node for step in steps], [shuffle])
+        match step.operator:
+            case "ConvTranspose":
+                nodes += _padding_for_shape(step)
+            case "Resize":
+                nodes += _scales_for_sizes(graph, step)
+            case "Slice":
+                nodes += _open_ends(graph, step)
+            case "Transpose":
+                split, join = (
+                    graph.producer(step.node.input[0]),
+                    graph.sole_user(step.node.output[0]),
+                )
+                if split and join and split.op_type == join.op_type == "Reshape":
+                    nodes += _pixel_shuffle(steps[id(split)], step, steps[id(join)])
+    return nodes
 
 
-def free_inputs(graph: Graph, size_axes: Mapping[str, tuple[int, int]]) -> None:
-    """Let these axes of these inputs have any length, and drop the shapes noted at one size."""
+def supersede(graph: Graph, nodes: Sequence[Node]) -> None:
+    """Each node takes the place of the one that gave its output."""
+    if nodes:
+        graph.replace([old for node in nodes if (old := graph.producer(node.output[0]))], nodes)
+        graph.keep_outputs([value.name for value in graph.proto.output])
+
+
+def declare_inputs(graph: Graph, shapes: Mapping[str, Sequence[int | str]]) -> None:
+    """Give these inputs these shapes, and drop the shapes that were noted for the old ones."""
     del graph.proto.value_info[:]
     for output in graph.proto.output:
-        output.type.tensor_type.ClearField("shape")
+        if output.HasField("type"):
+            output.type.tensor_type.ClearField("shape")
     for value in graph.proto.input:
-        if (dims := value.type.tensor_type.shape.dim) and value.name in size_axes:
-            for axis, name in zip(size_axes[value.name], ["height", "width"], strict=True):
-                dims[axis].dim_param = name
+        if value.name in shapes:
+            dims = value.type.tensor_type.shape.dim
+            del dims[:]
+            for side in shapes[value.name]:
+                dims.add(dim_param=side) if isinstance(side, str) else dims.add(dim_value=side)
 
 
-@contextmanager
-def fix_inputs(graph: Graph, shapes: Mapping[str, Dims]) -> Iterator[None]:
-    """Within the block, the graph's inputs declare just these shapes."""
-    declared = deepcopy(list(graph.proto.input))
-    for value in graph.proto.input:
-        dims = value.type.tensor_type.shape.dim
-        del dims[:]
-        for side in shapes[value.name]:
-            dims.add(dim_value=side)
-    try:
-        yield
-    finally:
-        del graph.proto.input[:]
-        graph.proto.input.extend(declared)
-
-
-def _with_inputs(node: Node, *inputs: str) -> Node:
-    copy = Node()
+def _with_constant(
+    graph: Graph, node: Node, index: int, values: np.ndarray, count: int
+) -> list[Node]:
+    """The node with its first `count` inputs, of which the one at `index` is a new constant."""
+    copy, name = Node(), graph.fresh_name()
     copy.CopyFrom(node)
-    copy.input[:] = inputs
-    return copy
+    copy.input[index] = name
+    del copy.input[count:]
+    return [make_node("Constant", [], name, value=values), copy]
 
 
-def _padding_for_shape(graph: Graph, step: Step) -> Node | None:
+def _padding_for_shape(step: Step) -> list[Node]:
     if not step.setting("output_shape"):
-        return None
+        return []
     windows = step.transposed_windows()
-    return make_node(
+    node = make_node(
         "ConvTranspose",
         step.node.input,
         step.node.output,
@@ -82,17 +96,18 @@ def _padding_for_shape(graph: Graph, step: Step) -> Node | None:
         pads=[w.pad_before for w in windows] + [max(0, w.pad_after) for w in windows],
         output_padding=[max(0, -window.pad_after) for window in windows],
     )
+    return [node]
 
 
-def _scales_for_sizes(graph: Graph, step: Step) -> Node | None:
+def _scales_for_sizes(graph: Graph, step: Step) -> list[Node]:
     if len(step.inputs) < 4 or not step.node.input[3] or _reads_a_shape(graph, step.node.input[3]):
-        return None
+        return []
     scales, _ = step.resizing()
     # Only whole numbers and powers of two are exact in float32.
     if not all(scale.is_integer() or math.log2(scale).is_integer() for scale in scales):
-        return None
+        return []
     listed = [scales[axis] for axis in step.setting("axes") or range(len(scales))]
-    return _with_inputs(step.node, *step.node.input[:2], graph.add_constant(np.array(listed, "f4")))
+    return _with_constant(graph, step.node, 2, np.array(listed, "f4"), count=3)
 
 
 def _reads_a_shape(graph: Graph, name: str) -> bool:
@@ -103,43 +118,39 @@ def _reads_a_shape(graph: Graph, name: str) -> bool:
     return graph.stored(name) is None
 
 
-def _open_ends(graph: Graph, step: Step) -> Node | None:
+def _open_ends(graph: Graph, step: Step) -> list[Node]:
     """A Slice that keeps everything, or takes equal borders off, ends relative to the end."""
     if len(step.inputs) < 3 or any(graph.stored(name) is None for name in step.node.input[1:3]):
-        return None
+        return []
     ends, cuts = step.numbers("ends", 2), step.cuts()
     for index, axis in enumerate(step.numbers("axes", 3) or range(len(ends))):
         cut, side = cuts[axis], step.shape[axis]
         if ends[index] > 0 and cut.step == 1 and side - cut.stop == cut.start < side / 4:
-            ends[index] = -cut.start or _TO_THE_END
+            ends[index] = -cut.start or TO_THE_END
     stored_ends = graph.constant(step.node.input[2])
     if stored_ends is None or stored_ends.dtype != np.int64 or ends == stored_ends.tolist():
-        return None
-    source, starts, _, *rest = step.node.input
-    return _with_inputs(step.node, source, starts, graph.add_constant(np.array(ends, "i8")), *rest)
+        return []
+    return _with_constant(graph, step.node, 2, np.array(ends, "i8"), count=5)
 
 
-def _pixel_shuffle(graph: Graph, split: Step, turn: Step, join: Step) -> Node | None:
+def _pixel_shuffle(split: Step, turn: Step, join: Step) -> list[Node]:
     """PyTorch's pixel shuffle came as two Reshapes, which hold the size, around a Transpose."""
-    if [split.operator, turn.operator, join.operator] != ["Reshape", "Transpose", "Reshape"]:
-        return None
-    users = [graph.sole_user(step.node.output[0]) for step in (split, turn)]
-    if users != [turn.node, join.node] or len(turn.shape) != 6:
-        return None
+    if len(turn.shape) != 6:
+        return []
     batch, channels, block, _, height, width = turn.shape
     shapes = split.shape, turn.shape[3], turn.permutation(), join.outputs[0]
     large = batch, channels, height * block, width * block
     if shapes != ((batch, channels * block**2, height, width), block, [0, 1, 4, 2, 5, 3], large):
-        return None
+        return []
     if channels > 1 and split.opset < 11:  # older opsets know only another order of the channels
-        return None
+        return []
     mode = {"mode": "CRD"} if channels > 1 else {}
     source = split.node.input[:1]
-    return make_node("DepthToSpace", source, join.node.output, blocksize=block, **mode)
+    return [make_node("DepthToSpace", source, join.node.output, blocksize=block, **mode)]
 
 
-def binding_operator(export: Trace, larger: Trace) -> str | None:
-    """The first operator that holds the export size, from dry runs at that and a larger size."""
+def binding_operator(export: Inference, larger: Inference) -> str | None:
+    """The first operator that holds the export size, from the shapes at that and a larger size."""
     grown = {(step.operator, step.node.output[0]): step for step in larger.steps}
     for step in export.steps:
         twin = grown.get((step.operator, step.node.output[0]))  # none if it has been rewritten
@@ -149,10 +160,14 @@ def binding_operator(export: Trace, larger: Trace) -> str | None:
 
 
 def _binds(step: Step, grown: Step) -> bool:
-    growing = set(_growing_axes(step.shape, grown.shape))
     operator = step.operator
-    if not growing:
+    if step.branch is not None and grown.branch is not None:
+        return bool(binding_operator(Inference(step.branch), Inference(grown.branch)))
+    if not step.node.input:
         return False
+    growing = set(_growing_axes(step.shape, grown.shape))
+    if not growing:
+        return step.inputs != grown.inputs and operator in ("Einsum", "GridSample")
     if operator in kinds.REDUCING_SUMS | kinds.AXIS_SUMS | kinds.PRODUCTS | {"Gemm"}:
         # The sum would have more terms, and what it is divided by is likely to be a constant.
         # Softmax divides by its own sum, but leaves smaller shares of it.
@@ -166,7 +181,7 @@ def _binds(step: Step, grown: Step) -> bool:
         return _keeps_a_side(step, grown, growing)
     if operator == "Gather":
         return step.axis(0) in growing and step.inputs[1] == grown.inputs[1]
-    return False
+    return operator not in _AT_ANY_SIZE
 
 
 def _keeps_a_side(step: Step, grown: Step, growing: set[int]) -> bool:

@@ -78,4 +78,5 @@ def demo_model() -> bytes:
     painter.add_output("painting", ElementType.FLOAT32, shape)
     for value in *painter.proto.input, *painter.proto.output:
         value.doc_string = "RGB, 0-255"
+    painter.model.metadata_props.add(key="Image.Result", value="painting")
     return painter.serialize()

@@ -1,132 +1,95 @@
-"""A picture-to-picture model, loaded, with its conventions and its geometry."""
+"""A picture model, loaded on its provider."""
 
 import logging
-from collections.abc import Sequence
-from dataclasses import dataclass
-from functools import cached_property
+import threading
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from ..errors import InvalidArgument, OrtError
-from ..image.pixels import Range, to_pixels
-from ..image.range_clues import UNIT
+from .._old_pickles import NetworkSpec as NetworkSpec
+from ..errors import OrtError
 from ..model.graph import Graph
-from ..model.info import ModelInfo
-from ..model.source import Source, is_ort_format
-from ..runtime.providers.choose import Choice
-from .geometry.survey import Geometry
-from .inputs import Inputs
-from .options import StyleOptions
-from .ports import Size, as_planes, choose_ports, picture_sides
-from .ranges.conventions import Evidence, find_conventions
-from .ranges.trials import Trials, trial_picture
-from .sessions import Sessions
+from ..model.source import Source
+from ..raw import api
+from ..recipe.guess.trials import RUNTIME_NOISE
+from ..rewrite.free_size import declare_inputs
+from ..runtime.core import Core
+from ..runtime.options import Options
+from ..runtime.probe import resolve
+from ..runtime.process import logs
+from ..runtime.providers.choose import Choice, Chosen
+from ..runtime.providers.diagnose import is_out_of_memory
 
 log = logging.getLogger("ortc.style")
 
-_TRIAL_SIDE = 64
-
-
-@dataclass(frozen=True)
-class NetworkSpec:
-    """What old pickles of a Styler hold in place of its options."""
-
-    source: Source
-    providers: Sequence[Choice] | str
-    channels: str | None
-    value_range: Range | None
-    rewrite: bool
+_MOST_CORES = 2  # a folder's photos are upright or on their side
+# From 8 megapixels on, the pages that the CPU's arena holds back cost more than it saves in time.
+_HUGE_FEED = 3 * 8 * 10**6
+_OPTIONS = Options(
+    configure=api.DisableMemPattern,  # it adds half to the peak memory, and no speed
+    log_level=logging.CRITICAL,  # a failure is raised
+)
 
 
 class Network:
-    """Turns pixels, at a size that it takes, into pixels."""
+    """Threads may share one, and take turns: each run has all the cores, or the whole card."""
 
-    def __init__(self, options: StyleOptions) -> None:
-        # Only the runtime can read an .ort file. Any other is edited before it is loaded.
-        sessions = Sessions(options, None) if is_ort_format(options.source) else None
-        info = sessions.model_info() if sessions else ModelInfo.load(options.source)
-        photo, self._result = choose_ports(info, options)
-        graph = _editable(options.source, self._result.name) if info.ir_version else None
-        self.inputs = Inputs(info, photo, options, graph)
-        self._channels_last = self.inputs.format.channels_last
-        export_size = self.inputs.size or self._size_of_result()
-        self.geometry = Geometry(graph, self.inputs, self._result.name, export_size, self._try_size)
-        self._sessions = sessions or Sessions(options, graph)
-        trials = Trials(self._trial, lambda: self._trial_size)
-        self.result_channels = channels = self._count_channels()
-        self.is_mask = channels == 2 or channels == 1 < self.inputs.format.channels
-        self.conventions = find_conventions(
-            options, Evidence(info, photo, self._result, graph, trials, self.is_mask)
-        )
+    def __init__(
+        self, model: Graph | Source, providers: str | Sequence[Choice], offer_fastconv: bool
+    ) -> None:
+        self._model, self._chosen = model, resolve(providers, offer_fastconv=offer_fastconv)
+        self._turn = threading.Lock()
+        self._cores: dict[object, Core] = {}
+        provider = self._chosen[0].provider
+        log.info("provider %s", "cpu" if self._chosen[0].optional else provider.name)
+        # Such a provider gets a session for each size, when that first comes.
+        self._fixes_shapes = provider.fixed_shapes and isinstance(model, Graph)
+        if self._fixes_shapes:
+            from ..model import tiny
 
-    def _size_of_result(self) -> Size | None:
-        """Some models declare a free input, and give their export size away in the output."""
-        match self._result.shape and picture_sides(self._result.shape, self._channels_last):
-            case (_, int(height), int(width)):
-                return height, width
-        return None
+            Core(tiny.relu(), self._chosen, _OPTIONS).close()  # if it cannot load, say so now
+        else:
+            self._cores["usual"] = self._load(model, self._chosen)
 
-    def _count_channels(self) -> int:
-        for shape in self.geometry.result_shape, self._result.shape:
-            match shape and picture_sides(shape, self._channels_last):
-                case (int(channels), _, _):
-                    return channels
-        return len(self._trial(self._trial_size, UNIT))
+    def run(self, feeds: Mapping[str, np.ndarray], output: str) -> np.ndarray:
+        with self._turn:
+            core = self._core_for(feeds)
+            try:
+                return np.asarray(core.run(feeds, core.signature.select([output]))[output])
+            except OrtError as error:
+                if is_out_of_memory(error):
+                    advice = "give a smaller `size`, or a small `tile`"
+                    raise type(error)(f"the network ran out of memory: {advice}") from error
+                raise
 
-    @cached_property
-    def _trial_size(self) -> Size:
-        sizes = self.geometry.sizes
-        if not sizes:
-            return 256, 256
-        trim = max(0, *sizes.trim)
-        return sizes.fit(_TRIAL_SIDE + trim, 0), sizes.fit(_TRIAL_SIDE + trim, 1)
+    def _core_for(self, feeds: Mapping[str, np.ndarray]) -> Core:
+        model, chosen = self._model, self._chosen
+        shapes = {name: feed.shape for name, feed in feeds.items()}
+        is_huge = chosen[0].provider.on_cpu and max(f.size for f in feeds.values()) > _HUGE_FEED
+        key = tuple(shapes.values()) if self._fixes_shapes else "huge" if is_huge else "usual"
+        if key not in self._cores:
+            if self._fixes_shapes and isinstance(model, Graph):
+                log.info("loading for the shapes %s", shapes)
+                declare_inputs(model := model.copy(), shapes)
+            if is_huge:
+                *others, cpu = chosen
+                chosen = [*others, cpu._replace(settings=cpu.settings | {"use_arena": 0})]
+            self._cores[key] = self._load(model, chosen)
+            if len(self._cores) > _MOST_CORES:
+                self._cores.pop(next(iter(self._cores))).close()
+        return self._cores[key]
 
-    def _trial(self, size: Size, span: Range) -> np.ndarray:
-        tensors = self.inputs.trial_tensors(trial_picture, size, span)
-        result = self._sessions.run(tensors, self._result.name, trial=True)
-        return as_planes(result, self._channels_last)
-
-    def _try_size(self, size: Size) -> tuple[int, ...] | None:
-        tensors = self.inputs.trial_tensors(trial_picture, size, UNIT)
-        try:
-            return self._sessions.run(tensors, self._result.name, trial=True).shape
-        except OrtError:
-            return None
-
-    def run(self, stack: np.ndarray) -> np.ndarray:
-        """From `inputs.stacked` pixels to the result's, of the same type."""
-        span_in, span_out = self.conventions
-        result = self._sessions.run(self.inputs.tensors(stack, span_in), self._result.name)
-        planes = as_planes(result, self._channels_last)
-        if planes.dtype != np.uint8:
-            planes = planes.astype(np.float32, copy=False)
-            if not np.isfinite([planes.min(), planes.max()]).all():
-                raise InvalidArgument(
-                    f"the model's result has NaN or infinity in it. It was given values from "
-                    f"{span_in[0]:g} to {span_in[1]:g}; if it wants others, set `value_range`"
+    def _load(self, model: Graph | Source, chosen: Sequence[Chosen]) -> Core:
+        with logs.ignoring(RUNTIME_NOISE):
+            core = Core(model, chosen, _OPTIONS)
+        first = chosen[0]
+        if first.provider.name != "cpu" and not self._cores:
+            nodes = core.placement()
+            if set(nodes) == {"cpu"} and not first.optional:
+                log.warning(
+                    "%s takes none of this model's nodes, so it runs on the CPU",
+                    first.provider.name,
                 )
-        if span_out == "logits":
-            logits = planes[1:] - planes[:1] if len(planes) == 2 else planes
-            planes = 0.5 + 0.5 * np.tanh(logits / 2)  # the sigmoid, which this way cannot overflow
-        elif len(planes) == 2:
-            planes = planes[1:]
-        if span_out == "depths":
-            planes = (planes - planes.min()) / (np.ptp(planes) or 1)
-        span = UNIT if isinstance(span_out, str) else span_out
-        return to_pixels(planes, self.inputs.format.bgr, span, stack.dtype)
-
-    def close(self) -> None:
-        self._sessions.close()
-
-
-def _editable(source: Source, output: str) -> Graph:
-    """The graph of one output."""
-    graph = Graph.load(source)
-    graph.freeze_initializers()  # the runtime optimises nothing around a weight that is an input
-    if len(graph.proto.output) > 1:
-        model = graph.to_model()
-        kept = next(value for value in model.graph.output if value.name == output)
-        del model.graph.output[:]
-        model.graph.output.append(kept)
-        graph = Graph(Graph(model, graph.external).to_model(), graph.external)
-    return graph
+            elif "fastconv" in nodes:
+                log.info("rewrite: %d nodes are fastconv's", len(nodes["fastconv"]))
+        return core

@@ -1,89 +1,112 @@
 """Styler: a model and its options, to be called on pictures, arrays and files."""
 
+import logging
 import os
 import pickle
-import re
-from collections.abc import Mapping, Sequence
-from dataclasses import replace
-from functools import cached_property, lru_cache
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, fields
+from functools import cached_property, lru_cache, partial
 from pathlib import Path
-from typing import Any, overload
+from typing import Any, NamedTuple, overload
 
 import numpy as np
 from PIL import Image
 
-from ..errors import InvalidArgument, OrtError
+from .._old_pickles import styler_arguments
+from ..errors import InvalidArgument
 from ..image.color import as_seen
 from ..image.frames import in_color, to_image
-from ..image.pixels import Range
-from ..image.read import read_picture
+from ..image.planes import HeightWidth, resized, shrunk, top_level
 from ..model.info import ModelInfo
-from ..model.source import Model, as_source, is_ort_format
+from ..model.source import Model, Source, as_source, is_ort_format
+from ..recipe.describe import PictureModel, Recipe, describe
+from ..recipe.feeds import loaded
+from ..recipe.overrides import mentioned
 from ..runtime.providers.choose import Choice
-from .demo import demo_model
-from .engine import Engine
+from .finish import finished, stretched
 from .job import Job
-from .options import Feed, LongestSide, StyleOptions, Tile
-from .stream import Progress, run_job, timed
+from .network import Network
+from .options import StyleOptions, fit_box
+from .plan import make_plan
+from .run import run_photo, visible
+from .stream import run_job, timed
+from .tiles import Progress
+
+log = logging.getLogger("ortc.style")
+
+MAX_RESULT_PIXELS = 1000 * 10**6
 
 
-class Styler:
-    """A picture-to-picture model: a path, bytes, or "demo". Call it on pictures.
+class _Loaded(NamedTuple):
+    """Recipes by their keywords, which only `candidates` have, and networks by their output."""
 
-    What the model needs is found out unless it is given: `channels` is its channel order,
-    `value_range` and `output_range` are the values that it takes and gives, `take` names the output
-    that is the picture, and `feed` gives each further input a number or a picture.
+    recipes: dict[str, Recipe]
+    networks: dict[str, Network]
+    notes: dict[str, object]  # that have been given
 
-    `size` is the longest side that the network works at, or None for no limit. `tile` is the side
-    of a tile, or "off". `strength` blends the result with the original, `keep_colors` takes only
-    its brightness, and `cutout` makes a mask the picture's transparency. `rewrite=False` leaves
-    all arithmetic to the runtime's own kernels.
 
-    For `style_file`, `keep_metadata` keeps EXIF, XMP, the resolution and the colour profile, and
-    `depth` is the bits of a written sample: 8, or 16 in PNG and TIFF.
+@dataclass(frozen=True, eq=False, repr=False)
+class Styler(StyleOptions):
+    """A picture-to-picture model: a path, bytes, or "demo". Call it on pictures, from any thread.
+
+    What the model needs is found out unless it is given:
+
+    channels: its channel order, such as "bgr".
+    value_range, output_range: the values that it takes and gives, such as (0, 1) or "-1:1".
+    normalize: "imagenet", or a mean and a deviation, each one number or one a channel.
+    result: what it gives, such as "picture", "mask", "depth", "noise" or "ab".
+    take: an output, some of its channels or a class, as "NAME", "NAME[4:7]" or "[15]".
+    feed: for each further input a number, a vector, an array, a picture or a file.
+    candidates: gives a sheet of the picture under each plausible recipe, captioned with its
+        keywords. A function in place of True can word the captions.
+
+    size: the longest side that the network works at, or None for no limit.
+    tile: the side of a tile, or "off".
+    strength, keep_colors: blend the result with the original, or take only its brightness.
+    cutout: makes a mask the picture's transparency.
+    scale, fit: the result's size, as a factor of the input's or as a (width, height) to fit in.
+    background: a colour to lay under transparency.
+    rewrite: False leaves all arithmetic to the runtime's own kernels.
+    keep_metadata, depth: for `style_file`, whether to keep EXIF, XMP, the resolution and the colour
+        profile, and the bits of a written sample: 8, or 16 in PNG and TIFF.
 
     Raises InvalidArgument for a bad option or an unfit model. Notes go to the logger `ortc.style`.
     """
 
-    def __init__(
-        self,
-        model: Model,
-        providers: str | Sequence[Choice] = ("cpu",),
-        *,
-        channels: str | None = None,
-        value_range: Range | None = None,
-        output_range: Range | None = None,
-        take: str | None = None,
-        feed: Mapping[str, Feed] | None = None,
-        size: LongestSide = "auto",
-        tile: Tile = None,
-        strength: float = 1.0,
-        keep_colors: bool = False,
-        cutout: bool = False,
-        rewrite: bool = True,
-        keep_metadata: bool = False,
-        depth: int = 8,
-    ) -> None:
-        if depth not in (8, 16):
-            raise InvalidArgument(f"depth is 8 or 16, not {depth!r}")
-        self._keep_metadata, self._depth = keep_metadata, depth
-        self._options = StyleOptions(
-            demo_model() if isinstance(model, str) and model == "demo" else as_source(model),
-            providers,
-            channels=channels,
-            value_range=value_range,
-            output_range=output_range,
-            take=take,
-            feed=dict(feed or {}),
-            size=size,
-            tile=tile,
-            strength=strength,
-            keep_colors=keep_colors,
-            cutout=cutout,
-            rewrite=rewrite,
-        )
+    __module__ = "ortc.style"
+
+    model: Model
+    providers: str | Sequence[Choice] = ("cpu",)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
         with timed("load"):
-            self._engine = Engine(self._options)
+            vars(self)["_loaded"] = self._load()
+
+    @cached_property
+    def _source(self) -> Source:
+        if isinstance(self.model, str) and self.model == "demo":
+            from .demo import demo_model
+
+            return demo_model()
+        return as_source(self.model)
+
+    def _load(self) -> _Loaded:
+        model, options = PictureModel.read(self._source), StyleOptions(**self._options())
+        if model.info.image_format.gamma == "Linear":
+            log.warning("the model declares linear gamma, and gets sRGB values all the same")
+        if self.candidates:
+            from .candidates import candidates
+
+            recipes = candidates(model, options)
+        else:
+            recipes = {"": _stated(describe(model, options), self.cutout)}
+        networks = {}
+        for recipe in recipes.values():
+            if (output := recipe.result.name) not in networks:
+                graph = model.rewritten(output, recipe.feeding, recipe.freeing)
+                networks[output] = Network(graph, self.providers, self.rewrite)
+        return _Loaded(recipes, networks, {})
 
     @overload
     def __call__(
@@ -105,67 +128,197 @@ class Styler:
         return result[:, :, 0] if result.shape[2] == 1 else result
 
     def style_file(
-        self, source: str | os.PathLike[str], target: str | os.PathLike[str], *, quality: int = 90
+        self,
+        source: str | os.PathLike[str],
+        target: str | os.PathLike[str],
+        *,
+        quality: int = 90,
+        start: float | str | None = None,
+        end: float | str | None = None,
+        codec: str | None = None,
     ) -> None:
         """Restyle a picture, an animation or a video. The target's extension chooses its format.
 
-        `quality`, from 1 to 100, is for lossy formats. Raises InvalidArgument for a bad input, and
-        OSError if writing fails; either way the target stays as it was.
+        `quality`, from 1 to 100, is for lossy formats. `start` and `end` choose a part of a clip,
+        in seconds or as "H:MM:SS", and `codec` names its encoder. A target such as
+        `frames/%04d.png` gets numbered stills. Raises InvalidArgument for a bad input, and OSError
+        if writing fails; either way the target stays as it was.
         """
-        job = Job(Path(source), Path(target), quality, self._depth, self._keep_metadata)
+        job = Job(
+            Path(source),
+            Path(target),
+            quality,
+            self.depth,
+            self.keep_metadata,
+            start=start,
+            end=end,
+            codec=codec,
+        )
         run_job(lambda: self, job)
 
     def result_size(self, width: int, height: int) -> tuple[int, int]:
         """The width and height of a picture's result. Raises InvalidArgument if it is too large."""
-        return self._engine.result_size(width, height)
+        if not (width and height):
+            raise InvalidArgument("the picture has no pixels")
+        if self.candidates:
+            from .candidates import sheet_size
 
-    def _restyle(self, pixels: np.ndarray, progress: Progress | None) -> np.ndarray:
-        try:
-            return self._engine.restyle(pixels, progress)
-        except OrtError as error:
-            if re.search("Failed to allocate memory|bad.alloc", str(error)):
-                advice = "give a smaller `size`, or a small `tile`"
-                raise type(error)(f"the network ran out of memory: {advice}") from error
-            raise
+            return sheet_size((height, width), len(self._loaded.recipes))[::-1]
+        rule = self._loaded.recipes[""].geometry.rule
+        factor = float(rule.factor or 1) if rule and rule.upscales and not self.cutout else 1
+        if self.fit is not None:
+            box = fit_box(self.fit)
+            factor = min(box[0] / width, box[1] / height)
+        width, height = (max(1, round(side * (self.scale or factor))) for side in (width, height))
+        _check_size(width, height)
+        return width, height
+
+    def for_clip(self, frames: Iterable[np.ndarray]) -> Callable[..., np.ndarray]:
+        """What restyles a clip's frames. It shows depths on one scale, taken from these of them."""
+        recipe = self._loaded.recipes.get("")
+        if not recipe or recipe.result.kind != "depth":
+            return self
+        depths = (self._run(_checked_pixels(pixels), recipe, None)[0] for pixels in frames)
+        lows, highs = zip(*((float(each.min()), float(each.max())) for each in depths), strict=True)
+        return lambda pixels, progress=None: self._restyle(
+            _checked_pixels(pixels), progress, (min(lows), max(highs))
+        )
+
+    def _restyle(
+        self,
+        pixels: np.ndarray,
+        progress: Progress | None,
+        depths: tuple[float, float] | None = None,
+    ) -> np.ndarray:
+        size = self.result_size(pixels.shape[1], pixels.shape[0])[::-1]
+        if not self.candidates:
+            return self._finish(pixels, self._loaded.recipes[""], size, progress, depths)
+        from .candidates import WORKING_SIDE, sheet
+
+        pixels = resized(pixels, size := shrunk(pixels.shape[:2], WORKING_SIDE))
+        word = self.candidates if callable(self.candidates) else str
+        recipes = self._loaded.recipes
+        results = {word(key): partial(self._finish, pixels, recipes[key], size) for key in recipes}
+        return sheet(pixels, results)
+
+    def _finish(
+        self,
+        pixels: np.ndarray,
+        recipe: Recipe,
+        size: HeightWidth,
+        progress: Progress | None = None,
+        depths: tuple[float, float] | None = None,
+    ) -> np.ndarray:
+        result, photo = self._run(pixels, recipe, progress)
+        if recipe.result.kind == "depth":
+            result = stretched(result, depths, pixels.dtype)
+        elif recipe.result.kind == "ab":
+            from .lab import colored
+
+            result = colored(photo, result)
+        elif advice := _if_blank(result, photo, recipe):
+            self._say_once(advice)
+        return finished(result, pixels, photo, size, recipe, self)
+
+    def _run(
+        self, pixels: np.ndarray, recipe: Recipe, progress: Progress | None
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The network's result, and the photo as it saw it."""
+        network, progress = self._loaded.networks[recipe.result.name], progress or _ignore
+        plan = make_plan((pixels.shape[0], pixels.shape[1]), recipe, self)
+        factor = float(plan.rule.factor or 1) if plan.rule else 1
+        _check_size(*(round(side * factor) for side in plan.size[::-1]))
+        photo = visible(pixels, recipe, plan)
+        if recipe.hole is not None:
+            from .inpaint import inpainted
+
+            return inpainted(photo, recipe, network, self, progress), photo
+        rows, columns = (len(cut.pieces) for cut in plan.cuttings) if plan.cuttings else (1, 1)
+        height, width = plan.size
+        self._say_once(f"working at {width}x{height}, in {columns} by {rows} tiles", logging.INFO)
+        if plan.note:
+            self._say_once(plan.note)
+        return run_photo(photo, recipe, network, plan, progress), photo
+
+    def _say_once(self, note: str, level: int = logging.WARNING) -> None:
+        if log.isEnabledFor(level) and not self.candidates:
+            mine = object()
+            if self._loaded.notes.setdefault(note, mine) is mine:  # two threads cannot both win
+                log.log(level, "%s", note)
+
+    def _options(self) -> dict[str, Any]:
+        return {option.name: getattr(self, option.name) for option in fields(StyleOptions)}
 
     @cached_property
-    def _engine(self) -> Engine:
+    def _loaded(self) -> _Loaded:
         """An unpickled Styler loads on first use, so a scheduler that passes it on never does."""
-        return _shared_engine(pickle.dumps(self._options))
+        return _load_once(pickle.dumps(self.__getstate__()))
 
     def __getstate__(self) -> dict[str, Any]:
-        state = {**vars(self), "_options": _without_paths(self._options)}
-        state.pop("_engine", None)
-        return state
+        """The model and the fed files go along, since another machine may lack them."""
+        source = self._source
+        if isinstance(source, Path) and (
+            is_ort_format(source) or not ModelInfo.load(source).external_data
+        ):
+            source = source.read_bytes()
+        feed = {name: loaded(value, name) for name, value in (self.feed or {}).items()}
+        model = source if isinstance(source, bytes) else str(source)
+        return self._options() | {"model": model, "providers": self.providers, "feed": feed}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        if spec := state.get("_spec"):  # as the first release stored it
-            blend = {name: state[f"_{name}"] for name in ("size", "strength", "keep_colors")}
-            options = StyleOptions(**vars(spec), **blend)
-            state = {"_options": options, "_keep_metadata": False, "_depth": 8}
-        vars(self).update(state)
+        vars(self).update(styler_arguments(state))
 
 
 @lru_cache(maxsize=2)
-def _shared_engine(options: bytes) -> Engine:
-    """A worker gets a new copy of a Styler with each task, and loads the model once."""
-    return Engine(pickle.loads(options))
+def _load_once(arguments: bytes) -> _Loaded:
+    """A worker gets a new copy of a Styler with each task."""
+    return Styler(**pickle.loads(arguments))._loaded  # noqa: SLF001 (its own class)
 
 
-def _without_paths(options: StyleOptions) -> StyleOptions:
-    """The model and the fed pictures go along, since another machine may lack their files."""
-    source = options.source
-    if isinstance(source, Path) and (
-        is_ort_format(source) or not ModelInfo.load(source).external_data
-    ):
-        source = source.read_bytes()
-    feed = dict(options.feed)
-    for name, value in feed.items():
-        if isinstance(value, str | os.PathLike):
-            feed[name] = np.asarray(read_picture(Path(value), str(value)))
-        elif isinstance(value, Image.Image):
-            feed[name] = np.asarray(as_seen(value))
-    return replace(options, source=source, feed=feed)
+def _stated(recipe: Recipe, cutout: bool) -> Recipe:
+    for part, reason in recipe.reasons.items():
+        log.info("%s %s", part, reason)
+    taken = range(recipe.result.channels)[recipe.result.taken or slice(None)]
+    if cutout and recipe.result.kind not in ("mask", "depth") and len(taken) > 1:
+        raise InvalidArgument(
+            "`cutout` needs a model that gives a mask, and this gives colours; "
+            "if each of them is a mask, choose one with `take`"
+        )
+    if recipe.doubts:
+        log.warning(
+            "guessing %s for this model; if the result looks wrong, `candidates` shows the others",
+            mentioned(recipe.doubts),
+        )
+    return recipe
+
+
+def _check_size(width: int, height: int) -> None:
+    if width * height > MAX_RESULT_PIXELS:
+        raise InvalidArgument(
+            f"the result would be {width}x{height}, which is over the limit of "
+            f"{MAX_RESULT_PIXELS // 10**6:,} megapixels: make the picture smaller first"
+        )
+
+
+def _if_blank(result: np.ndarray, photo: np.ndarray, recipe: Recipe) -> str | None:
+    """A note on a result that shows nothing, from a sample of it."""
+    shares, before = (
+        pixels[:: 1 + len(pixels) // 32, :: 1 + pixels.shape[1] // 32, :3] / top_level(pixels)
+        for pixels in (result, photo)
+    )
+    advice = "the model may want another `value_range`, `normalize` or `output_range`"
+    if recipe.result.finds_things:
+        if np.ptp(shares) == 0 and before.std(axis=(0, 1)).max() > 0.02 and np.ptp(result) == 0:
+            if 0.02 < shares.max() < 0.98 and min(photo.shape[:2]) >= 32:
+                raise InvalidArgument(f"the mask is the same grey all over: {advice}")
+            return f"the mask is the same all over: there is nothing to find, or {advice}"
+    elif np.mean(abs(shares - 0.5) > 0.485) > 0.95 and np.mean(abs(before - 0.5) > 0.485) < 0.5:
+        return f"the result is nearly all black or saturated: {advice}"
+    return None
+
+
+def _ignore(done: int, total: int) -> None:
+    pass
 
 
 def _checked_pixels(array: np.ndarray) -> np.ndarray:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..errors import InvalidArgument
-from .geometry.sizes import Sizes
+from ..recipe.geometry.size_rule import SizeRule
 
 Progress = Callable[[int, int], None]
 
@@ -39,21 +39,21 @@ class Cutting(NamedTuple):
 
 
 def cut(
-    length: int, axis: int, sizes: Sizes, tile: float, overlap: Overlap, skew: float = 0
+    length: int, axis: int, rule: SizeRule, tile: float, overlap: Overlap, skew: float = 0
 ) -> Cutting:
     """Tiles of at most about `tile` pixels, or of the one size that the network is bound to."""
-    factor, trim = int(sizes.factor or 1), sizes.trim[axis]
+    factor, trim = int(rule.factor or 1), rule.trim[axis]
     # What the network trims off is first mirrored around the picture.
     head = int(sorted([0, (trim + skew * factor) // 2, trim])[1])
     before, after = (max(0, -(-part // factor)) for part in (head, trim - head))
     margin, fade, grid = overlap
     shared = 2 * max(margin, before, after) + fade
     total = before + length + after
-    if sizes.step:
-        total = sizes.fit(total, axis)
-        side = _even_side(total, tile, shared, math.lcm(grid, sizes.step), sizes.smallest[axis])
+    if rule.step:
+        total = rule.fit(total, axis)
+        side = _even_side(total, tile, shared, math.lcm(grid, rule.step), rule.smallest[axis])
     else:
-        side = sizes.smallest[axis]
+        side = rule.smallest[axis]
         total = max(side, total + (side - total) % grid)
 
     cells, longest = (total - side) // grid, max(1, (side - shared) // grid)
@@ -130,4 +130,5 @@ def _fade_in(new: np.ndarray, old: np.ndarray) -> None:
     """Let the first rows of `new` go over evenly from those of `old`."""
     for index, line in enumerate(old):
         share = (index + 0.5) / len(old)
-        new[index] = np.round(line * (1 - share) + new[index] * share)
+        blend = line * (1 - share) + new[index] * share
+        new[index] = blend if new.dtype.kind == "f" else blend.round()

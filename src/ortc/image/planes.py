@@ -1,7 +1,11 @@
 """Resizing and converting arrays of pixels: H x W x C, in uint8 or uint16."""
 
+from typing import TypeAlias
+
 import numpy as np
 from PIL import Image
+
+HeightWidth: TypeAlias = tuple[int, int]
 
 LONGEST_SIDE = 2048  # by default, for a network that needs the whole picture at once
 LUMA = np.array([0.299, 0.587, 0.114], np.float32)
@@ -12,17 +16,17 @@ def top_level(pixels: np.ndarray) -> int:
     return int(np.iinfo(pixels.dtype).max)
 
 
-def shrunk(size: tuple[int, ...], longest: float) -> tuple[int, int]:
+def shrunk(size: tuple[int, ...], longest: float) -> HeightWidth:
     """A height and width in the same proportion, of which neither is over `longest`."""
     scale = min(1, longest / max(size))
     return max(1, round(size[0] * scale)), max(1, round(size[1] * scale))
 
 
-def resized(pixels: np.ndarray, size: tuple[int, int]) -> np.ndarray:
-    """At this height and width, by Lanczos's filter. Each channel is resized by itself."""
+def resized(pixels: np.ndarray, size: HeightWidth) -> np.ndarray:
+    """By Lanczos's filter. Each channel is resized by itself, and may be float32."""
     if pixels.shape[:2] == size:
         return pixels
-    lanczos = Image.Resampling.LANCZOS
+    lanczos, is_deep = Image.Resampling.LANCZOS, pixels.dtype == np.uint16
     if pixels.dtype == np.uint8 and pixels.shape[2] == 3:
         return np.asarray(Image.fromarray(pixels).resize(size[::-1], lanczos))
     result = np.empty((*size, pixels.shape[2]), pixels.dtype)
@@ -31,7 +35,7 @@ def resized(pixels: np.ndarray, size: tuple[int, int]) -> np.ndarray:
             result[:, :, channel] = Image.fromarray(plane).resize(size[::-1], lanczos)
         else:  # Pillow's own 16-bit resizing wraps around where it overshoots
             levels = np.asarray(Image.fromarray(plane.astype("f4")).resize(size[::-1], lanczos))
-            result[:, :, channel] = levels.round().clip(0, 65535)
+            result[:, :, channel] = levels.round().clip(0, 65535) if is_deep else levels
     return result
 
 

@@ -9,9 +9,8 @@ import math
 from fractions import Fraction
 from typing import NamedTuple
 
-from ...model.shapes import kinds
-from ...model.shapes.dry_run import Trace
-from ...model.shapes.step import Step
+from ...model.nodes import names_read
+from ...model.shapes import Inference, Step, kinds
 from ...rewrite.free_size import pools_the_whole_picture
 from .spans import Span, Spans, follow
 
@@ -30,18 +29,18 @@ class Reach(NamedTuple):
         return self.local and self.margin == 0 and self.grid == self.factor == 1
 
 
-def find_reach(trace: Trace, inputs: dict[str, tuple[int, int]], output: str) -> Reach | None:
+def find_reach(found: Inference, inputs: dict[str, tuple[int, int]], output: str) -> Reach | None:
     """`inputs` gives the axes of height and width. None if they cannot be followed to the end."""
     spans: dict[str, Spans] = {}
     for name, axes in inputs.items():
-        rows, columns = (Span(axis, Fraction(1), 0, trace.shapes[name][axis]) for axis in axes)
+        rows, columns = (Span(axis, Fraction(1), 0, found.shapes[name][axis]) for axis in axes)
         spans[name] = rows, columns
     size = [span.stop for span in next(iter(spans.values()))]
     local, grid = True, 1
     sized: set[str] = set()  # made of the picture's size: they would differ for a tile
     uniform: set[str] = set()  # the same at every pixel
-    for step in trace.steps:
-        names = step.node.input
+    for step in found.steps:
+        names = names_read(step.node) if step.branch else step.node.input
         if step.operator in ("Shape", "Size") or not any(name in spans for name in names):
             if _is_uniform(step, sized, uniform):
                 uniform.update(step.node.output)
@@ -61,7 +60,7 @@ def find_reach(trace: Trace, inputs: dict[str, tuple[int, int]], output: str) ->
     rows, columns = spans[output]
     margins = []
     for span, side in zip(spans[output], size, strict=True):
-        trimmed = side - trace.shapes[output][span.axis] * span.pitch
+        trimmed = side - found.shapes[output][span.axis] * span.pitch
         lost_before = sorted([Fraction(0), (trimmed + span.skew) / 2, trimmed])[1]
         before = lost_before + span.start * span.pitch
         margins += [before, side - before - (span.stop - span.start) * span.pitch]
@@ -86,6 +85,8 @@ def _is_local(step: Step, result: Spans, others: list[int], sized: set[str]) -> 
     operator = step.operator
     if operator in kinds.WHOLE_PICTURE or step.setting("mode") == "wrap":
         return False
+    if operator == "BatchNormalization" and (step.setting("training_mode") or step.node.output[1:]):
+        return False  # in training, it takes the mean and the variance of this picture
     if operator in kinds.CONVOLUTIONS | kinds.POOLS and pools_the_whole_picture(step):
         return False
     if operator in kinds.RESIZES:

@@ -1,27 +1,27 @@
 """The sizes that a network takes, and the sizes of its results."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from fractions import Fraction
 from typing import NamedTuple, TypeAlias
 
-from ..ports import Size
+from ...image.planes import HeightWidth
 
 # From the size of a picture to that of the result, or to None if the network does not take it.
-Measure: TypeAlias = Callable[[Size], Size | None]
+Measure: TypeAlias = Callable[[HeightWidth], HeightWidth | None]
 
 STEPS = 1, 2, 3, 4, 6, 8, 12, 16, 32, 64, 128, 256
 
 
-class Sizes(NamedTuple):
+class SizeRule(NamedTuple):
     """A network takes `smallest` and any multiple of `step` more. A step of 0 binds it to one size.
 
     Its result is `factor` times as large, less `trim`. The factor is None if there is no such rule.
     """
 
-    smallest: Size
+    smallest: HeightWidth
     step: int
     factor: Fraction | None
-    trim: Size = (0, 0)
+    trim: HeightWidth = (0, 0)
 
     @property
     def whole_factor(self) -> int | None:
@@ -32,7 +32,7 @@ class Sizes(NamedTuple):
         return bool(self.factor and self.factor > 1)
 
     @property
-    def covered(self) -> Size:
+    def covered(self) -> HeightWidth:
         """The largest picture for which a run at the smallest size has room, with its trim."""
         factor = self.whole_factor
         if not factor:
@@ -47,50 +47,54 @@ class Sizes(NamedTuple):
         return max(smallest, side + (smallest - side) % self.step) if self.step else smallest
 
 
-def one_size(size: Size, result: Size, factor: Fraction | None) -> Sizes:
+def one_size(size: HeightWidth, result: HeightWidth, factor: Fraction | None) -> SizeRule:
     """`factor` is that of the graph, if known. Only then can a trimmed border be told from it."""
     if factor is None:
         factor = Fraction(result[0], size[0])
-        return Sizes(size, 0, factor if size[1] * factor == result[1] else None)
-    return Sizes(size, 0, factor, _trim(size, result, factor))
+        return SizeRule(size, 0, factor if size[1] * factor == result[1] else None)
+    return SizeRule(size, 0, factor, _trim(size, result, factor))
 
 
-def _trim(size: Size, result: Size, factor: Fraction) -> Size:
+def _trim(size: HeightWidth, result: HeightWidth, factor: Fraction) -> HeightWidth:
     return int(size[0] * factor) - result[0], int(size[1] * factor) - result[1]
 
 
-def find_sizes(measure: Measure, starts: Iterable[Size], leap: int) -> Sizes | None:
+def find_rule(
+    measure: Measure, starts: Iterable[HeightWidth], leap: int, steps: Sequence[int] = STEPS
+) -> SizeRule | None:
     """Search from each start. A network that takes a side must take it with `leap` added."""
     found = []
     for start in starts:
-        if sizes := _sizes_from(start, measure, leap):
-            found.append(sizes)
-            if sizes.trim == (0, 0):  # else it may only be rounding, at a start that suits it ill
+        if rule := _rule_from(start, measure, leap, steps):
+            found.append(rule)
+            if rule.trim == (0, 0):  # else it may only be rounding, at a start that suits it ill
                 break
-    return min(found, key=lambda sizes: (sum(map(abs, sizes.trim)), sizes.step), default=None)
+    return min(found, key=lambda rule: (sum(map(abs, rule.trim)), rule.step), default=None)
 
 
-def lowered(sizes: Sizes, measure: Measure, floors: Iterable[int]) -> Sizes:
+def lowered(rule: SizeRule, measure: Measure, floors: Iterable[int]) -> SizeRule:
     """The same rule, from the first of `floors` at which it still holds."""
     for floor in floors:
-        height, width = (min(side, floor + (side - floor) % sizes.step) for side in sizes.smallest)
-        if (height, width) == sizes.smallest:
+        height, width = (min(side, floor + (side - floor) % rule.step) for side in rule.smallest)
+        if (height, width) == rule.smallest:
             break
         result = measure((height, width))
-        if result and sizes.factor and _trim((height, width), result, sizes.factor) == sizes.trim:
-            return sizes._replace(smallest=(height, width))
-    return sizes
+        if result and rule.factor and _trim((height, width), result, rule.factor) == rule.trim:
+            return rule._replace(smallest=(height, width))
+    return rule
 
 
-def _sizes_from(start: Size, measure: Measure, leap: int) -> Sizes | None:
+def _rule_from(
+    start: HeightWidth, measure: Measure, leap: int, steps: Sequence[int]
+) -> SizeRule | None:
     height, width = start
     first = measure(start)
-    far = first and measure((height + leap, width))
+    far = first and measure((height + leap, width + 2 * leap))
     if not (first and far and far[0] > first[0]):
         return None
     factor = Fraction(far[0] - first[0], leap)
-    for step in STEPS:
+    for step in steps:
         near = measure((height + step, width + 3 * step))
         if near and 3 * (near[0] - first[0]) == near[1] - first[1] == 3 * step * factor:
-            return Sizes(start, step, factor, _trim(start, first, factor))
+            return SizeRule(start, step, factor, _trim(start, first, factor))
     return None

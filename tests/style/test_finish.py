@@ -4,6 +4,8 @@ import numpy as np
 import pytest
 from PIL import Image
 
+from ortc.style import Styler
+
 from support import data
 from support.models import identity
 from support.networks import INVERT, SAME, blur, chain, noise, photo, pixels, restyle
@@ -92,3 +94,42 @@ def test_hidden_colours_do_not_bleed_through_a_model_that_takes_transparency():
     picture = noise(30, 30, 4) * np.uint8([1, 1, 1, 0])
     picture[10:20, 10:20] = 200, 90, 40, 255
     assert abs(restyle(source, picture)[10:20, 10:20, :3] - [200, 90, 40]).max() <= 2
+
+
+@pytest.mark.parametrize(
+    ("options", "size"),
+    [
+        ({}, (80, 60)),
+        ({"scale": 3}, (120, 90)),
+        ({"scale": 0.5}, (20, 15)),
+        ({"scale": 1e-3}, (1, 1)),
+        ({"fit": "100x30"}, (40, 30)),
+        ({"fit": (100, 300)}, (100, 75)),
+    ],
+)
+def test_the_result_has_the_size_that_is_asked_for(options, size):
+    styler, picture = Styler(chain('Resize(x, "", s)', s=TWICE), **options), photo(30, 40)
+    twice = Image.fromarray(picture.repeat(2, 0).repeat(2, 1))
+    np.testing.assert_array_equal(styler(picture), twice.resize(size, Image.Resampling.LANCZOS))
+    assert styler.result_size(40, 30) == size
+
+
+RED = chain("Conv(x, w, b)", "Sigmoid(@)", w=blur(1)[:1] * 99, b=np.float32([-50]))
+
+
+@pytest.mark.parametrize("options", [{}, {"scale": 2.5}, {"size": 20}])
+def test_a_cutout_keeps_nothing_under_its_transparency(options):
+    cutout = restyle(RED, photo(40, 50), cutout=True, **options)
+    hidden = cutout[:, :, 3] == 0
+    assert 0.1 < hidden.mean() < 0.9
+    assert not cutout[hidden].any()
+
+
+@pytest.mark.parametrize("background", ["#00b140", "00B140", "0,177,64", (0, 177, 64)])
+@pytest.mark.parametrize("depth", [np.uint8(1), np.uint16(257)])
+def test_a_background_lies_under_transparency_and_under_a_cutout(background, depth):
+    picture = np.uint8([[[200, 100, 0, 255], [200, 100, 0, 51], [0, 9, 9, 255]]]) * depth
+    expected = [[200, 100, 0], [40, 162, 51], [0, 9, 9]]
+    assert abs(restyle(SAME, picture, background=background) / depth - expected).max() <= 0.5
+    cutout = restyle(RED, picture, cutout=True, background=background)
+    assert abs(cutout / depth - [*expected[:2], [0, 177, 64]]).max() <= 0.5

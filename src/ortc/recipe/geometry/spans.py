@@ -5,8 +5,7 @@ from collections.abc import Callable
 from fractions import Fraction
 from typing import NamedTuple, TypeAlias
 
-from ...model.shapes import kinds
-from ...model.shapes.step import Step
+from ...model.shapes import Step, kinds
 
 
 class Span(NamedTuple):

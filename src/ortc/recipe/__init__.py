@@ -1,0 +1,1 @@
+"""What a picture model wants and gives. `describe.describe` finds it out."""

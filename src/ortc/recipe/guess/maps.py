@@ -1,0 +1,103 @@
+"""For a result that tells what the picture shows: a mask, depths, or Lab's colours."""
+
+import numpy as np
+
+from ...errors import InvalidArgument
+from ..result import Result, Values
+from ..scales import BYTES, SIGNED, UNIT, Scale
+from . import clues
+from .evidence import SEE_CANDIDATES, Evidence, Guess
+from .training import scale_of_training
+from .trials import correlation
+
+_LAB = Scale(-128, 128)
+
+
+def gives_a_map(evidence: Evidence) -> bool:
+    if evidence.kind:
+        return evidence.kind in ("mask", "depth", "ab")
+    count, inputs = evidence.count, evidence.feeding.format.channels
+    return evidence.gives_labels or count not in (1, 3, 4) or count == 1 < inputs
+
+
+def guess_map(evidence: Evidence) -> tuple[Guess, Result]:
+    """Raises InvalidArgument if the result can be none of these."""
+    kind, count = evidence.kind, evidence.count
+    if kind in ("depth", "ab") and count != (wanted := 1 + (kind == "ab")):
+        raise InvalidArgument(
+            f"`result={kind!r}` needs {wanted} of the {count} channels: use `take`"
+        )
+    guess = evidence.known or _input_scale(evidence)
+    known = evidence.output_scale or evidence.shown_scale
+    if kind != "depth" and evidence.gives_labels:
+        return guess, evidence.result("mask", "labels")
+    if known and evidence.channels == 1:
+        return guess, evidence.result(kind or "mask", known)
+
+    planes = evidence.trial(guess.scale).result
+    if count == 2 and _is_sampling_grid(planes):
+        raise InvalidArgument(
+            f"{evidence.output.name!r} is a sampling grid, which no `result` can show: "
+            "choose another output with `take`, or add a GridSample to the model"
+        )
+    if not known:
+        evidence.refuse_a_constant(guess.scale)
+    if kind == "ab":
+        return guess, evidence.result(kind, known or (SIGNED if abs(planes).max() <= 1 else _LAB))
+    if kind == "depth" or (not kind and _gives_depths(evidence, guess.scale)):
+        return guess, evidence.result("depth", UNIT)
+    return guess, evidence.result("mask", _mask_values(evidence, guess.scale, known))
+
+
+def _input_scale(evidence: Evidence) -> Guess:
+    """Our picture holds nothing to find, so a trial tells little."""
+    if trained := scale_of_training(evidence.graph, evidence.feeding.name):
+        return trained
+    is_open = evidence.channels == 1 and not (evidence.shown_scale or evidence.gives_labels)
+    if is_open and evidence.is_linear():
+        return Guess(BYTES, "as any would do")
+    return Guess(BYTES if evidence.shown_scale == BYTES else UNIT, "by default", is_sure=False)
+
+
+def _gives_depths(evidence: Evidence, scale: Scale) -> bool:
+    trial, graph = evidence.trial(scale), evidence.graph
+    is_open = graph and clues.is_open_above(graph, evidence.output.name)
+    has_own_scale = trial.result.min() > 0 and trial.level > 2 and trial.likeness < 0.9
+    return evidence.channels == 1 and bool(is_open or has_own_scale) and not evidence.is_linear()
+
+
+def _mask_values(evidence: Evidence, scale: Scale, known: Scale | None) -> Values:
+    count = evidence.count
+    if evidence.channels > 1 and (values := as_classes(evidence.run(scale).result, known)):
+        return values
+    if count > 1 and not evidence.kind:
+        advice = "say so with `result='ab'` if they are Lab's colours, or " * (count == 2)
+        raise InvalidArgument(
+            f"the {count} channels of {evidence.output.name!r} are no mask and no picture: "
+            f"{advice}choose some with `take`, as in NAME[FIRST:END]; {SEE_CANDIDATES}"
+        )
+    if known:
+        return known
+    if evidence.gives_logits(scale) or (count > 1 and not evidence.taken):
+        return "logits"
+    return BYTES if abs(evidence.trial(scale).level) > (1.5 if scale.is_wide else 48) else UNIT
+
+
+def as_classes(planes: np.ndarray, known: Scale | None) -> Values | None:
+    """How to read the planes, if they are the shares or the logits of classes."""
+    total = planes.sum(axis=0)
+    for scale in UNIT, BYTES:
+        if planes.min() > -0.01 and np.allclose(total, scale.high, 0.05):
+            return scale
+    if known:  # two sigmoids that were taught the background and the subject
+        return known if len(planes) == 2 and abs(total / known.high - 1).mean() < 0.15 else None
+    if len(planes) == 2:  # training moves only their difference, and so makes them opposites
+        difference = planes[1] - planes[0]
+        is_opposite = np.linalg.norm(total) < np.linalg.norm(difference) / 2
+        return "logits" if is_opposite or total.std() < difference.std() / 4 else None
+    return "logits" if planes.min() < -0.5 and 4 < np.ptp(planes) < 500 else None
+
+
+def _is_sampling_grid(planes: np.ndarray) -> bool:
+    places = np.indices(planes.shape[1:]).astype(float)
+    return any(min(map(correlation, planes, order)) > 0.9 for order in (places, places[::-1]))

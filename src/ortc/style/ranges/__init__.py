@@ -1,1 +1,0 @@
-"""The ranges of values that a network takes and gives."""

@@ -1,0 +1,180 @@
+"""Masks, depths, noise and colours, and results that are none of these."""
+
+import numpy as np
+import onnx
+import pytest
+
+import ortc
+from ortc.style import Styler
+
+from support.networks import blur, chain, noise, photo, plain_run, restyle, weights
+
+BYTES, UNIT, SIGNED = (0, 255), (0, 1), (-1, 1)
+
+
+def finds_red(*steps, classes=2):
+    """Logits that say whether red is over a half."""
+    w, b = np.zeros((2, 3, 1, 1), "f"), np.float32([20, -20])
+    w[:, 0, 0, 0] = -40, 40
+    return chain("Conv(x, w, b)", *steps, w=w[-classes:], b=b[-classes:], channel=[1])
+
+
+MASKS = {
+    "two logits": finds_red(),
+    "two shares": finds_red("Softmax<axis = 1>(@)"),
+    "two logits last": finds_red("Transpose<perm = [0, 2, 3, 1]>(@)"),
+    "a class": finds_red("ArgMax<axis = 1, keepdims = 0>(@)"),
+    "one logit": finds_red(classes=1),
+    "one share": finds_red("Sigmoid(@)", "Squeeze(@, channel)", classes=1),
+}
+
+
+@pytest.mark.parametrize("name", MASKS)
+def test_a_mask_and_a_cutout(name):
+    source = MASKS[name]
+    if name == "a class":
+        built = onnx.load_from_string(source)
+        built.graph.output[0].type.tensor_type.elem_type = onnx.TensorProto.INT64
+        source = built.SerializeToString()
+    picture = noise(20, 30, 4)
+    picture[:, :, 0] = np.where(picture[:, :, 0] > 127, 240, 15)
+    red = picture[:, :, :1] > 127
+    np.testing.assert_array_equal(restyle(source, picture[:, :, :3]), 255 * red)
+    cutout = restyle(source, picture, cutout=True)
+    np.testing.assert_array_equal(cutout, picture * red * (picture[:, :, 3:] > 0))
+
+
+def test_depths_are_shown_from_their_least_to_their_most():
+    w = np.full((1, 3, 1, 1), 900, "f")
+    source = chain("Conv(x, w, b)", "Relu(@)", w=w, b=np.float32([500]))
+    picture = photo(40, 700)
+    total = picture.sum(axis=2, keepdims=True)
+    expected = (total - total.min()) / np.ptp(total) * 255
+    assert abs(restyle(source, picture) - expected).max() <= 0.51
+
+
+def test_a_cutout_needs_a_mask():
+    with pytest.raises(ortc.InvalidArgument, match="`cutout` needs a model that gives a mask"):
+        restyle(chain("Identity(x)"), noise(9, 9), cutout=True)
+
+
+def test_a_mask_model_sees_the_picture_at_the_size_that_it_learnt(caplog):
+    steps = "Conv<pads = [15, 15, 15, 15]>(x, w)", "Sigmoid(@)"
+    source = chain(*steps, shape="1, 3, 32, 32", **weights(w=(1, 3, 31, 31)))
+    assert restyle(source, photo(50, 70)).shape == (50, 70, 1)
+    assert "whole picture at 32x32" in caplog.text
+    expected = plain_run(chain(*steps, **weights(w=(1, 3, 31, 31))), photo(50, 70), UNIT)
+    assert abs(restyle(source, photo(50, 70), size=None) - expected).max() <= 1
+
+
+def test_depths_have_one_scale_for_a_whole_clip():
+    source = chain("Conv(x, w, b)", "Relu(@)", w=np.full((1, 3, 1, 1), 9, "f"), b=np.float32([1]))
+    far = photo(20, 30) // 2
+    near = far.copy()
+    near[:5] = 250
+    styler = Styler(source)
+    first, second = map(styler.for_clip(iter([far, near])), [far, near])
+    np.testing.assert_array_equal(first[5:], second[5:])
+    assert (first.min(), second.max()) == (0, 255)
+    assert first.max() < 128 < styler(far).max()
+
+
+def classes(count, *steps):
+    w = weights(w=(count, 3, 1, 1))["w"] * 40
+    return chain("Conv(x, w, b)", *steps, w=w, b=-w.sum(axis=(1, 2, 3)) / 2)
+
+
+@pytest.mark.parametrize("count", [4, 21])
+@pytest.mark.parametrize(
+    "last",
+    [
+        [],
+        ["Softmax<axis = 1>(@)"],
+        ["LogSoftmax<axis = 1>(@)"],
+        ["Transpose<perm = [0, 2, 3, 1]>(@)"],
+    ],
+)
+def test_of_many_classes_the_mask_is_all_but_the_first_or_one_that_is_taken(count, last):
+    picture = noise(40, 50)
+    shares = plain_run(classes(count, "Softmax<axis = 1>(@)"), picture, UNIT)
+    options = {"value_range": UNIT, "result": "mask" if count == 4 else None}
+    source = classes(count, *last)
+    assert abs(restyle(source, picture, **options) - (255 - shares[:, :, :1])).max() <= 1
+    assert (
+        abs(restyle(source, picture, take="[3]", value_range=UNIT) - shares[:, :, 3:4]).max() <= 1
+    )
+
+
+def test_a_class_is_taken_from_labels():
+    source, picture = classes(21, "ArgMax<axis = 1>(@)", "Cast<to = 1>(@)"), noise(40, 50)
+    labels = plain_run(source, picture, UNIT, BYTES).round()
+    common = np.bincount(labels.astype(int).ravel())[1:].argmax() + 1
+    np.testing.assert_array_equal(restyle(source, picture, value_range=UNIT), 255 * (labels > 0))
+    taken = restyle(source, picture, value_range=UNIT, take=f"[{common}]")
+    np.testing.assert_array_equal(taken, 255 * (labels == common))
+
+
+def noise_finder(channels, top):
+    """What a blur takes away, within limits that suit values up to `top`."""
+    w = np.pad(blur(1, channels), [(0, 0), (0, 0), (1, 1), (1, 1)]) - blur(3, channels)
+    steps = 'Pad<mode = "edge">(x, p)', "Conv(@, w)", "Div(@, most)", "Softsign(@)", "Mul(@, most)"
+    return chain(*steps, shape=f"1, {channels}, H, W", p=[0, 0, 1, 1] * 2, w=w, most=top / 2)
+
+
+@pytest.mark.parametrize("channels", [1, 3])
+@pytest.mark.parametrize("options", [{}, {"value_range": UNIT}, {"result": "noise"}, {"tile": 16}])
+def test_noise_is_taken_off_the_photo(channels, options):
+    source, picture = noise_finder(channels, 1), photo(40, 50)[:, :, :channels]
+    noise_in_levels = plain_run(source, picture, UNIT, (-0.5, 0.5)) - 127.5
+    assert abs(restyle(source, picture, **options) - (picture - noise_in_levels)).max() <= 3
+
+
+def colorizer(a, b):
+    return chain("Conv(x, w, b)", w=np.full((2, 3, 1, 1), 1e-3, "f"), b=np.float32([a, b]))
+
+
+@pytest.mark.parametrize(
+    ("grey", "ab", "color"),  # by the definition of Lab
+    [
+        (119, (0, 0.0), (119, 119, 119)),
+        (128, (36.3, 45.38), (200, 100, 50)),
+    ],
+)
+def test_labs_colours_go_with_the_photos_lightness(grey, ab, color):
+    picture, options = (
+        np.full((9, 9), grey, np.uint8),
+        {"result": "ab", "output_range": (-128, 128)},
+    )
+    assert abs(restyle(colorizer(*ab), picture, **options).astype(int) - color).max() <= 1
+
+
+def grid():
+    y, x = np.mgrid[-1:1:32j, -1:1:32j]
+    steps = "Conv(x, w)", "Add(@, places)"
+    return chain(*steps, shape="1, 3, 32, 32", w=blur(1)[:2] / 5, places=np.float32([[x, y]]))
+
+
+@pytest.mark.parametrize(
+    ("source", "options", "message"),
+    [
+        (chain("Conv(x, w)", w=blur(1)[:2] * 30), {}, "no mask.*`result='ab'`.*`take`"),
+        (grid(), {}, "sampling grid"),
+        (grid(), {"result": "ab"}, "sampling grid"),
+        (grid(), {"result": "mask"}, "sampling grid"),
+        (chain("Mul(x, zero)", "Add(@, half)", zero=0.0, half=0.5), {}, "same blank.*`normalize`"),
+        (chain("Mul(x, zero)", zero=0.0), {"value_range": UNIT, "result": "picture"}, "same blank"),
+        (chain("Conv(x, w, b)", w=0 * blur(1)[:1], b=np.float32([3])), {}, "same blank"),
+        (chain("Identity(x)"), {"result": "ab"}, "needs 2 of the 3 channels"),
+        (chain("Identity(x)"), {"result": "depth"}, "needs 1 of the 3 channels"),
+        (chain("Conv(x, w)", w=blur(1)[:2]), {"result": "picture"}, "2 channels"),
+    ],
+    ids=range(10),
+)
+def test_a_result_that_cannot_be_what_the_recipe_says_is_refused(source, options, message):
+    with pytest.raises(ortc.InvalidArgument, match=message):
+        Styler(source, **options)
+
+
+def test_a_mask_of_one_grey_is_refused():
+    with pytest.raises(ortc.InvalidArgument, match="same grey all over"):
+        restyle(chain("Conv(x, w)", "Sigmoid(@)", w=0 * blur(1)[:1]), photo(40, 40))
