@@ -4,6 +4,7 @@ import errno
 import io
 import itertools
 import logging
+import os
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import IO
@@ -171,6 +172,17 @@ def _saved(
         from .metadata import pillow_options
 
         options |= pillow_options(metadata, is_jpeg=form is formats.JPEG)
-    encoded = io.BytesIO()  # given a real file, Pillow would take a short write for a whole one
-    image.save(encoded, form.name, quality=quality, **options)
-    return encoded
+    with _memory_file() as file:
+        image.save(file, form.name, quality=quality, **options)
+        length = file.tell()
+        file.write(b"?")  # fails if a limit on files' sizes has cut Pillow's last write short
+        file.seek(0)
+        return io.BytesIO(file.read(length))
+
+
+def _memory_file() -> IO[bytes]:
+    """Pillow lets other threads run only while it encodes into a real file.
+
+    That must not be on a disk, which can fill up: Pillow takes a short write for a whole one.
+    """
+    return open(os.memfd_create("ortc"), "w+b") if hasattr(os, "memfd_create") else io.BytesIO()
