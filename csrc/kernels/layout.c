@@ -1,4 +1,6 @@
 /* The scalar reference, and the choice of kernel. */
+#include <math.h>
+
 #include "cpu.h"
 #include "layout_row.h"
 
@@ -20,7 +22,9 @@ static uint8_t to_byte(float value) {
 static void merge_from(size_t start, ortc_row row) {
   for (int c = 0; c < row.channels; c++) {
     for (size_t x = start; x < row.width; x++) {
-      row.pixels[x * row.channels + c] = to_byte(row.planes[c][x] * row.scale[c] + row.mean[c]);
+      const float value = row.planes[c][x];
+      if (!isfinite(value)) *row.is_finite = false;
+      row.pixels[x * row.channels + c] = to_byte(value * row.scale[c] + row.mean[c]);
     }
   }
 }
@@ -38,14 +42,15 @@ static vector_kernel choose_kernel(bool split) {
   return NULL;
 }
 
-static void convert(bool split, const ortc_format* format, uint8_t* pixels, ptrdiff_t row_stride,
+static bool convert(bool split, const ortc_format* format, uint8_t* pixels, ptrdiff_t row_stride,
                     float* planes, size_t height, size_t width) {
   if (row_stride == (ptrdiff_t)width * format->channels) { /* no gaps: one long row */
     width *= height;
     height = 1;
   }
   vector_kernel vectors = choose_kernel(split);
-  ortc_row row = {.channels = format->channels, .width = width};
+  bool is_finite = true;
+  ortc_row row = {.channels = format->channels, .width = width, .is_finite = &is_finite};
   for (int c = 0; c < row.channels; c++) {
     int plane = format->swap_rb && row.channels >= 3 && c < 3 ? 2 - c : c;
     row.planes[c] = planes + plane * height * width;
@@ -57,6 +62,7 @@ static void convert(bool split, const ortc_format* format, uint8_t* pixels, ptrd
     (split ? split_from : merge_from)(vectors ? vectors(&row) : 0, row);
     for (int c = 0; c < row.channels; c++) row.planes[c] += width;
   }
+  return is_finite;
 }
 
 void ortc_hwc_to_chw(const ortc_format* format, const uint8_t* pixels, ptrdiff_t row_stride,
@@ -64,7 +70,7 @@ void ortc_hwc_to_chw(const ortc_format* format, const uint8_t* pixels, ptrdiff_t
   convert(true, format, (uint8_t*)pixels, row_stride, planes, height, width);
 }
 
-void ortc_chw_to_hwc(const ortc_format* format, uint8_t* pixels, ptrdiff_t row_stride,
+bool ortc_chw_to_hwc(const ortc_format* format, uint8_t* pixels, ptrdiff_t row_stride,
                      const float* planes, size_t height, size_t width) {
-  convert(false, format, pixels, row_stride, (float*)planes, height, width);
+  return convert(false, format, pixels, row_stride, (float*)planes, height, width);
 }

@@ -15,5 +15,6 @@ typedef struct {
 /* Pixel rows lie `row_stride` bytes apart; the planes are contiguous. */
 void ortc_hwc_to_chw(const ortc_format* format, const uint8_t* pixels, ptrdiff_t row_stride,
                      float* planes, size_t height, size_t width);
-void ortc_chw_to_hwc(const ortc_format* format, uint8_t* pixels, ptrdiff_t row_stride,
+/* Returns whether all the values were finite. */
+bool ortc_chw_to_hwc(const ortc_format* format, uint8_t* pixels, ptrdiff_t row_stride,
                      const float* planes, size_t height, size_t width);

@@ -3,6 +3,7 @@
 
 #if ORTC_ARM
 #include <arm_neon.h>
+#include <math.h>
 
 static inline uint8x8x4_t load_pixels(const uint8_t* pixels, int channels) {
   if (channels == 4) return vld4_u8(pixels);
@@ -24,8 +25,8 @@ static inline void store_scaled(const ortc_row* row, int c, size_t x, uint16x4_t
 }
 
 /* The conversion rounds to even and saturates; NaN gives 0. */
-static inline uint16x4_t load_rounded(const ortc_row* row, int c, size_t x) {
-  float32x4_t value = vmulq_n_f32(vld1q_f32(row->planes[c] + x), row->scale[c]);
+static inline uint16x4_t rounded(const ortc_row* row, int c, float32x4_t value) {
+  value = vmulq_n_f32(value, row->scale[c]);
   return vqmovn_u32(vcvtnq_u32_f32(vaddq_f32(value, vdupq_n_f32(row->mean[c]))));
 }
 
@@ -43,15 +44,18 @@ static inline size_t split(const ortc_row row, int channels) {
 }
 
 static inline size_t merge(const ortc_row row, int channels) {
+  float32x4_t largest = vdupq_n_f32(0); /* NEON's maximum keeps a NaN */
   size_t x = 0;
   for (; x + 8 <= row.width; x += 8) {
     uint8x8x4_t bytes = {{vdup_n_u8(0)}};
     for (int c = 0; c < channels; c++) {
-      bytes.val[c] =
-          vqmovn_u16(vcombine_u16(load_rounded(&row, c, x), load_rounded(&row, c, x + 4)));
+      float32x4_t low = vld1q_f32(row.planes[c] + x), high = vld1q_f32(row.planes[c] + x + 4);
+      largest = vmaxq_f32(largest, vmaxq_f32(vabsq_f32(low), vabsq_f32(high)));
+      bytes.val[c] = vqmovn_u16(vcombine_u16(rounded(&row, c, low), rounded(&row, c, high)));
     }
     store_pixels(row.pixels + x * channels, bytes, channels);
   }
+  if (!isfinite(vmaxvq_f32(largest))) *row.is_finite = false;
   return x;
 }
 

@@ -12,6 +12,7 @@ typedef struct {
   float scale[4];
   int channels;
   size_t width;
+  bool* is_finite; /* cleared by a merge that meets NaN or infinity */
 } ortc_row;
 
 /* Each converts whole vectors from the row's start and returns how many pixels that was.

@@ -45,6 +45,11 @@ static void check(int feature, const ortc_format* format, size_t width, size_t g
   ortc_mask_cpu(feature);
   ortc_chw_to_hwc(format, pixels, stride, planes, HEIGHT, width);
   assert(memcmp(pixels, want_pixels, bytes) == 0); /* the gaps between rows too */
+
+  for (size_t i = 0; i < floats; i++) planes[i] = i % 2 ? 3e38f : -3e38f;
+  assert(ortc_chw_to_hwc(format, pixels, stride, planes, HEIGHT, width));
+  planes[rand() % floats] = (float[]){NAN, INFINITY, -INFINITY}[rand() % 3];
+  assert(!ortc_chw_to_hwc(format, pixels, stride, planes, HEIGHT, width));
 }
 
 int main(void) {

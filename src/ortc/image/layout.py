@@ -46,6 +46,13 @@ def chw_to_hwc(
     out: np.ndarray | None = None,
 ) -> np.ndarray:
     """The inverse of `hwc_to_chw`. It rounds half to even and clamps; NaN gives 0."""
+    return merge_planes(planes, swap_rb, mean, std, out)[0]
+
+
+def merge_planes(
+    planes: np.ndarray, swap_rb: bool, mean: PerChannel, std: PerChannel, out: np.ndarray | None
+) -> tuple[np.ndarray, bool]:
+    """What `chw_to_hwc` gives, and whether all the values were finite."""
     planes = _source(planes, "planes", _FLOATS, channel_axis=-3)
     *batch, channels, height, width = planes.shape
     form = _format(channels, swap_rb, _hashable(mean), _hashable(std))
@@ -53,10 +60,10 @@ def chw_to_hwc(
     if not (planes.flags.c_contiguous and planes.flags.aligned):
         planes = planes.copy()
     pixels = out if _has_dense_rows(out) and not np.may_share_memory(planes, out) else out.copy()
-    _convert(lib.ortc_chw_to_hwc, form, pixels, planes)
+    is_finite = all(_convert(lib.ortc_chw_to_hwc, form, pixels, planes))
     if pixels is not out:
         out[...] = pixels
-    return out
+    return out, is_finite
 
 
 def _source(value: np.ndarray, name: str, dtype: np.dtype[Any], channel_axis: int) -> np.ndarray:
@@ -100,11 +107,12 @@ def _has_dense_rows(pixels: np.ndarray) -> bool:
     return pixels.flags.c_contiguous or pixels.strides[-2:] == (pixels.shape[-1], 1)
 
 
-def _convert(function: Any, form: Any, pixels: np.ndarray, planes: np.ndarray) -> None:
+def _convert(function: Any, form: Any, pixels: np.ndarray, planes: np.ndarray) -> list[Any]:
+    """Call a kernel on each picture of a batch."""
+    if not pixels.size:
+        return []
     if pixels.ndim == 4:
-        for one_picture in zip(pixels, planes, strict=True):
-            _convert(function, form, *one_picture)
-    elif pixels.size:
-        height, width, _ = pixels.shape
-        first_row, floats = ffi.from_buffer(pixels[0]), ffi.from_buffer("float[]", planes)
-        function(form, first_row, pixels.strides[0], floats, height, width)
+        return [_convert(function, form, *each)[0] for each in zip(pixels, planes, strict=True)]
+    height, width, _ = pixels.shape
+    first_row, floats = ffi.from_buffer(pixels[0]), ffi.from_buffer("float[]", planes)
+    return [function(form, first_row, pixels.strides[0], floats, height, width)]

@@ -5,7 +5,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from .layout import chw_to_hwc, hwc_to_chw
+from .layout import hwc_to_chw, merge_planes
 
 # A value is `(level - mean) / std`, for levels up to 255. Each has one number, or one a plane.
 MeanAndStd: TypeAlias = tuple[tuple[float, ...], tuple[float, ...]]
@@ -64,12 +64,23 @@ def to_planes(
 
 
 def to_pixels(planes: np.ndarray, bgr: bool, levels: MeanAndStd, dtype: np.dtype) -> np.ndarray:
-    """The inverse of `to_planes`."""
+    """The inverse of `to_planes`. Raises FloatingPointError for NaN or infinity."""
+    planes = planes.astype(np.float32, copy=False)
     if dtype == np.uint8:
-        return chw_to_hwc(planes.astype(np.float32, copy=False), bgr, *levels)
+        pixels, is_finite = merge_planes(planes, bgr, *levels, None)
+        if not is_finite:
+            raise FloatingPointError
+        return pixels
     mean, std = _in_16_bits(levels)
-    deep = (planes.astype(np.float32, copy=False) * std + mean)[_plane_order(len(planes), bgr)]
+    deep = (finite(planes) * std + mean)[_plane_order(len(planes), bgr)]
     return np.ascontiguousarray(np.moveaxis(deep.round().clip(0, 65535), 0, 2), dtype)
+
+
+def finite(planes: np.ndarray) -> np.ndarray:
+    """The same planes. Raises FloatingPointError for NaN or infinity."""
+    if not np.isfinite([planes.min(), planes.max()]).all():
+        raise FloatingPointError
+    return planes
 
 
 def _plane_order(channels: int, bgr: bool) -> list[int]:

@@ -6,7 +6,7 @@ from typing import Any, Literal, TypeAlias
 import numpy as np
 
 from ..errors import InvalidArgument
-from ..image.pixel_format import to_pixels
+from ..image.pixel_format import finite, to_pixels
 from .ports import channel_axis
 from .scales import UNIT, Scale
 
@@ -29,7 +29,12 @@ class Result:
         return self.kind in ("mask", "masks", "depth", "ab")
 
     def pixels(self, planes: np.ndarray, bgr: bool, dtype: np.dtype) -> np.ndarray:
-        """From all C x H x W to H x W x C. Depths and Lab's colours stay floats."""
+        """From all C x H x W to H x W x C. Depths and Lab's colours stay floats.
+
+        Raises FloatingPointError for NaN or infinity.
+        """
+        if self.finds_things:  # a picture is checked as it becomes pixels, which saves a pass
+            finite(planes)
         scale = self.values if isinstance(self.values, Scale) else UNIT
         planes = self._shares(planes) if self.kind == "mask" else planes[self.taken or slice(None)]
         if self.values == "logits" and self.kind == "masks":

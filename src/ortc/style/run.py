@@ -54,15 +54,16 @@ def _run_tile(recipe: Recipe, network: Network, stack: np.ndarray) -> np.ndarray
     feeding, result, form = recipe.feeding, recipe.result, recipe.feeding.format
     tensors = feeding.tensors(stack, _room((form.channels, *stack.shape[:2])))
     planes = as_planes(network.run(tensors, result.name), result.channels, form.channels_last)
-    if not np.isfinite([planes.min(), planes.max()]).all():
-        raise InvalidArgument(
-            f"the model's result has NaN or infinity in it. It ran on {feeding.scale}, "
-            "and may want another `value_range` or `normalize`"
-        )
     if result.kind == "noise":
         photo = as_planes(tensors[feeding.name], form.channels, form.channels_last)
         planes, result = photo - planes[result.taken or slice(None)], replace(result, taken=None)
-    return result.pixels(planes, form.bgr, stack.dtype)
+    try:
+        return result.pixels(planes, form.bgr, stack.dtype)
+    except FloatingPointError:
+        raise InvalidArgument(
+            f"the model's result has NaN or infinity in it. It ran on {feeding.scale}, "
+            "and may want another `value_range` or `normalize`"
+        ) from None
 
 
 def _room(shape: tuple[int, ...]) -> np.ndarray | None:

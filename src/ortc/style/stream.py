@@ -73,6 +73,7 @@ def run_jobs(
     waits for its turn, and then has the pool for its frames.
     """
     is_over = False
+    _let_malloc_reuse_pictures()
 
     def progress_until_over(job: Job, unit: str, done: int, total: int | None) -> None:
         if is_over:
@@ -128,6 +129,14 @@ class _Transfer:
             yield
         except Exception as error:
             self._failure = error
+
+
+def _let_malloc_reuse_pictures() -> None:
+    """Each fresh page costs a fault, and glibc gives large blocks straight back to the kernel.
+
+    Once it has seen a block of up to 32 MiB freed, it keeps twice as much for reuse.
+    """
+    np.empty(31 * 2**20, np.uint8)
 
 
 def _open(job: Job, inputs: ExitStack) -> Clip:
