@@ -32,7 +32,7 @@ def test_every_core_gets_an_item():
         assert sorted(results) == list(range(usable_cores()))
 
 
-@pytest.mark.parametrize(("weight", "most"), [(0, usable_cores() + 2), (2**50, 2)])
+@pytest.mark.parametrize(("weight", "most"), [(0, usable_cores() + 1), (2**50, 2)])
 def test_what_is_in_flight_is_bounded(weight, most):
     started = []
     with Stage(started.append, range(most + 10), lambda _: weight) as results:

@@ -130,7 +130,7 @@ class Stage(Generic[Item, Result]):
         """Two always fit, so that even the largest item is prepared while another is worked on."""
         count, cores = len(self._in_flight), _pool().cores
         total = weight + sum(held for _, held in self._in_flight)
-        return count < 2 or (count < cores + 2 and total <= cores * _BYTES_A_CORE)
+        return count < 2 or (count <= cores and total <= cores * _BYTES_A_CORE)
 
     def _results(self) -> Iterator[Result]:
         while True:

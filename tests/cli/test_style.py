@@ -17,7 +17,7 @@ from ortc.style import plan_folder
 from support import python, windows_only
 from support.clips import decoded, make_clip, pyav
 from support.models import RELU, model, save
-from support.networks import INVERT, noise, pixels
+from support.networks import INVERT, chain, noise, pixels
 
 PICTURE = noise(20, 30)
 
@@ -309,6 +309,28 @@ def test_clips_in_a_folder_are_styled(style, here, photos):
     assert len(decoded("styled/trip/c.MOV")) == 5
     style("invert.onnx", photos, "small", "--format", "webm")
     assert names(here / "small") == ["a.jpg", "a.png", "trip/b.webp", "trip/c.MOV.webm"]
+
+
+@pytest.mark.parametrize(("width", "asks"), [(8, False), (9, True)])
+def test_mixed_sizes_on_cuda_get_the_heuristic(style, here, capsys, width, asks):
+    (here / "sizes").mkdir()
+    for name, size in ("a.png", (8, 8)), ("b.jpg", (width, 8)):
+        Image.new("RGB", size).save(here / "sizes" / name)
+    main(["demo", "sizes", "out/", "cuda", "--verbose"])  # it is said before CUDA loads or fails
+    assert ("heuristic" in capsys.readouterr().err) == asks
+
+
+@pytest.mark.parametrize("count", [2, 103])
+def test_a_clips_depths_have_one_scale(style, here, count):
+    depth = chain("Conv(x, w, b)", "Relu(@)", w=np.full((1, 3, 1, 1), 9, "f"), b=np.float32([1]))
+    (here / "depth.onnx").write_bytes(depth)
+    frames = np.full((count, 4, 4, 3), 50, np.uint8)
+    frames[:, 0], frames[::2, 1], frames[-1, 3] = 0, 51, 250
+    first, *others = map(Image.fromarray, frames)
+    first.save(here / "clip.png", save_all=True, append_images=others)
+    style("depth.onnx", "clip.png", "%03d.png")
+    for number in 1, count:
+        assert pixels(here / f"{number:03}.png")[[0, 2], 0].reshape(2, -1)[:, 0].tolist() == [0, 51]
 
 
 def test_the_flags_of_a_model_reach_it(style, here):

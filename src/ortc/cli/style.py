@@ -2,6 +2,7 @@
 
 import argparse
 import gc
+import logging
 import os
 import sys
 import warnings
@@ -14,7 +15,7 @@ from .._threads import submit
 from ..errors import InvalidArgument
 from .signals import stop_on_signals
 from .style_arguments import names_a_folder, parse, parser, settle_paths
-from .styler_flags import flags_of, styler_keywords
+from .styler_flags import flags_of, given
 from .terminal import describe, execute, note, progress
 
 if TYPE_CHECKING:
@@ -24,6 +25,8 @@ if TYPE_CHECKING:
 
 __all__ = ["main", "parser"]
 
+log = logging.getLogger("ortc.style")
+
 _BAR_DELAY = 1.0  # seconds; one picture that is done sooner gets no progress bar
 
 
@@ -31,11 +34,13 @@ def _styler(args: argparse.Namespace, inputs: Sequence[Path] = ()) -> "Styler":
     from ..runtime.probe import for_mixed_sizes
     from ..style import Styler
     from ..style.folder import differ_in_size
+    from ..style.options import StyleOptions
 
     providers: Sequence[Choice] | str = [args.provider]
     if inputs and (tuned := for_mixed_sizes(providers)) != providers and differ_in_size(inputs):
+        log.info("the pictures differ in size, so cuDNN chooses its algorithms by its heuristic")
         providers = tuned
-    return Styler(args.model, providers, **styler_keywords(args))
+    return Styler(args.model, providers, **given(args, StyleOptions))
 
 
 def _refuse_to_replace_what_is_used(args: argparse.Namespace, target: Path) -> None:
@@ -54,9 +59,7 @@ def _job(
 ) -> "Job":
     from ..style.job import Job
 
-    options = {
-        name: getattr(args, name) for name in "quality depth keep_metadata start end codec".split()
-    }
+    options = given(args, Job)
     return Job(source, target, extension=extension, makes_folders=makes_folders, **options)
 
 

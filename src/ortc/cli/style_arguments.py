@@ -44,28 +44,33 @@ def parser() -> argparse.ArgumentParser:
 
     add_styler_flags(parser)
 
-    add = parser.add_argument_group("files").add_argument
+    add = parser.add_argument_group("files", argument_default=argparse.SUPPRESS).add_argument
     add(
         "--quality",
         type=number(int, 1, 100),
-        default=90,
         metavar="1..100",
         help="for lossy formats and video (default 90)",
     )
     add(
         "--format",
+        default=None,
         type=lambda text: "." + text.lower().lstrip("."),
         help="png, jpg, mp4, ...: for a folder or stdout",
     )
-    add("--depth", type=int, choices=[8, 16], default=8, help="bits a sample; 16 for PNG and TIFF")
+    add("--depth", type=int, choices=[8, 16], help="bits a sample; 16 for PNG and TIFF")
     add(
         "--keep-metadata",
         action="store_true",
-        help="keep EXIF, XMP, the resolution and the colour profile",
+        help="keep EXIF, XMP, text, the resolution and the colour profile",
     )
-    add("--skip-existing", action="store_true", help="leave outputs that exist, to resume a folder")
+    add(
+        "--skip-existing",
+        action="store_true",
+        default=False,
+        help="leave outputs that exist, to resume a folder",
+    )
 
-    add = parser.add_argument_group("clips").add_argument
+    add = parser.add_argument_group("clips", argument_default=argparse.SUPPRESS).add_argument
     add("--start", type=_time, metavar="TIME", help="where to begin, in seconds or as H:MM:SS")
     add(
         "--end", type=_time, metavar="TIME", help="where to stop, counted from the clip's beginning"

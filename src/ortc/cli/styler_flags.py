@@ -15,9 +15,9 @@ from ..style.options import StyleOptions
 from .terminal import as_flags
 
 
-def styler_keywords(args: argparse.Namespace) -> dict[str, Any]:
-    """Those that the command line gives."""
-    names = {option.name for option in fields(StyleOptions)}
+def given(args: argparse.Namespace, options: type) -> dict[str, Any]:
+    """The fields of a dataclass that the command line gives."""
+    names = {option.name for option in fields(options)}
     return {name: value for name, value in vars(args).items() if name in names}
 
 
