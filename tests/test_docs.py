@@ -10,7 +10,7 @@ from support import ROOT, data, python
 from support.models import RELU, save
 from support.networks import noise
 
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")])
 
 
 def examples(page):
