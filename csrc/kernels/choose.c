@@ -1,5 +1,5 @@
 /* Apart from the rest, so that a test can link one instruction set alone. */
-#include "block.h"
+#include "kernels.h"
 #include "cpu.h"
 
 const ortc_kernels* ortc_best_kernels(void) {

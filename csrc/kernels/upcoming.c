@@ -1,41 +1,72 @@
-/* Which memory to fetch while a block is computed. It need only be roughly right. */
-#include "pass.h"
+#include "upcoming.h"
 
-/* Notes the part of a tensor from pixel `first` to pixel `last`, as far as it is inside. */
-static void expect(const ortc_block* block, const ortc_tensor* tensor, bool planar, int channels,
-                   const int64_t first[2], const int64_t last[2]) {
-  const int64_t* size = tensor->shape.size;
-  const int64_t top = larger(first[0], 0), rows = smaller(last[0] + 1, size[0]) - top;
-  const int64_t left = larger(first[1], 0), columns = smaller(last[1] + 1, size[1]) - left;
+/* From a first place to a last one, along each axis. */
+typedef struct {
+  int64_t first[2], last[2];
+} range;
+
+static void expect(ortc_upcoming* upcoming, ortc_pixels pixels, const ortc_shape* shape,
+                   int channels, range wanted) {
+  const int64_t top = larger(wanted.first[0], 0), left = larger(wanted.first[1], 0);
+  const int64_t rows = smaller(wanted.last[0] + 1, shape->size[0]) - top;
+  const int64_t columns = smaller(wanted.last[1] + 1, shape->size[1]) - left;
   if (rows <= 0 || columns <= 0) return;
-  const ortc_pixels pixels = pixels_of(tensor, planar, channels, block->picture);
-  ortc_upcoming* upcoming = block->upcoming;
-  for (int plane = 0; plane < (planar ? channels : 1) && upcoming->count < MAX_AREAS; plane++) {
+  const int planes = pixels.channel_step == 1 ? 1 : channels;
+  for (int plane = 0; plane < planes && upcoming->count < MAX_AREAS; plane++) {
     const float* row = moved(pixels, top, left, plane).data;
     upcoming->areas[upcoming->count++] =
-        (ortc_area){row, columns * pixels.column_step, pixels.row_step, 0, rows};
+        (ortc_area){row, columns * pixels.column_step, pixels.row_step, rows};
   }
 }
 
-void ortc_look_ahead(const ortc_pass* pass, const ortc_block* block, const int64_t next[2]) {
-  const ortc_layer* layer = pass->layer;
-  const ortc_plan* plan = &pass->plan;
-  int64_t first[2], last[2];
-  block->upcoming->count = 0;
-  for (int i = 0; i < layer->source_count; i++) {
-    for (int axis = 0; axis < 2; axis++) {
-      const int32_t* indices = pass->indices[i][axis] + next[axis] * plan->cell.step;
-      const int64_t cells = smaller(plan->size[axis], plan->cells[axis] - next[axis]);
-      int64_t count = patch_size(&plan->cell, axis, cells);
-      while (count > 1 && indices[count - 1] < 0) count--;
-      first[axis] = indices[0], last[axis] = indices[count - 1];
-    }
-    expect(block, &pass->inputs[i], layer->sources[i].planar, layer->sources[i].channels, first,
-           last);
-  }
+static void expect_view(ortc_upcoming* upcoming, const ortc_reader* reader, int64_t picture,
+                        range places) {
+  const ortc_view* view = reader->view;
   for (int axis = 0; axis < 2; axis++) {
-    first[axis] = block->corner[axis] * plan->cell.side - layer->crop_before[axis];
-    last[axis] = first[axis] + plan->size[axis] * plan->cell.side - 1;
+    const int32_t* indices = reader->indices[axis];
+    int64_t last = places.last[axis];
+    while (last > places.first[axis] && indices[last] < 0) last--;
+    places.first[axis] = indices[places.first[axis]], places.last[axis] = indices[last];
   }
-  expect(block, pass->output, layer->planar, ortc_output_channels(layer), first, last);
+  const ortc_pixels pixels =
+      picture_of(reader->data, &reader->shape, view->planar, view->stored_channels, picture);
+  expect(upcoming, pixels, &reader->shape, view->stored_channels, places);
+}
+
+static void expect_input(ortc_upcoming* upcoming, const ortc_pass* pass, int64_t picture,
+                         range cells) {
+  const ortc_cell* cell = &pass->plan.cell;
+  for (int axis = 0; axis < 2; axis++) {
+    const int64_t before = pass->inner ? pass->geometry.before[axis] : 0;
+    const int64_t most = pass->plan.cells[axis] - 1;
+    cells.first[axis] = clamped(cells.first[axis], 0, most) * cell->step[axis] - before;
+    cells.last[axis] = patch_size(cell, axis, clamped(cells.last[axis], 0, most) + 1) - 1 - before;
+  }
+  if (pass->inner) expect_input(upcoming, pass->inner, picture, cells);
+  for (int i = 0; i < pass->layer->view_count; i++) {
+    expect_view(upcoming, &pass->views[i], picture, cells);
+  }
+}
+
+void ortc_look_ahead(const ortc_pass* pass, const ortc_part* part, const ortc_part* next,
+                     float* output, ortc_upcoming* upcoming) {
+  const ortc_layer* layer = pass->layer;
+  const ortc_shape* shape = &pass->geometry.output;
+  const int side = pass->plan.cell.side, channels = ortc_output_channels(layer);
+  range cells, written;
+  for (int axis = 0; axis < 2; axis++) {
+    cells.first[axis] = next->corner[axis];
+    cells.last[axis] = next->corner[axis] + next->size[axis] - 1;
+    const int64_t first = part->corner[axis] * side - layer->crop_before[axis];
+    written.first[axis] = clamped(first, 0, shape->size[axis] - 1);
+    written.last[axis] = clamped(first + part->size[axis] * side - 1, 0, shape->size[axis] - 1);
+  }
+  upcoming->count = 0, upcoming->row.end = 0;
+  expect_input(upcoming, pass, next->picture, cells);
+  if (pass->plan.blocks[2] > 1) return; /* it writes only a little of each pixel */
+  for (int i = 0; i < layer->program.operand_count; i++) {
+    expect_view(upcoming, &pass->operands[i], part->picture, written);
+  }
+  const ortc_pixels pixels = picture_of(output, shape, layer->planar, channels, part->picture);
+  expect(upcoming, pixels, shape, channels, written);
 }

@@ -40,6 +40,8 @@ INLINE vector all(float x) { return vdupq_n_f32(x); }
 INLINE vector add(vector a, vector b) { return vaddq_f32(a, b); }
 INLINE vector subtract(vector a, vector b) { return vsubq_f32(a, b); }
 INLINE vector multiply(vector a, vector b) { return vmulq_f32(a, b); }
+INLINE vector divide(vector a, vector b) { return vdivq_f32(a, b); }
+INLINE vector square_root(vector x) { return vsqrtq_f32(x); }
 /* a * b + c, rounded once. */
 INLINE vector multiply_add(vector a, vector b, vector c) { return vfmaq_f32(c, a, b); }
 /* A NaN in `x` stays. */
@@ -49,6 +51,8 @@ INLINE vector at_most(vector x, vector high) { return vminq_f32(x, high); }
 INLINE vector leak(vector x, vector slope) {
   return vbslq_f32(vcltq_f32(x, all(0)), multiply(x, slope), x);
 }
+/* The same as multiply_add, for a sum that must stay in its register. */
+INLINE vector accumulate(vector sum, vector a, vector b) { return multiply_add(a, b, sum); }
 
 /* The rows of each square lie `step` floats apart. */
 INLINE void transpose_4x4(float* to, size_t to_step, const float* from, size_t from_step) {

@@ -1,68 +1,43 @@
 /* The operators as the runtime sees them, and one run of a node. */
 #include "fastconv.h"
 
-#include <stdio.h>
 #include <stdlib.h>
 
 #include "host.h"
 #include "node.h"
 
-static OrtStatus* read_input(const ortc_node* node, OrtKernelContext* context, size_t index,
-                             size_t rank, int64_t* dims, float** data) {
-  const OrtValue* value = NULL;
-  TRY(node->api->KernelContext_GetInput(context, index, &value));
-  return ortc_read_tensor(node->api, value, rank, dims, data);
-}
+#define NO_MEMORY "there is not enough memory for this layer"
 
-static OrtStatus* read_inputs(const ortc_node* node, OrtKernelContext* context,
-                              ortc_tensor* inputs) {
-  size_t index = node->first_source;
-  for (int i = 0; i < node->layer.source_count; i++) {
-    const ortc_source* source = &node->layer.sources[i];
-    int64_t dims[4];
-    inputs[i].statistics = NULL;
-    TRY(read_input(node, context, index++, 4, dims, &inputs[i].data));
-    const int64_t channels = dims[source->planar ? 1 : 3], *size = dims + (source->planar ? 2 : 1);
-    inputs[i].shape = (ortc_shape){dims[0], {size[0], size[1]}};
-    if (channels != source->channels) {
-      char message[96];
-      snprintf(message, sizeof message, "the input has %lld channels, where the model needs %d",
-               (long long)channels, source->channels);
-      return node->api->CreateStatus(ORT_INVALID_ARGUMENT, message);
-    }
-    if (!source->normalized) continue;
-    TRY(read_input(node, context, index++, 3, dims, &inputs[i].statistics));
-    if (dims[0] != inputs[i].shape.batch || dims[1] != 2 || dims[2] != channels) {
-      return node->api->CreateStatus(ORT_INVALID_ARGUMENT, "the statistics are another tensor's");
-    }
-  }
+static OrtStatus* make_output(const OrtApi* api, OrtKernelContext* context, size_t index,
+                              const int64_t dims[4], OrtValue** value, float** data) {
+  ortc_tensor tensor;
+  TRY(api->KernelContext_GetOutput(context, index, dims, 4, value));
+  TRY(ortc_read_tensor(api, *value, &tensor));
+  *data = tensor.data;
   return NULL;
 }
 
-static OrtStatus* make_output(const ortc_node* node, OrtKernelContext* context, size_t index,
-                              size_t rank, int64_t* dims, OrtValue** value, float** data) {
-  TRY(node->api->KernelContext_GetOutput(context, index, dims, rank, value));
-  return ortc_read_tensor(node->api, *value, rank, dims, data);
-}
-
-static OrtStatus* compute(void* kernel, OrtKernelContext* context) {
-  const ortc_node* node = kernel;
+static OrtStatus* run(const ortc_node* node, OrtKernelContext* context, ortc_tensor* tensors) {
   const OrtApi* api = node->api;
-  ortc_tensor inputs[ORTC_MAX_SOURCES], output = {.statistics = NULL};
-  TRY(read_inputs(node, context, inputs));
-  const char* problem = ortc_measure_layer(&node->layer, inputs, &output.shape);
+  const ortc_layer* layer = node->layers;
+  for (size_t i = 0; i < node->input_count; i++) {
+    const OrtValue* input = NULL;
+    TRY(api->KernelContext_GetInput(context, i, &input));
+    TRY(ortc_read_tensor(api, input, &tensors[i]));
+  }
+  ortc_shape shape;
+  const char* problem = ortc_measure_layer(layer, tensors, &shape);
   if (problem) return api->CreateStatus(ORT_INVALID_ARGUMENT, problem);
 
-  const int64_t batch = output.shape.batch, *size = output.shape.size;
-  const int64_t channels = ortc_output_channels(&node->layer);
-  int64_t nchw[] = {batch, channels, size[0], size[1]};
-  int64_t nhwc[] = {batch, size[0], size[1], channels};
-  int64_t statistics[] = {batch, 2, channels};
+  const int64_t batch = shape.batch, *size = shape.size, channels = ortc_output_channels(layer);
+  const int64_t nchw[] = {batch, channels, size[0], size[1]};
+  const int64_t nhwc[] = {batch, size[0], size[1], channels}, pixel[] = {batch, 1, 1, channels};
   OrtValue* value;
-  TRY(make_output(node, context, 0, 4, node->layer.planar ? nchw : nhwc, &value, &output.data));
-  ortc_ask_for_huge_pages(output.data, batch * channels * size[0] * size[1] * sizeof(float));
-  if (node->has_statistics) {
-    TRY(make_output(node, context, 1, 3, statistics, &value, &output.statistics));
+  float *output, *statistics[ORTC_MAX_STATISTICS];
+  TRY(make_output(api, context, 0, layer->planar ? nchw : nhwc, &value, &output));
+  ortc_ask_for_huge_pages(output, batch * channels * size[0] * size[1] * sizeof(float));
+  for (int i = 0; i < layer->statistic_count; i++) {
+    TRY(make_output(api, context, 1 + i, pixel, &value, &statistics[i]));
   }
 
   OrtAllocator* allocator;
@@ -70,23 +45,32 @@ static OrtStatus* compute(void* kernel, OrtKernelContext* context) {
   TRY(api->GetTensorMemoryInfo(value, &where));
   TRY(api->KernelContext_GetAllocator(context, where, &allocator));
   const ortc_runtime_host runtime = ortc_host_of(api, allocator, context);
-  const bool done = ortc_run_layer(&node->layer, inputs, &output, &runtime.host);
+  const bool done = ortc_run_layer(layer, tensors, output, statistics, &runtime.host);
   api->ReleaseAllocator(allocator);
-  return done ? NULL : api->CreateStatus(ORT_FAIL, "there is not enough memory for this layer");
+  return done ? NULL : api->CreateStatus(ORT_FAIL, NO_MEMORY);
 }
 
+static OrtStatus* compute(void* kernel, OrtKernelContext* context) {
+  const ortc_node* node = kernel;
+  ortc_tensor* tensors = malloc(node->input_count * sizeof *tensors);
+  OrtStatus* failure =
+      tensors ? run(node, context, tensors) : node->api->CreateStatus(ORT_FAIL, NO_MEMORY);
+  free(tensors);
+  return failure;
+}
+
+/* The operators differ only in the name that profiles show. */
 typedef struct {
   OrtCustomOp op; /* first, so that its functions find the rest */
   const char* name;
-  ortc_operation operation;
 } operator_entry;
 
 static OrtStatus* create(const OrtCustomOp* op, const OrtApi* api, const OrtKernelInfo* info,
                          void** kernel) {
+  (void)op;
   ortc_node* node = calloc(1, sizeof *node);
-  if (!node) return api->CreateStatus(ORT_FAIL, "there is not enough memory for a node");
+  if (!node) return api->CreateStatus(ORT_FAIL, NO_MEMORY);
   node->api = api;
-  node->layer.operation = ((const operator_entry*)op)->operation;
   OrtStatus* failure = ortc_read_node(node, info);
   if (failure) ortc_free_node(node);
   *kernel = failure ? NULL : node;
@@ -139,10 +123,10 @@ static OrtMemType memory_type(const OrtCustomOp* op, size_t index) {
   }
 
 static const operator_entry operators[] = {
-    {OPERATOR, "FastConv", ORTC_CONVOLVE},
-    {OPERATOR, "FastMaxPool", ORTC_MAXIMUM},
-    {OPERATOR, "FastAveragePool", ORTC_AVERAGE},
-    {OPERATOR, "FastSum", ORTC_SUM},
+    {OPERATOR, "FastConv"},
+    {OPERATOR, "FastMaxPool"},
+    {OPERATOR, "FastAveragePool"},
+    {OPERATOR, "FastPointwise"},
 };
 
 OrtStatus* ortc_add_fastconv(const OrtApi* api, OrtCustomOpDomain* domain) {

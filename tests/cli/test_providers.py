@@ -25,7 +25,7 @@ def test_every_usable_provider_is_checked():
     assert statuses["cpu", "demo picture"] == statuses["cpu", "bound run"] == "passed"
     if "fastconv" in usable:  # it passes only where its own kernels ran
         assert statuses["fastconv", "all five in a row"] == "passed"
-        assert statuses["fastconv", "demo picture"] == "skipped"
+        assert statuses["fastconv", "demo picture"] == "passed"
 
 
 @pytest.mark.parametrize("fault", [lambda y: y * 1.1, lambda y: y * np.nan, lambda y: y[:, 1:]])

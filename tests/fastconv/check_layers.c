@@ -6,7 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "block.h"
+#include "kernels.h"
 
 static void* allocate(const ortc_host* host, size_t bytes) {
   (void)host;
@@ -22,175 +22,288 @@ static bool backwards(const ortc_host* host, void (*job)(void*, size_t), size_t 
 }
 
 static const ortc_host host = {allocate, release, backwards};
-static void* owned[64];
-static int owned_count;
+static const ortc_activation LINEAR = {NULL, -INFINITY, INFINITY};
+static void* owned[256];
+static ortc_tensor tensors[32];
+static int owned_count, tensor_count;
 
 static int pick(int low, int high) { return low + rand() % (high - low + 1); }
+static void* own(size_t count, size_t size) { return owned[owned_count++] = calloc(count, size); }
 
 static float* random_floats(size_t count) {
-  float* values = owned[owned_count++] = malloc(count * sizeof(float));
+  float* values = own(count, sizeof(float));
   for (size_t i = 0; i < count; i++) values[i] = pick(-1000, 1000) / 1000.0f;
   return values;
 }
 
-static ortc_map random_map(int channels) {
-  return (ortc_map){
-      NULL, random_floats(channels), random_floats(channels), random_floats(channels), -9, 0.75f};
+/* Exact values, as NHWC. */
+typedef struct {
+  int batch, height, width, channels;
+  double* values;
+} picture;
+
+static picture new_picture(int batch, int height, int width, int channels) {
+  double* values = own(batch * height * width * channels, sizeof(double));
+  return (picture){batch, height, width, channels, values};
 }
 
-static double mapped(const ortc_map* map, int c, double x) {
-  if (!map->scale) return x;
-  x = x * map->scale[c] + map->shift[c];
-  return fmin(fmax(x < 0 ? x * map->slope[c] : x, map->low), map->high);
+static double* at(picture p, int n, int y, int x, int c) {
+  return p.values + ((n * p.height + y) * p.width + x) * p.channels + c;
 }
 
-static float* element(const ortc_tensor* tensor, bool planar, int channels, int n, int c, int y,
-                      int x) {
-  const int64_t height = tensor->shape.size[0], width = tensor->shape.size[1];
-  if (planar) return tensor->data + ((n * channels + c) * height + y) * width + x;
-  return tensor->data + ((n * height + y) * width + x) * channels + c;
+#define EACH_VALUE(p)                   \
+  for (int n = 0; n < p.batch; n++)     \
+    for (int y = 0; y < p.height; y++)  \
+      for (int x = 0; x < p.width; x++) \
+        for (int c = 0; c < p.channels; c++)
+
+static float element(const ortc_tensor* tensor, bool planar, int n, int y, int x, int c) {
+  const int64_t* dims = tensor->dims;
+  if (planar) return tensor->data[((n * dims[1] + c) * dims[2] + y) * dims[3] + x];
+  return tensor->data[((n * dims[1] + y) * dims[2] + x) * dims[3] + c];
 }
 
-/* Each source here has one step, which pads evenly. */
-static double source_value(const ortc_source* source, const ortc_tensor* tensor, int n, int c,
-                           int y, int x) {
-  int at[2] = {y, x};
+static int random_tensor(bool planar, int batch, int height, int width, int channels) {
+  float* data = random_floats(batch * height * width * channels);
+  tensors[tensor_count] = planar ? (ortc_tensor){{batch, channels, height, width}, data}
+                                 : (ortc_tensor){{batch, height, width, channels}, data};
+  return tensor_count++;
+}
+
+static ortc_activation random_activation(int channels) {
+  return (ortc_activation){pick(0, 1) ? random_floats(channels) : NULL, -0.5f, 0.75f};
+}
+
+static double activated(const ortc_activation* activation, int c, double x) {
+  if (x < 0 && activation->slope) x *= activation->slope[c];
+  return fmin(fmax(x, activation->low), activation->high);
+}
+
+/* Each view here has one move, which adds a pixel in front or stretches to a given size. */
+static double view_value(const ortc_view* view, int n, int y, int x, int c) {
+  const ortc_tensor* tensor = &tensors[view->tensor];
+  const ortc_move* move = view->moves;
+  double place[2] = {y, x}, value = 0;
   for (int axis = 0; axis < 2; axis++) {
-    const int size = tensor->shape.size[axis], i = at[axis] -= source->steps[0].before[axis];
-    if (i >= 0 && i < size) continue;
-    if (source->steps[0].kind == ORTC_ZEROS) return 0;
-    at[axis] = i < 0 ? 0 : size - 1;
-  }
-  double value = *element(tensor, source->planar, source->channels, n, c, at[0], at[1]);
-  if (source->normalized) {
-    const float* statistics = tensor->statistics + 2 * n * source->channels;
-    value = (value - statistics[c]) * statistics[source->channels + c];
-  }
-  return mapped(&source->map, c, value);
-}
-
-/* The sources together, as [height][width][channels]. */
-static double* whole_input(const ortc_layer* layer, const ortc_tensor* inputs, int n, int height,
-                           int width) {
-  double* all = calloc(height * width * layer->inputs, sizeof(double));
-  for (int i = 0, first = 0; i < layer->source_count; first += layer->sources[i++].channels) {
-    for (int pixel = 0; pixel < height * width; pixel++) {
-      for (int c = 0; c < layer->sources[i].channels; c++) {
-        all[pixel * layer->inputs + (first + c) % layer->inputs] +=
-            source_value(&layer->sources[i], &inputs[i], n, c, pixel / width, pixel % width);
-      }
+    const float size = tensor->dims[1 + view->planar + axis];
+    if (move->kind >= ORTC_NEAREST) {
+      place[axis] =
+          fmin(size - 1, (float)place[axis] / (tensors[move->sizes].data[2 + axis] / size));
+      if (move->kind == ORTC_NEAREST) place[axis] = floor(place[axis]);
+    } else if ((place[axis] -= move->before[axis]) < 0) {
+      if (move->kind == ORTC_ZEROS) return 0;
+      place[axis] = 0;
     }
   }
-  return all;
+  for (int row = floor(place[0]); row <= ceil(place[0]); row++) {
+    for (int column = floor(place[1]); column <= ceil(place[1]); column++) {
+      value += (1 - fabs(row - place[0])) * (1 - fabs(column - place[1])) *
+               element(tensor, view->planar, n, row, column,
+                       view->picks ? view->picks[c] : view->first + c);
+    }
+  }
+  if (!view->map.scale) return value;
+  if (view->mean != ORTC_NO_TENSOR) value -= element(&tensors[view->mean], false, n, 0, 0, c);
+  if (view->gain != ORTC_NO_TENSOR) value *= element(&tensors[view->gain], false, n, 0, 0, c);
+  return activated(&view->map.activation, c, value * view->map.scale[c] + view->map.shift[c]);
 }
 
-static double window_value(const ortc_layer* layer, const float* weights, const float* bias,
-                           const double* window, int width, int output) {
-  const int taps = layer->kernel[0] * layer->kernel[1];
-  double result = layer->operation == ORTC_MAXIMUM ? -INFINITY : bias ? bias[output] : 0;
+static ortc_view random_view(picture seen, int channels) {
+  ortc_view view = {
+      .channels = channels, .planar = !pick(0, 3), .first = pick(0, 1), .move_count = 1};
+  view.stored_channels = view.first + channels;
+  view.mean = view.gain = view.offset = ORTC_NO_TENSOR;
+  if (!pick(0, 5)) {
+    int* picks = own(channels, sizeof(int));
+    for (int c = 0; c < channels; c++) picks[c] = pick(0, view.stored_channels - 1);
+    view.picks = picks, view.first = 0;
+  }
+  ortc_move* move = view.moves;
+  int size[2] = {seen.height, seen.width};
+  if (pick(0, 3)) {
+    move->kind = pick(0, 1) ? ORTC_ZEROS : ORTC_EDGE;
+    for (int axis = 0; axis < 2; axis++)
+      size[axis] -= move->before[axis] = size[axis] > 1 && pick(0, 1);
+  } else {
+    move->kind = view.planar || view.picks || pick(0, 1) ? ORTC_NEAREST : ORTC_LINEAR;
+    float* sizes = tensors[move->sizes = random_tensor(false, 1, 1, 1, 4)].data;
+    for (int axis = 0; axis < 2; axis++)
+      sizes[2 + axis] = size[axis], size[axis] = pick(1, size[axis]);
+  }
+  view.tensor = random_tensor(view.planar, seen.batch, size[0], size[1], view.stored_channels);
+  if (pick(0, 1)) {
+    view.map = (ortc_map){NULL, random_floats(channels), random_floats(channels),
+                          random_activation(channels)};
+    if (pick(0, 1)) view.mean = view.gain = random_tensor(false, seen.batch, 1, 1, channels);
+  }
+  return view;
+}
+
+static void choose_views(ortc_layer* layer, picture input) {
+  ortc_view* views = own(2, sizeof *views);
+  for (int first = 0; first < input.channels; first += views[layer->view_count++].channels) {
+    const int room = input.channels - first;
+    picture part = input;
+    part.channels = first || pick(0, 1) ? room : pick(1, room);
+    views[layer->view_count] = random_view(input, part.channels);
+    EACH_VALUE (part)
+      *at(input, n, y, x, first + c) = view_value(&views[layer->view_count], n, y, x, c);
+  }
+  layer->views = views;
+}
+
+static double window_value(const ortc_layer* layer, const ortc_parameters* parameters,
+                           picture input, int n, int y, int x, int output) {
+  const ortc_window* window = &layer->window;
+  const int taps = window->kernel[0] * window->kernel[1], inputs = layer->inputs / layer->groups;
+  double sum = 0, most = -INFINITY, count = 0;
   for (int tap = 0; tap < taps; tap++) {
-    const double* pixel =
-        window + (tap / layer->kernel[1] * width + tap % layer->kernel[1]) * layer->inputs;
-    if (layer->operation == ORTC_CONVOLVE) {
-      for (int c = 0; c < layer->inputs; c++) {
-        result += pixel[c] * weights[(output * layer->inputs + c) * taps + tap];
-      }
-    } else {
-      result = layer->operation == ORTC_MAXIMUM ? fmax(result, pixel[output])
-                                                : result + pixel[output] / taps;
+    const int row =
+        y * window->stride[0] + tap / window->kernel[1] * window->dilation[0] - window->before[0];
+    const int column =
+        x * window->stride[1] + tap % window->kernel[1] * window->dilation[1] - window->before[1];
+    if (row < 0 || column < 0 || row >= input.height || column >= input.width) continue;
+    const double* pixel = at(input, n, row, column, 0);
+    if (!parameters) sum += pixel[output], most = fmax(most, pixel[output]), count++;
+    for (int c = 0; parameters && c < inputs; c++) {
+      sum += pixel[output / (layer->outputs / layer->groups) * inputs + c] *
+             parameters->weights[(output * inputs + c) * taps + tap];
     }
   }
-  return mapped(&layer->map, output, result);
+  if (!parameters) return strcmp(layer->method->name, "average") ? most : sum / count;
+  return activated(&layer->activation, output,
+                   sum * parameters->scale[output] + parameters->bias[output]);
 }
 
-static void compare(const ortc_layer* layer, const float* weights, const float* bias,
-                    const ortc_tensor* inputs, const ortc_tensor* output, int n) {
-  const int pad = 2 * layer->sources[0].steps[0].before[0], width = inputs->shape.size[1] + pad;
-  double* all = whole_input(layer, inputs, n, inputs->shape.size[0] + pad, width);
-  const int channels = ortc_output_channels(layer), up = layer->upscale;
-  const int pixels = output->shape.size[0] * output->shape.size[1];
-  for (int c = 0; c < channels; c++) {
-    double sum = 0, squares = 0;
-    for (int pixel = 0; pixel < pixels; pixel++) {
-      const int y = pixel / output->shape.size[1], x = pixel % output->shape.size[1];
-      const int row = y + layer->crop_before[0], column = x + layer->crop_before[1];
-      const double* window = all + (row / up * width + column / up) * layer->stride * layer->inputs;
-      const int phase = row % up * up + column % up;
-      const double wanted = window_value(layer, weights, bias, window, width, phase * channels + c);
-      assert(fabs(*element(output, layer->planar, channels, n, c, y, x) - wanted) < 3e-4);
-      sum += wanted, squares += wanted * wanted;
-    }
-    if (!output->statistics || !pixels) continue;
-    const double mean = sum / pixels,
-                 spread = sqrt(squares / pixels - mean * mean + layer->epsilon);
-    assert(fabs(output->statistics[2 * n * channels + c] - mean) < 1e-4);
-    assert(fabs(output->statistics[(2 * n + 1) * channels + c] * spread - 1) < 1e-3);
+/* The operators of each kind, in a program that changes `result` too. */
+static void choose_program(ortc_layer* layer, picture result) {
+  static const ortc_instruction instructions[] = {
+      {ORTC_MULTIPLY, ORTC_CONSTANT, 0},   {ORTC_ADD, ORTC_OPERAND, 0},
+      {ORTC_SAVE, ORTC_SLOT, 3},           {ORTC_SIGMOID, ORTC_RESULT, 0},
+      {ORTC_MULTIPLY, ORTC_SLOT, 3},       {ORTC_ERF, ORTC_RESULT, 0},
+      {ORTC_SUBTRACT_FROM, ORTC_RESULT, 0}};
+  ortc_view* operand = own(1, sizeof *operand);
+  *operand = random_view(result, pick(0, 3) ? result.channels : 1);
+  ortc_constant* constant = own(1, sizeof *constant);
+  float* values = random_floats(result.channels + ORTC_STRIP);
+  for (int i = 0; i < ORTC_STRIP; i++) values[result.channels + i] = values[i];
+  *constant = (ortc_constant){result.channels, values};
+  layer->program = (ortc_program){7, 1, 1, instructions, operand, constant};
+  EACH_VALUE (result) {
+    double* value = at(result, n, y, x, c);
+    const double sum = *value * values[c] + view_value(operand, n, y, x, c % operand->channels);
+    *value -= erf(sum / (1 + exp(-sum)));
   }
-  free(all);
 }
 
-static void choose_sources(ortc_layer* layer, ortc_tensor* inputs, ortc_shape shape, int pad) {
-  const int terms = layer->operation == ORTC_SUM ? pick(1, 2) : 1;
-  for (int filled = 0; filled < terms * layer->inputs; layer->source_count++) {
-    const int room = layer->inputs - filled % layer->inputs;
-    const int channels = room < layer->inputs || pick(0, 1) ? room : pick(1, room);
-    ortc_source* source = &layer->sources[layer->source_count];
-    *source = (ortc_source){.channels = channels, .planar = pick(0, 1), .step_count = 1};
-    source->steps[0] = (ortc_step){pick(0, 1) ? ORTC_ZEROS : ORTC_EDGE, {pad, pad}, {pad, pad}};
-    if (pick(0, 1)) source->map = random_map(channels), source->normalized = pick(0, 1);
-    float* data = random_floats(shape.batch * shape.size[0] * shape.size[1] * channels);
-    inputs[layer->source_count] =
-        (ortc_tensor){shape, data, random_floats(shape.batch * 2 * channels)};
-    filled += channels;
+static bool starts(const char* text, const char* start) { return strstr(text, start) == text; }
+
+/* Chooses the window and the outputs, and returns the method. */
+static const char* choose_method(ortc_layer* layer, bool is_chained, bool is_last, bool wide) {
+  static const char* const names[] = {"direct",   "depthwise", "direct",
+                                      "winograd", "winograd",  "nested_winograd",
+                                      "maximum",  "average",   "copy"};
+  const char* name = names[pick(0, is_chained ? 1 : 8)];
+  const bool tiles = strstr(name, "winograd"), deep = layer->inputs > 100;
+  const int stride = starts(name, "copy") ? 1 : pick(1, 2);
+  layer->square = tiles && !deep ? pick(1, wide ? 2 : 4) : 1;
+  layer->outputs = layer->inputs, layer->groups = layer->upscale = 1;
+  const bool dilates = starts(name, "d") || (tiles && stride * layer->square == 1);
+  const int gap = dilates ? pick(1, 2) : 1;
+  int most = starts(name, "copy") ? 1 : deep ? 3 : 5;
+  if (tiles)
+    most =
+        smaller(9, (starts(name, "nested") ? 3 * layer->square : 2 * layer->square + 1) * stride);
+  ortc_window* window = &layer->window;
+  for (int axis = 0; axis < 2; axis++) {
+    window->kernel[axis] = pick(0, 2) ? pick(1, most) : smaller(3, most);
+    window->stride[axis] = stride, window->dilation[axis] = gap;
+    window->before[axis] = window->after[axis] = window_span(window, axis) / 2;
   }
+  if (starts(name, "depthwise")) layer->groups = layer->inputs;
+  if (starts(name, "nested")) layer->outputs = 16 * pick(1, wide && !deep ? 5 : 1);
+  if (starts(name, "direct") && layer->inputs % 2 == 0 && !pick(0, 2)) {
+    layer->groups = 2, layer->outputs = 2 * pick(1, 20);
+  } else if (starts(name, "direct") || starts(name, "winograd")) {
+    const int up = layer->upscale = is_last && !pick(0, 2) ? 2 : 1;
+    layer->outputs = pick(1, (wide && !deep ? 220 : 20) / up / up) * up * up;
+    for (int axis = 0; axis < 2 && is_last; axis++) layer->crop_before[axis] = pick(0, up - 1);
+  }
+  return name;
+}
+
+/* Makes `depth` layers inside each other, and returns what the outermost must give. */
+static picture choose_layer(ortc_layer* layer, int depth, bool is_last, bool wide) {
+  picture input;
+  if (depth > 1) {
+    ortc_layer* inner = own(1, sizeof *inner);
+    input = choose_layer(inner, depth - 1, false, wide), layer->inner = inner;
+  } else { /* many channels, or else many pixels */
+    const bool deep = wide && !pick(0, 3);
+    const int channels = deep ? pick(200, 600) : pick(1, wide ? 36 : 9);
+    input = new_picture(pick(1, 2), pick(1, wide ? 7 - 4 * deep : 20), pick(1, wide ? 9 : 70),
+                        channels);
+    choose_views(layer, input);
+  }
+  layer->inputs = input.channels, layer->activation = LINEAR;
+  const char* method = choose_method(layer, depth > 1 || !is_last, is_last, wide);
+  const ortc_window* window = &layer->window;
+  ortc_parameters given, *parameters = NULL;
+  if (starts(method, "d") || strstr(method, "winograd")) {
+    const int count = layer->inputs / layer->groups * window->kernel[0] * window->kernel[1];
+    float* weights = random_floats(count * layer->outputs);
+    for (int i = 0; i < count * layer->outputs; i++) weights[i] /= sqrtf(count);
+    given =
+        (ortc_parameters){weights, random_floats(layer->outputs), random_floats(layer->outputs)};
+    parameters = &given;
+    if (pick(0, 1)) layer->activation = random_activation(layer->outputs);
+  }
+  assert(!ortc_prepare_layer(layer, &KERNELS_TO_CHECK, method, parameters, &host));
+  owned[owned_count++] = layer->packed;
+
+  const int up = layer->upscale, *crop = layer->crop_before;
+  int size[2] = {input.height, input.width};
+  for (int axis = 0; axis < 2; axis++) {
+    const int room = size[axis] + 2 * window->before[axis] - window_span(window, axis);
+    size[axis] = (room / window->stride[axis] + 1) * up - crop[axis];
+  }
+  const picture result = new_picture(input.batch, size[0], size[1], ortc_output_channels(layer));
+  EACH_VALUE (result) {
+    const int row = y + crop[0], column = x + crop[1], phase = row % up * up + column % up;
+    *at(result, n, y, x, c) = window_value(layer, parameters, input, n, row / up, column / up,
+                                           phase * result.channels + c);
+  }
+  if (!pick(0, 2)) choose_program(layer, result);
+  return result;
 }
 
 static void check_one_layer(void) {
-  ortc_source sources[4];
-  ortc_tensor inputs[4], output = {.statistics = NULL};
-  ortc_layer layer = {
-      .sources = sources, .kernel = {1, 1}, .stride = 1, .upscale = 1, .epsilon = 0.01f};
-  layer.operation = pick(0, 1) ? ORTC_CONVOLVE : pick(ORTC_CONVOLVE, ORTC_SUM);
-  const bool wide = !pick(0, 3);         /* many channels, or else many pixels */
-  const bool deep = wide && !pick(0, 3); /* more inputs than one slab of weights has */
-  layer.inputs = layer.outputs = deep ? pick(200, 600) : pick(1, wide ? 36 : 9);
-  if (layer.operation != ORTC_SUM) {
-    layer.stride = pick(1, 2), layer.kernel[0] = pick(1, 3), layer.kernel[1] = pick(1, 3);
+  ortc_layer layer = {.planar = pick(0, 1), .statistic_count = 2 * pick(0, 1)};
+  layer.statistics[0] = (ortc_statistic){ORTC_MEAN, 1, 0};
+  layer.statistics[1] = (ortc_statistic){ORTC_VARIANCE, 1, 0};
+  const picture wanted = choose_layer(&layer, pick(0, 3) ? 1 : pick(2, 3), true, !pick(0, 2));
+  ortc_shape shape;
+  assert(!ortc_measure_layer(&layer, tensors, &shape));
+  assert(shape.batch == wanted.batch && shape.size[0] == wanted.height &&
+         shape.size[1] == wanted.width);
+  const int planes = wanted.batch * wanted.channels, pixels = wanted.height * wanted.width;
+  const ortc_tensor* output = &tensors[random_tensor(layer.planar, wanted.batch, wanted.height,
+                                                     wanted.width, wanted.channels)];
+  float* const statistics[] = {random_floats(planes), random_floats(planes)};
+  assert(ortc_run_layer(&layer, tensors, output->data, statistics, &host));
+  double *means = own(planes, sizeof(double)), *squares = own(planes, sizeof(double));
+  EACH_VALUE (wanted) {
+    const double value = *at(wanted, n, y, x, c);
+    assert(fabs(element(output, layer.planar, n, y, x, c) - value) < 3e-4);
+    means[n * wanted.channels + c] += value / pixels;
+    squares[n * wanted.channels + c] += value * value / pixels;
   }
-  float *weights = NULL, *bias = NULL;
-  if (layer.operation == ORTC_CONVOLVE) {
-    layer.winograd = pick(0, 1) ? pick(0, 1) : pick(0, deep ? 1 : wide ? 2 : 4);
-    layer.kernel[pick(0, 1)] = pick(1, (2 * layer.winograd + 1) * layer.stride);
-    for (int axis = 0; axis < 2; axis++) layer.kernel[axis] = smaller(layer.kernel[axis], 9);
-    layer.upscale = pick(0, 2) ? 1 : 2;
-    layer.outputs = pick(1, (wide && !deep ? 140 : 20) / layer.upscale / layer.upscale) *
-                    layer.upscale * layer.upscale;
-    if (layer.winograd && layer.upscale == 1 && pick(0, 1)) {
-      layer.nested = true, layer.outputs = 16 * pick(1, wide && !deep ? 5 : 1);
-      layer.kernel[pick(0, 1)] = smaller(3 * layer.winograd * layer.stride, 9);
-    }
-    const int depth = layer.inputs * layer.kernel[0] * layer.kernel[1];
-    weights = random_floats(depth * layer.outputs), bias = random_floats(layer.outputs);
-    for (int i = 0; i < depth * layer.outputs; i++) weights[i] /= sqrtf(depth);
+  for (int i = 0; i < planes && layer.statistic_count; i++) {
+    assert(fabs(statistics[0][i] - means[i]) < 1e-4);
+    assert(fabs(statistics[1][i] - (squares[i] - means[i] * means[i])) < 1e-4);
   }
-  const ortc_shape shape = {pick(1, 2),
-                            {pick(1, wide ? 7 - 4 * deep : 20), pick(1, wide ? 9 : 70)}};
-  choose_sources(&layer, inputs, shape, larger(layer.kernel[0], layer.kernel[1]) / 2);
-  if (pick(0, 1)) layer.map = random_map(layer.outputs);
-  for (int axis = 0; axis < 2; axis++) {
-    layer.crop_before[axis] = pick(0, 1), layer.crop_after[axis] = pick(0, 1);
-  }
-  layer.planar = pick(0, 1);
-
-  assert(ortc_prepare_layer(&layer, &KERNELS_TO_CHECK, weights, bias, &host));
-  assert(!ortc_measure_layer(&layer, inputs, &output.shape));
-  const size_t planes = shape.batch * ortc_output_channels(&layer);
-  output.data = random_floats(planes * output.shape.size[0] * output.shape.size[1]);
-  if (!layer.planar) output.statistics = random_floats(2 * planes);
-  assert(ortc_run_layer(&layer, inputs, &output, &host));
-  for (int n = 0; n < shape.batch; n++) compare(&layer, weights, bias, inputs, &output, n);
-  free(layer.weights);
   while (owned_count) free(owned[--owned_count]);
+  tensor_count = 0;
 }
 
 int main(int count, char** words) {

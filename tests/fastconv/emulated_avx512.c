@@ -29,4 +29,4 @@ static void masked_store(float* to, unsigned mask, simde__m512 x) {
 #undef _mm512_mask_storeu_ps
 #define _mm512_maskz_loadu_ps masked_load
 #define _mm512_mask_storeu_ps masked_store
-#include "block_avx512.c"
+#include "kernels_avx512.c"

@@ -49,7 +49,7 @@ def test_a_damaged_node_is_never_given_a_meaning_of_its_own():
     compared = 0
     for seed in range(GRAPHS):
         net = RandomNetwork(seed)
-        model = damaged(Graph.load(net.model(*net.outputs)), net.dice).serialize()
+        model = damaged(Graph.load(net.model), net.dice).serialize()
         graph = rewritten(model)
         if any(node.doc_string for node in graph.nodes()):
             continue  # it is left to the runtime, which aborts on some
@@ -69,7 +69,7 @@ def test_the_operators_check_their_own_nodes():
     messages = []
     for seed in range(GRAPHS):
         net = RandomNetwork(seed)
-        graph = rewritten(net.model(*net.outputs))
+        graph = rewritten(net.model)
         if all(node.domain for node in graph.nodes()):
             try:
                 session_of(damaged(graph, random.Random(seed)), **QUIET).run({"x": net.feed})

@@ -14,7 +14,7 @@ HERE, KERNELS = Path(__file__).parent, ROOT / "csrc/kernels"
 LAYOUT = [HERE / "check_layout.c", KERNELS / "cpu.c", *KERNELS.glob("layout*.c")]
 LAYERS = [
     HERE / "check_layers.c",
-    *(KERNELS / f"{name}.c" for name in "geometry layer plan read upcoming weights write".split()),
+    *(KERNELS / f"{name}.c" for name in "block geometry layer pass plan reader upcoming".split()),
 ]
 # Inlined, the kernels take several times as long to compile.
 QUICK = ["-Og", "-Dalways_inline=unused"]
@@ -36,7 +36,7 @@ def layers_for(feature, source=None):
     name = feature.lower().removeprefix("ortc_")
     return [
         *LAYERS,
-        source or KERNELS / f"block_{name}.c",
+        source or KERNELS / f"kernels_{name}.c",
         f"-DKERNELS_TO_CHECK=ortc_{name}_kernels",
     ]
 

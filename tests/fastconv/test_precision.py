@@ -67,7 +67,7 @@ def test_an_infinity_spreads_no_further_than_its_tiles(each_width):
     x = np.ones((1, 32, 40, 40), "f")
     x[0, 0, 21, 21] = np.inf
     result, graph = run(net.model(net.conv("x", 32)), x)
-    assert attribute(graph.nodes()[0], "winograd") == 1
+    assert attribute(graph.nodes()[0], "method") == "winograd"
     assert not np.isfinite(result[..., 20:23, 20:23]).any()
     result[..., 20:24, 20:24] = 0
     assert np.isfinite(result).all()

@@ -9,8 +9,9 @@ import pytest
 
 import ortc
 from ortc.model.nodes import make_node
+from ortc.types import ElementType
 
-from support import convnets
+from support import convnets, runtime_from
 from support.convnets import Builder
 from support.kernels import assert_as_on_cpu, assert_close, needs_kernels, only, operators_in
 
@@ -54,13 +55,19 @@ def test_a_plain_session_does_without_it(model):
     ids=["upscaler", "dense blocks", "U-Net"],
 )
 def test_it_takes_every_convolution_of(network):
-    graph = assert_as_on_cpu(network(), picture(1, 3, 20, 28), everything=False)
+    graph = assert_as_on_cpu(network(), picture(1, 3, 20, 28))
     assert not {"Conv", "ConvTranspose", "Concat", "MaxPool"} & {*operators_in(graph)}
 
 
-def test_it_leaves_what_it_would_slow_down():
-    session = ortc.Session(convnets.mobilenet(), ["fastconv"])
-    assert set(session.placement()) == {"cpu"}
+def test_it_takes_a_classifier_up_to_its_last_product():
+    graph = assert_as_on_cpu(convnets.mobilenet((64, 64)), picture(2, 3, 64, 64))
+    assert [node.op_type for node in graph.nodes() if not node.domain] == ["Reshape", "MatMul"]
+
+
+def test_it_takes_opset_6():
+    net = Builder(opset=6)
+    y = net.op("LeakyRelu", net.conv(net.relu(net.conv("x", 8)), 8))
+    assert operators_in(assert_as_on_cpu(net.model(y), picture(1, 3, 9, 9))) == ["FastConv"] * 2
 
 
 def test_auto_prefers_it_only_where_it_takes_a_node(model, monkeypatch):
@@ -100,6 +107,7 @@ def test_a_timeout_stops_it(session):
         session.run(picture(1, 3, 900, 900), timeout=0.001)
 
 
+@runtime_from(25)
 def test_profiles_and_placement_keep_the_names_of_nodes():
     net = Builder(channels=64)
     y = net.relu(net.conv("x", 64))
@@ -126,11 +134,15 @@ def test_external_weights(model, session, tmp_path):
     assert_close(results, session.run(X), share=0)
 
 
-def test_a_weight_that_a_run_may_replace_stays_with_the_runtime():
-    net = Builder(channels=64)
-    y = net.conv("x", 64)
-    net.graph.make_overridable(net.graph.producer(y).input[1])
-    assert set(ortc.Session(net.model(y), ["fastconv"]).placement()) == {"cpu"}
+def test_a_weight_that_is_an_input_is_taken_and_can_still_be_fed():
+    net = Builder(channels=8)
+    y = net.conv("x", 8)
+    net.graph.make_overridable(name := net.graph.producer(y).input[1])
+    model, x = net.model(y), picture(1, 8, 9, 9)
+    ours, theirs = ortc.Session(model, ["fastconv"]), ortc.Session(model)
+    assert set(ours.placement()) == {"fastconv"}
+    for feeds in x, x | {name: net.weights(8, 8, 3, 3)}, x:
+        assert_close(ours.run(feeds), theirs.run(feeds))
 
 
 def test_an_empty_batch(model, session):
@@ -153,7 +165,7 @@ def test_pads_that_the_model_computes():
 
 
 @pytest.mark.parametrize("size, is_taken", [((6, 8), True), ("hw", False)])
-def test_a_resize_to_a_size_is_taken_only_if_its_factor_is_certain(size, is_taken):
+def test_a_resize_that_rounds_is_taken_only_if_its_factor_is_certain(size, is_taken):
     net = Builder(size)
     net.graph.proto.input[0].type.tensor_type.shape.dim[0].dim_value = 1
     target = [1, 8, 12, 16] if is_taken else [1, 8, 512, 512]
@@ -177,3 +189,30 @@ def test_a_subgraph_reads_an_inner_tensor():
         choice.attribute.add().ParseFromString(attribute.SerializeToString())
     net.graph.add_node(choice)
     assert_as_on_cpu(net.model("chosen", net.conv(inner, 4)), picture(1, 3, 9, 9))
+
+
+def test_a_declared_shape_that_is_out_of_date():
+    net = Builder((6, 8))
+    y = net.conv("x", 8)
+    stale = onnx.helper.make_tensor_value_info(y, onnx.TensorProto.FLOAT, [1, 8, 3, 16])
+    net.graph.proto.value_info.add().ParseFromString(stale.SerializeToString())
+    cosine = net.op("Cos", y)
+    model = net.model(net.op("Reshape", cosine, net.graph.op("Shape", cosine)))
+    assert_as_on_cpu(model, picture(1, 3, 6, 8))
+
+
+def test_an_input_whose_only_free_axis_becomes_a_height():
+    net = Builder(channels=1)
+    del net.graph.proto.input[:]
+    net.graph.add_input("x", ElementType.FLOAT32, ("time", 16))
+    y = net.op(
+        "Conv",
+        net.op("Unsqueeze", "x", [0, 1]),
+        net.weights(4, 1, 3, 3),
+        strides=[9, 1],
+        channels=4,
+    )
+    y = net.op("Conv", y, net.weights(8, 4, 3, 3), strides=[2, 2], auto_pad="SAME_UPPER")
+    model = net.model(y)
+    for time in 3, 12, 21, 200:
+        assert "FastConv" in operators_in(assert_as_on_cpu(model, picture(time, 16)))

@@ -1,30 +1,56 @@
 """Random graphs against the CPU provider."""
 
+import logging
 import os
 
 import pytest
 
+import ortc
 from ortc.runtime.fastconv import OPERATORS
 
-from support.kernels import FEATURES, assert_as_on_cpu, needs_kernels, only, operators_in
+from support.kernels import (
+    FEATURES,
+    assert_close,
+    needs_kernels,
+    only,
+    operators_in,
+    rewritten,
+    session_of,
+)
 from support.random_networks import RandomNetwork
 
 pytestmark = needs_kernels
 
-GRAPHS = int(os.environ.get("ORTC_TEST_GRAPHS", 100))
+GRAPHS = int(os.environ.get("ORTC_TEST_GRAPHS", 200))
+QUIET = {"log_level": logging.CRITICAL, "threads": 1}
+
+
+def compare(net, optimization):
+    """Returns the operators of the rewritten graph."""
+    graph = rewritten(net.model)
+    options = {**QUIET, "optimization": optimization}
+    ours, theirs = session_of(graph, **options), ortc.Session(net.model, **options)
+    for feeds in net.feeds():
+        try:
+            expected = theirs.run(feeds)
+        except ortc.OrtError:
+            if feeds["x"] is net.feed:
+                raise
+            continue
+        # Values are about 1, and an output such as x - mean(x) may have nothing left of them.
+        assert_close(ours.run(feeds), expected, least=0.1)
+    return operators_in(graph)
 
 
 @pytest.mark.parametrize("feature", FEATURES)
 def test_random_graphs(feature):
-    seen = set()
+    seen = []
     for seed in range(GRAPHS):
-        net = RandomNetwork(seed)
         try:
             with only(FEATURES[feature]):
-                graph = assert_as_on_cpu(net.model(*net.outputs), {"x": net.feed})
+                seen += compare(RandomNetwork(seed), "all" if seed % 2 else "none")
         except Exception as error:
             error.add_note(f"the seed is {seed}")
             raise
-        assert "FastConv" in operators_in(graph)
-        seen.update(operators_in(graph))
-    assert seen >= OPERATORS
+    assert {*seen} >= OPERATORS
+    assert seen.count("FastConv") > max(GRAPHS, 10 * seen.count("Conv"))

@@ -27,9 +27,9 @@ def only(features):
         lib.ortc_mask_cpu(-1)
 
 
-def rewritten(model, everything=True):
+def rewritten(model):
     graph = Graph.load(model)
-    fastconv.rewrite(graph, everything=everything)
+    fastconv.rewrite(graph)
     return graph
 
 
@@ -41,20 +41,20 @@ def operators_in(graph):
     return [node.op_type for node in graph.nodes()]
 
 
-def assert_close(results, expected, share=3e-4):
-    """Within a share of each output's largest value."""
+def assert_close(results, expected, share=3e-4, least=0):
+    """Within a share of each output's largest value, or of `least` if that is more."""
     assert results.keys() == expected.keys()
     for name, wanted in expected.items():
         assert (results[name].shape, results[name].dtype) == (wanted.shape, wanted.dtype), name
-        largest = float(np.abs(wanted).max(initial=0))
+        largest = float(np.abs(wanted).max(initial=least))
         np.testing.assert_allclose(
             results[name], wanted, rtol=0, atol=share * largest, err_msg=name
         )
 
 
-def assert_as_on_cpu(model, feeds, everything=True):
+def assert_as_on_cpu(model, feeds):
     """Returns the rewritten graph."""
-    graph = rewritten(model, everything)
+    graph = rewritten(model)
     # Unoptimised, the runtime computes each operator as ONNX defines it.
     assert_close(session_of(graph).run(feeds), ortc.Session(model, optimization="none").run(feeds))
     return graph

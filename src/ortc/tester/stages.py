@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from copy import deepcopy
 from dataclasses import replace
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -42,12 +41,12 @@ class Stages:
                 self._variables.update(node.output)
 
     def _use_fastconv(self, names: Sequence[str]) -> None:
-        """Given a part, with its tensors exposed, fastconv would leave most layers to the CPU."""
+        """Given a part without a convolution, fastconv would leave it to the CPU."""
         self._side, graph = replace(self._side, provider="cpu"), self._graph.copy()
         if with_fastconv(graph, {}, freeze=True):
             graph.freeze_initializers()
             expose(graph, names)
-            try_rule(graph, "fastconv", partial(fastconv.rewrite, everything=True))
+            try_rule(graph, "fastconv", fastconv.rewrite)
             self._graph = Graph(graph.to_model(), graph.external)
             self._options = {"configure": fastconv.register}
 

@@ -1,21 +1,22 @@
-"""The layers of csrc/kernels/layer.h, and the nodes from which csrc/ops/node.c reads them."""
+"""The layers of csrc/kernels/layer.h, and the attributes from which csrc/ops/node.c reads them."""
 
 import math
-from collections.abc import Callable
-from dataclasses import dataclass, field
-from enum import IntEnum
-from typing import NamedTuple
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
+from ...model.graph import Graph
 from ...model.nodes import AttributeValue, Node, make_node
-from .shapes import Pair
-
-DOMAIN = "ortc.fastconv"
-OPERATORS = frozenset({"FastConv", "FastMaxPool", "FastAveragePool", "FastSum"})
-MAX_SOURCES, MAX_STEPS = 32, 8
+from ...types import ElementType
+from .operators import DOMAIN
+from .pictures import Move, Pair, Statistic, Window
 
 _ZERO, _ONE = np.zeros(1), np.ones(1)
+_OPERATORS = {"maximum": "FastMaxPool", "average": "FastAveragePool", "copy": "FastPointwise"}
+
+# A layer's output, or the name of any other float32 tensor with four axes.
+Stored: TypeAlias = "Layer | str"
 
 
 class Map(NamedTuple):
@@ -30,135 +31,209 @@ class Map(NamedTuple):
     low: float = -math.inf
     high: float = math.inf
 
-    def then(self, other: "Map") -> "Map | None":
-        """One map that does both, if there is one."""
-        if self is UNCHANGED:
-            return other
-        if self.slope is _ONE and (self.low, self.high) == (-math.inf, math.inf):
-            shift = self.shift * other.scale + other.shift
-            return other._replace(scale=self.scale * other.scale, shift=shift)
-        if other.scale is _ONE and other.shift is _ZERO and other.slope is _ONE:
-            low, high = (min(max(x, other.low), other.high) for x in (self.low, self.high))
-            return self._replace(low=low, high=high)
-        return None
+    @property
+    def is_linear(self) -> bool:
+        return self.slope is _ONE and (self.low, self.high) == (-math.inf, math.inf)
 
-    def rearranged(self, arrange: Callable[[np.ndarray], np.ndarray]) -> "Map":
-        """For other channels: `arrange` gets each array that has a value for every channel."""
+    @property
+    def only_scales(self) -> bool:
+        return self.is_linear and self.shift is _ZERO
+
+    def then(self, opcode: str, values: np.ndarray) -> "Map | None":
+        """One map that does this instruction as well, if there is one."""
+        if opcode in ("at_least", "at_most") and len(values) == 1:
+            limit = max if opcode == "at_least" else min
+            return self._replace(
+                low=limit(self.low, values.item()), high=limit(self.high, values.item())
+            )
+        if not self.is_linear:
+            return None
+        if opcode == "multiply":
+            shift = _ZERO if self.shift is _ZERO else self.shift * values
+            return self._replace(scale=self.scale * values, shift=shift)
+        if opcode == "add":
+            return self._replace(shift=self.shift + values)
+        return self._replace(slope=values) if opcode == "leak" else None
+
+    def picked(self, picks: list[int]) -> "Map":
+        """For these of its channels."""
         if self is UNCHANGED:
             return self
-        scale, shift, slope = (x if len(x) == 1 else arrange(x) for x in self[:3])
+        scale, shift, slope = (x if len(x) == 1 else x[picks] for x in self[:3])
         return Map(scale, shift, slope, self.low, self.high)
-
-    def encoded(self, channels: int) -> list[float]:
-        if self is UNCHANGED:
-            return [self.low, self.high]
-        rows = np.empty((3, channels))
-        rows[0], rows[1], rows[2] = self[:3]
-        return [self.low, self.high, *rows.ravel().tolist()]
 
 
 UNCHANGED = Map()
 
 
-class StepKind(IntEnum):
-    ZEROS, REFLECT, EDGE, REPEAT = range(4)
+class View(NamedTuple):
+    """Some channels of a tensor, through a map and then through moves."""
 
-
-class Step(NamedTuple):
-    """Padding, of which negative zeros crop. REPEAT enlarges `top` times down, `left` across."""
-
-    kind: StepKind
-    top: int
-    left: int
-    bottom: int
-    right: int
-
-    @property
-    def adds_zeros(self) -> bool:
-        return self.kind == StepKind.ZEROS and max(self[1:]) > 0
-
-    @property
-    def crops(self) -> bool:
-        return self.kind == StepKind.ZEROS and not self.adds_zeros
-
-    def size_after(self, size: Pair) -> Pair:
-        if self.kind == StepKind.REPEAT:
-            return size[0] * self.top, size[1] * self.left
-        return max(size[0] + self.top + self.bottom, 0), max(size[1] + self.left + self.right, 0)
-
-
-class Source(NamedTuple):
-    """A tensor as a layer reads it: normalised, mapped, and then taken through the steps."""
-
-    tensor: "Layer | str"  # a name is that of one of the runtime's tensors
-    channels: int
+    tensor: Stored
+    stored_channels: int
+    picks: list[int] | None = None  # None for all
     planar: bool = False
-    normalized: bool = False
     map: Map = UNCHANGED
-    steps: tuple[Step, ...] = ()
+    mean: "Stored | None" = None
+    gain: "Stored | None" = None
+    offset: "Stored | None" = None
+    moves: tuple[Move, ...] = ()
 
-    def names(self) -> list[str]:
-        if isinstance(self.tensor, str):
-            return [self.tensor]
-        return [self.tensor.output, self.tensor.statistics][: 1 + self.normalized]
+    @property
+    def channels(self) -> int:
+        return len(self.picks) if self.picks else self.stored_channels
+
+    @property
+    def vectors(self) -> dict[str, Stored]:
+        """The parts of its map that a run computes."""
+        vectors = {"mean": self.mean, "gain": self.gain, "offset": self.offset}
+        return {name: tensor for name, tensor in vectors.items() if tensor}
+
+    @property
+    def is_mapped(self) -> bool:
+        return self.map is not UNCHANGED or bool(self.vectors)
+
+    @property
+    def is_as_stored(self) -> bool:
+        """Whether it is all of an NHWC tensor."""
+        return not (self.picks or self.planar or self.is_mapped or self.moves)
 
 
-@dataclass(eq=False, repr=False)
+class Program(NamedTuple):
+    """Instructions such as "add constant 0", and what they name."""
+
+    instructions: list[str]
+    operands: list[View]
+    constants: list[np.ndarray]
+
+
 class Layer:
     """A node in the making: later operators fold into it for as long as nothing else reads it."""
 
-    operator: str
-    name: str
-    output: str
-    sources: list[Source]
-    inputs: int
-    outputs: int
-    kernel: Pair = (1, 1)
-    stride: int = 1
-    winograd: int = 0
-    nested: bool = False
-    # The weights and bias, as the names of constants while they are as the model has them.
-    parameters: list[np.ndarray | str] = field(default_factory=list)
-    map: Map = UNCHANGED
-    upscale: int = 1
-    crop: tuple[int, ...] = (0, 0, 0, 0)  # top, left, bottom, right
-    planar: bool = False
-    statistics: str = ""  # the name of a second output
-    epsilon: float = 0.0
+    def __init__(self, name: str, output: str, views: list[View]) -> None:
+        self.name, self.output, self.views = name, output, views
+        self.inner: Layer | None = None  # in place of the views
+        self.inputs = self.outputs = sum(view.channels for view in views)
+        self.method, self.square = "copy", 1
+        self.window, self.groups = Window(), 1
+        self.weights: np.ndarray | str | None = None
+        self.cells: Pair = (1, 1)  # a convolution's typical size, for estimates
+        self.share_of_taps = 1.0  # that are not empty, for estimates too
+        self.map = UNCHANGED  # of a convolution's outputs
+        self.upscale = 1
+        self.crop_before = self.crop_after = (0, 0)
+        self.program: Program | None = None
+        self.statistics: dict[str, Statistic] = {}  # by the names of their tensors
+        self.planar = False
 
     @property
     def channels(self) -> int:
         return self.outputs // self.upscale**2
 
-    def to_node(self, parameters: list[str]) -> Node:
-        attributes: dict[str, AttributeValue] = {}
-        for index, source in enumerate(self.sources):
-            steps = [number for step in source.steps for number in step]
-            attributes[f"source{index}"] = [
-                source.channels,
-                source.planar,
-                source.normalized,
-                *steps,
-            ]
-            attributes[f"map{index}"] = source.map.encoded(source.channels)
-        node = make_node(
-            f"{DOMAIN}.{self.operator}",
-            [*parameters, *(name for source in self.sources for name in source.names())],
-            [self.output, self.statistics] if self.statistics else self.output,
-            sources=len(self.sources),
-            in_channels=self.inputs,
-            out_channels=self.outputs,
-            kernel=self.kernel,
-            stride=self.stride,
-            winograd=self.winograd,
-            nested=self.nested,
-            map=self.map.encoded(self.outputs),
-            upscale=self.upscale,
-            crop_before=self.crop[:2],
-            crop_after=self.crop[2:],
-            planar=self.planar,
-            epsilon=self.epsilon,
-            **attributes,
-        )
+    @property
+    def keeps_places(self) -> bool:
+        return self.upscale == 1 and self.crop_before == self.crop_after == (0, 0)
+
+    def tensors_read(self) -> Iterator[Stored]:
+        for view in [*self.views, *(self.program.operands if self.program else ())]:
+            yield view.tensor
+            yield from view.vectors.values()
+
+    def to_node(self, graph: Graph) -> Node:
+        inputs: dict[str, int] = {}
+
+        def index_of(tensor: "Stored | np.ndarray") -> int:
+            if isinstance(tensor, np.ndarray):
+                tensor = graph.add_constant(tensor.astype(np.float32, copy=False))
+            return inputs.setdefault(name_of(tensor), len(inputs))
+
+        attributes = _layer_fields(self, graph, index_of)
+        operator = f"{DOMAIN}.{_OPERATORS.get(self.method, 'FastConv')}"
+        node = make_node(operator, list(inputs), [self.output, *self.statistics], **attributes)
         node.name = self.name
         return node
+
+
+def name_of(tensor: Stored) -> str:
+    return tensor if isinstance(tensor, str) else tensor.output
+
+
+# A field that has its default is left out.
+
+_Fields: TypeAlias = dict[str, AttributeValue]
+_IndexOf: TypeAlias = Callable[["Stored | np.ndarray"], int]  # among the node's inputs
+
+
+def _changed(fields: Any) -> _Fields:
+    """Of a named tuple."""
+    defaults = type(fields)._field_defaults
+    return {
+        name: value.tolist() if isinstance(value, np.ndarray) else value
+        for name, value in fields._asdict().items()
+        if value is not defaults.get(name)
+        and (isinstance(value, np.ndarray) or value != defaults.get(name))
+    }
+
+
+def _within(prefix: str, fields: _Fields) -> _Fields:
+    return {f"{prefix}.{name}": value for name, value in fields.items()}
+
+
+def _listed(name: str, items: list[_Fields]) -> _Fields:
+    fields: _Fields = {f"{name}_count": len(items)} if items else {}
+    for index, item in enumerate(items):
+        fields |= _within(f"{name}{index}", item)
+    return fields
+
+
+def _move_fields(move: Move, index_of: _IndexOf) -> _Fields:
+    fields = _changed(move)
+    if sizes := move.sizes:
+        given = sizes if isinstance(sizes, str) else np.array([[[[0, 0, *sizes]]]])
+        fields["sizes"] = index_of(given)
+    return fields
+
+
+def _view_fields(view: View, index_of: _IndexOf) -> _Fields:
+    fields: _Fields = {"tensor": index_of(view.tensor), "channels": view.channels}
+    if view.planar:
+        fields["planar"] = True
+    if picks := view.picks:
+        fields["stored_channels"] = view.stored_channels
+        fields |= {"first": picks[0]} if are_neighbours(picks) else {"picks": picks}
+    if view.is_mapped:
+        fields |= {"scale": [1.0], "shift": [0.0]} | _changed(view.map)
+        fields |= {name: index_of(tensor) for name, tensor in view.vectors.items()}
+    return fields | _listed("move", [_move_fields(move, index_of) for move in view.moves])
+
+
+def _layer_fields(layer: Layer, graph: Graph, index_of: _IndexOf) -> _Fields:
+    fields: _Fields = {"method": layer.method, "output_count": layer.outputs}
+    fields |= _listed("view", [_view_fields(view, index_of) for view in layer.views])
+    if layer.inner:
+        fields |= _within("inner", _layer_fields(layer.inner, graph, index_of))
+    fields |= _changed(layer.window) | _changed(layer.map)
+    usual = {"square": 1, "groups": 1, "upscale": 1, "planar": False}
+    for name, default in (usual | {"crop_before": (0, 0), "crop_after": (0, 0)}).items():
+        if getattr(layer, name) != default:
+            fields[name] = getattr(layer, name)
+    if (weights := layer.weights) is not None:
+        # Those of float32 stay where they are, which may be another file.
+        stored = graph.stored(weights) if isinstance(weights, str) else None
+        if stored and stored.data_type != ElementType.FLOAT32:
+            weights = np.asarray(graph.constant(str(weights)))
+        fields["weights"] = index_of(weights)
+    if program := layer.program:
+        fields["instructions"] = "".join(f"{line};" for line in program.instructions)
+        fields |= _listed("operand", [_view_fields(view, index_of) for view in program.operands])
+        fields["constant_count"] = len(program.constants)
+        fields |= {f"constant{i}": values.tolist() for i, values in enumerate(program.constants)}
+    statistics: list[_Fields] = [
+        {"kind": own.kind, "group": own.group, "epsilon": own.epsilon}
+        for own in layer.statistics.values()
+    ]
+    return fields | _listed("statistic", statistics)
+
+
+def are_neighbours(picks: list[int]) -> bool:
+    return picks == list(range(picks[0], picks[0] + len(picks)))

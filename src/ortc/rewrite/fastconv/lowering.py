@@ -1,205 +1,350 @@
-"""Turning a region's nodes into layers.
+"""Turning pictures into layers.
 
-Most nodes compute nothing of their own. They fold into the layer that makes their input, or change
-the view through which later layers read it. Only where neither works is the view written out.
+Most compute nothing of their own. They fold into the layer that makes their input, or change the
+views through which later layers read it. Only where neither works is a picture written out.
 """
 
-from operator import itemgetter
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from itertools import groupby
 
 import numpy as np
 
 from ...model.graph import Graph
-from ...model.nodes import Node, make_node
-from ...model.proto import text
+from ...model.nodes import Node
+from ...model.shapes import typical
 from ...types import ElementType
-from . import costs, operations
-from .layers import MAX_SOURCES, MAX_STEPS, UNCHANGED, Layer, Map, Source, Step
-from .parameters import as_constant, parameters_of, put_channels_last
-from .regions import Region
+from . import costs, pictures
+from .layers import Layer, Map, Program, Stored, View, are_neighbours, name_of
+from .limits import MAX_MOVES, MAX_STATISTICS, MAX_VIEWS
+from .pictures import Applied, Move, Picture
+from .programs import Users, find_expressions, is_alike, program_for
 
-View = list[Source]  # side by side, as channels
-
-
-def lower(graph: Graph, region: Region) -> None:
-    """Replace the region's nodes. Tensors that others read keep their names, types and layout."""
-    lowering = _Lowering(graph, region)
-    for name, (node, operation) in region.operations.items():
-        lowering.take(name, node, operation)
-    graph.replace([node for node, _ in region.operations.values()], lowering.finish())
+_FEW_VIEWS = 4  # more pieces of one tensor are slower than picking its channels one by one
 
 
-class _Lowering:
-    def __init__(self, graph: Graph, region: Region) -> None:
-        self.graph, self.region = graph, region
-        self.views: dict[str, View] = {}
-        self.makers: dict[str, Layer] = {}  # of the tensors that are a layer's output as it is
-        self.layers: list[Layer] = []
-        self.nodes: list[Node] = []  # of the runtime's operators
-        self.label = ""  # of the node in hand, for naming what it becomes
+class Lowering:
+    """Gives the graph new nodes for the pictures that `users` has. It removes none."""
 
-    def take(self, name: str, node: Node, operation: operations.Operation) -> None:
-        self.label = text(node.name) or text(name)
-        result = self._lower(node, operation)
-        if isinstance(operation, operations.Convolve | operations.Pool | operations.Add):
-            self.layers[-1].name = text(node.name) or self.layers[-1].name  # for profiles
+    def __init__(self, graph: Graph, users: Users) -> None:
+        self._graph, self._users = graph, users
+        self._views: dict[Picture, list[View]] = {}  # side by side, as channels
+        self._makers: dict[
+            Picture, Layer
+        ] = {}  # of the pictures that are a layer's output as it is
+        self._layers: list[Layer] = []
+        self._shared: set[Stored] = set()  # what nodes of the runtime's read, by its name
+        self._label = ""  # of the picture in hand, for naming what it becomes
+        ordered = sorted(users, key=lambda picture: picture.serial)
+        expressions = find_expressions(ordered, users)
+        for picture in ordered:
+            self._label = picture.label
+            if not isinstance(picture, Applied):
+                self._note(picture, self._lower(picture))
+            elif picture in expressions:
+                self._note(picture, self._evaluate(expressions[picture]))
+
+    def shared(self, picture: Picture) -> str:
+        """The name of a tensor that holds the picture as NHWC."""
+        self._shared.add(tensor := self._stored(picture))
+        return name_of(tensor)
+
+    def export(self, picture: Picture, name: str, planar: bool) -> None:
+        """Makes a tensor of this name."""
+        layer, self._label = self._makers.get(picture), picture.label
+        if not layer or layer in self._shared or (planar and len(self._users[picture]) > 1):
+            layer = self._layer(self._views[picture])
+        layer.output, layer.planar = name, planar
+        self._shared.add(layer)
+
+    def finish(self) -> None:
+        readers = Counter(tensor for layer in self._layers for tensor in layer.tensors_read())
+        readers.update(self._shared)
+        for layer in self._layers:
+            if layer.method == "direct":
+                layer.method, layer.square = costs.best_method(layer)
+            inner = layer.views[0].tensor
+            if not (
+                len(layer.views) == 1 and layer.views[0].is_as_stored and isinstance(inner, Layer)
+            ):
+                continue
+            is_private = readers[inner] == 1 and not inner.statistics and inner.keeps_places
+            if is_private and costs.goes_inside(inner, layer):
+                layer.inner, layer.views = inner, []
+        inside = {layer.inner for layer in self._layers}
+        for layer in self._layers:
+            if layer not in inside:
+                self._graph.add_node(layer.to_node(self._graph))
+
+    def _note(self, picture: Picture, result: Layer | list[View]) -> None:
         if isinstance(result, Layer):
-            self.makers[name], result = result, [Source(result, result.channels)]
-        self.views[name] = result
-        if self.region.is_read_outside(self.graph, name):
-            self._export(name)
+            self._makers[picture], result = result, [View(result, result.channels)]
+        self._views[picture] = result
 
-    def finish(self) -> list[Node]:
-        for layer in self.layers:
-            constants = [as_constant(self.graph, parameter) for parameter in layer.parameters]
-            self.nodes.append(layer.to_node(constants))
-        return self.nodes
-
-    def _lower(self, node: Node, operation: operations.Operation) -> Layer | View:
-        source = operation.inputs[0]
-        match operation:
-            case operations.Convolve():
-                return self._convolve(operation)
-            case operations.Pool(padding=padding):
-                layer = self._layer(operation.operator, self._moved(source, padding))
-                layer.kernel, layer.stride = operation.kernel, operation.stride
+    def _lower(self, picture: Picture) -> Layer | list[View]:
+        match picture:
+            case pictures.Imported():
+                return [self._import(picture)]
+            case pictures.Convolved():
+                return self._convolve(picture)
+            case pictures.Pooled(inputs=[source]):
+                layer = self._layer(self._views[source])
+                layer.method, layer.window = picture.method, picture.window
                 return layer
-            case operations.Pointwise(map=mapping):
-                return self._fold_map(source, mapping) or self._mapped(source, mapping)
-            case operations.Move(step=step):
-                return self._fold_crop(source, step) or self._moved(source, step)
-            case operations.Normalize():
-                return self._normalize(source, operation)
-            case operations.DepthToSpace():
-                return self._depth_to_space(source, operation)
-            case operations.Concatenate():
-                return self._side_by_side(list(map(self._view, operation.inputs)))
-            case operations.Add(inputs=[_, other], subtracts=subtracts):
-                second = self._mapped(other, Map(-np.ones(1))) if subtracts else self._view(other)
-                terms = self._side_by_side([self._view(source), second])
-                return self._layer("FastSum", terms, terms=2)
-        return self._in_any_layout(node, operation)
+            case pictures.Moved(inputs=[source], move=move):
+                return self._fold_crop(source, move) or self._moved(source, move)
+            case pictures.Selected(inputs=[source], picks=picks):
+                return self._fold_picks(source, picks) or self._selected(source, picks)
+            case pictures.Upscaled(inputs=[source]):
+                layer = self._rearrangeable(source) or self._layer(self._views[source])
+                layer.upscale = picture.factor
+                return layer
+            case pictures.Statistic():
+                return [View(self._statistic(picture), picture.channels)]
+            case pictures.Delegated(inputs=[source], node=node):
+                inputs, output = [self.shared(source), *node.input], self._graph.fresh_name()
+                self._graph.add_node(
+                    Node(
+                        op_type=node.op_type,
+                        input=inputs,
+                        output=[output],
+                        attribute=node.attribute,
+                    )
+                )
+                return [View(output, picture.channels)]
+        if sum(len(self._views[part]) for part in picture.inputs) > MAX_VIEWS:  # it is Joined
+            return [self._single(part) for part in picture.inputs]
+        return [view for part in picture.inputs for view in self._views[part]]
+
+    # Writing pictures out
+
+    def _layer(self, views: list[View]) -> Layer:
+        name, output = self._graph.fresh_name(self._label), self._graph.fresh_name(self._label)
+        self._layers.append(Layer(name, output, views))
+        return self._layers[-1]
+
+    def _written(self, picture: Picture) -> View:
+        first, *others = views = self._views[picture]
+        if others or not first.is_as_stored:
+            self._note(picture, self._layer(views))
+        return self._views[picture][0]
+
+    def _stored(self, picture: Picture) -> Stored:
+        return self._written(picture).tensor
+
+    def _single(self, picture: Picture) -> View:
+        first, *others = self._views[picture]
+        return self._written(picture) if others else first
+
+    def _import(self, picture: pictures.Imported) -> View:
+        name = picture.name
+        if picture.element != ElementType.FLOAT32:
+            name = self._graph.op("Cast", name, to=ElementType.FLOAT32)
+        if picture.reshape:
+            name = self._graph.op("Reshape", name, picture.reshape)
+        return View(name, picture.channels, planar=picture.planar)
+
+    def _convolve(self, picture: pictures.Convolved) -> Layer:
+        layer = self._layer(self._views[picture.inputs[0]])
+        layer.name = picture.label or layer.name  # for profiles
+        layer.window, layer.groups, layer.upscale = picture.window, picture.groups, picture.upscale
+        layer.weights, layer.outputs = picture.weights, picture.channels * picture.upscale**2
+        _, height, width = (typical(side) // picture.upscale for side in picture.extent)
+        layer.cells = height, width
+        is_depthwise = layer.groups == layer.inputs == layer.outputs > 1
+        layer.method = "depthwise" if is_depthwise else "direct"
+        # A transposed convolution's empty taps are skipped only where a phase fills a panel.
+        if picture.upscale > 1 and picture.channels >= 64:
+            layer.share_of_taps = np.asarray(picture.weights)[:: picture.channels].any(1).mean()
+        return layer
+
+    def _statistic(self, picture: pictures.Statistic) -> str:
+        (source,), name = picture.inputs, self._graph.fresh_name(self._label)
+        layer = self._makers.get(source)
+        if not layer or len(layer.statistics) == MAX_STATISTICS:
+            self._note(source, layer := self._layer(self._views[source]))
+        layer.statistics[name] = picture
+        return name
 
     # Views
 
-    def _view(self, name: str) -> View:
-        if name not in self.views:
-            tensor = name
-            if self.region.element != ElementType.FLOAT32:
-                tensor = self.graph.fresh_name(name)
-                self.nodes.append(make_node("Cast", [name], tensor, to=ElementType.FLOAT32))
-            self.views[name] = [Source(tensor, self.region.shapes[name].channels or 0, planar=True)]
-        return self.views[name]
+    def _moved(self, source: Picture, move: Move) -> list[View]:
+        views = self._views[source]
+        if not move.resizes and move.before == move.after == (0, 0):
+            return views
+        if move.sizes and isinstance(move.sizes, str):
+            sizes = self._graph.op("Cast", move.sizes, to=ElementType.FLOAT32)
+            move = move._replace(sizes=self._graph.op("Reshape", sizes, [1, 1, 1, -1]))
+        is_full = any(len(view.moves) == MAX_MOVES for view in views)
+        if is_full or (move.kind == "linear" and not all(view.is_as_stored for view in views)):
+            views = [self._written(source)]
+        return [view._replace(moves=(*view.moves, move)) for view in views]
 
-    def _layer(self, operator: str, view: View, terms: int = 1) -> Layer:
-        channels = sum(source.channels for source in view) // terms
-        name, output = self.graph.fresh_name(self.label), self.graph.fresh_name(self.label)
-        self.layers.append(Layer(operator, name, output, view, channels, channels))
-        return self.layers[-1]
-
-    def _written(self, view: View) -> View:
-        layer = self._layer("FastSum", view)
-        return [Source(layer, layer.channels)]
-
-    def _mapped(self, name: str, mapping: Map) -> View:
-        view = self._view(name)
-        if mapping is UNCHANGED:
-            return view
-        mapped, first = [], 0
-        for source in view:
-            own = slice(first, first + source.channels)
-            both = source.map.then(mapping.rearranged(itemgetter(own)))
-            if both is None or any(step.adds_zeros for step in source.steps):
-                return [self._written(view)[0]._replace(map=mapping)]
-            mapped.append(source._replace(map=both))
-            first = own.stop
-        return mapped
-
-    def _moved(self, name: str, step: Step) -> View:
-        view = self._view(name)
-        if not any(step[1:]):
-            return view
-        if any(len(source.steps) == MAX_STEPS for source in view):
-            view = self._written(view)
-        return [source._replace(steps=(*source.steps, step)) for source in view]
-
-    def _side_by_side(self, views: list[View]) -> View:
-        if sum(map(len, views)) > MAX_SOURCES:
-            views = [view if len(view) == 1 else self._written(view) for view in views]
-        return [source for view in views for source in view]
+    def _selected(self, source: Picture, picks: list[int]) -> list[View]:
+        views = self._views[source]
+        places = [(index, own) for index, view in enumerate(views) for own in range(view.channels)]
+        pieces = [
+            (views[index], [own for _, own in run])
+            for index, run in groupby((places[pick] for pick in picks), lambda place: place[0])
+        ]
+        if (
+            len(pieces) > _FEW_VIEWS + len(views)
+            or len(pieces) > MAX_VIEWS
+            or not all(_can_pick(*piece) for piece in pieces)
+        ):
+            pieces = [(self._written(source), picks)]
+        return [_picked(view, own) for view, own in pieces]
 
     # Folding into a layer whose output nothing else reads
 
-    def _sole_maker(self, name: str) -> Layer | None:
-        return self.makers.get(name) if self.graph.sole_user(name) else None
-
-    def _fold_map(self, name: str, mapping: Map) -> Layer | None:
-        if not (layer := self._sole_maker(name)):
+    def _rearrangeable(self, picture: Picture, upscaled: bool = False) -> Layer | None:
+        """A convolution that can still be given another order of its outputs, or a crop."""
+        layer = self._makers.get(picture)
+        if not (layer and len(self._users[picture]) == 1 and layer.weights is not None):
             return None
-        phases = layer.upscale**2
-        both = layer.map.then(mapping.rearranged(lambda values: np.tile(values, phases)))
-        if both is None:
+        is_simple = layer.groups == 1 and not layer.program and (upscaled or layer.keeps_places)
+        return layer if is_simple else None
+
+    def _fold_crop(self, source: Picture, move: Move) -> Layer | None:
+        if not (move.crops and (layer := self._rearrangeable(source, upscaled=True))):
             return None
-        layer.map = both
+        (top, left), (bottom, right) = layer.crop_before, layer.crop_after
+        layer.crop_before = top - move.before[0], left - move.before[1]
+        layer.crop_after = bottom - move.after[0], right - move.after[1]
         return layer
 
-    def _fold_crop(self, name: str, step: Step) -> Layer | None:
-        if not (step.crops and (layer := self._sole_maker(name))):
+    def _fold_picks(self, source: Picture, picks: list[int]) -> Layer | None:
+        if len(picks) > source.channels or not (layer := self._rearrangeable(source)):
             return None
-        layer.crop = tuple(side - pad for side, pad in zip(layer.crop, step[1:], strict=True))
+        weights = layer.weights
+        weights = self._graph.constant(weights) if isinstance(weights, str) else weights
+        layer.weights, layer.outputs = np.asarray(weights)[picks], len(picks)
+        layer.map = layer.map.picked(picks)
         return layer
 
-    # The operations that need a layer
+    # Arithmetic
 
-    def _convolve(self, conv: operations.Convolve) -> Layer:
-        layer = self._layer("FastConv", self._moved(conv.inputs[0], conv.padding))
-        layer.outputs, layer.kernel, layer.stride = conv.outputs, conv.kernel, conv.stride
-        layer.upscale, layer.crop = conv.upscale, conv.crop
-        _, layer.winograd, layer.nested = costs.best_method(conv)
-        layer.parameters = parameters_of(self.graph, conv)
-        return layer
-
-    def _normalize(self, name: str, operation: operations.Normalize) -> View:
-        layer = self.makers.get(name)
-        if layer is None or (layer.statistics and layer.epsilon != operation.epsilon):
-            layer = self._layer("FastSum", self._view(name))
-        layer.statistics = layer.statistics or self.graph.fresh_name(self.label)
-        layer.epsilon = operation.epsilon
-        return [Source(layer, layer.channels, normalized=True, map=operation.map)]
-
-    def _depth_to_space(self, name: str, operation: operations.DepthToSpace) -> Layer:
-        layer = self._sole_maker(name)
-        if not (layer and layer.parameters) or layer.nested or layer.upscale > 1 or any(layer.crop):
-            # Only a convolution can reorder channels, so one that changes nothing else stands in.
-            layer = self._layer(
-                "FastConv" if operation.channels_first else "FastSum", self._view(name)
-            )
-            if operation.channels_first:
-                layer.parameters = [np.eye(layer.inputs)[..., None, None], np.zeros(layer.inputs)]
-        if operation.channels_first:
-            put_channels_last(self.graph, layer, operation.factor)
-        layer.upscale = operation.factor
-        return layer
-
-    def _in_any_layout(self, node: Node, operation: operations.Operation) -> View:
-        inputs = []
-        for name in operation.inputs:
-            first, *others = view = self._view(name)
-            if others or first.planar or first.steps or first.map is not UNCHANGED:
-                first, *_ = self.views[name] = self._written(view)
-            inputs += first.names()
-        output = self.graph.fresh_name(self.label)
-        self.nodes.append(make_node(node.op_type, inputs, output))
-        self.nodes[-1].name = node.name
-        self.nodes[-1].attribute.extend(node.attribute)
-        return [Source(output, operation.shape.channels or 0)]
-
-    def _export(self, name: str) -> None:
-        layer = self.makers.get(name)
-        if layer is None or any(map(self.region.holds, self.graph.users(name))):
-            layer = self._layer("FastSum", self.views[name])
-        layer.planar = True
-        if self.region.element == ElementType.FLOAT32:
-            layer.output = name
+    def _evaluate(self, steps: list[Applied]) -> Layer | list[View]:
+        """In the layer that makes an input of the expression, as a map, or else in a new layer."""
+        end = steps[-1]
+        inputs = [x for step in steps for x in step.inputs if x not in steps]
+        inputs = [x for x in dict.fromkeys(inputs) if x.channels == end.channels]
+        folded = [self._fold_maps(x, steps) for x in inputs if self._can_extend(x, steps)]
+        if folded:
+            result = max(folded, key=lambda picture: picture.serial)
+            layer = self._makers[result]
         else:
-            self.nodes.append(make_node("Cast", [layer.output], name, to=self.region.element))
-        self.region.shapes.declare(name, self.region.element)
+            result = max(inputs, key=lambda x: (is_alike(x, end), len([*self._chain(x, steps)])))
+            views = self._views[result]
+            for step in self._chain(result, steps):
+                if not (mapped := self._mapped(views, result, step)):
+                    break
+                views, result = mapped, step
+            if result is end:
+                return views
+            layer = self._layer(views)
+        if result is not end:
+            rest = _needed_for(steps, [result, *folded])
+            layer.program = program_for(rest, result, self._users, self._single)
+        return layer
+
+    def _fold_maps(self, picture: Picture, steps: list[Applied]) -> Picture:
+        """Gives the picture's layer the first steps, and returns what that then makes."""
+        layer = self._makers[picture]
+        for step in self._chain(picture, steps):
+            if not (both := _then_on_output(layer, step)):
+                break
+            layer.map, picture = both, step
+        self._note(picture, layer)
+        return picture
+
+    def _can_extend(self, picture: Picture, steps: list[Applied]) -> bool:
+        layer = self._makers.get(picture)
+        is_private = all(user in steps for user in self._users[picture])
+        return bool(layer and not layer.program and is_private and is_alike(picture, steps[-1]))
+
+    def _chain(self, picture: Picture, steps: list[Applied]) -> Iterator[Applied]:
+        """The steps that lead on from a picture, while each is the only one to read the last."""
+        while len(readers := [s for s in steps for x in s.inputs if x is picture]) == 1:
+            picture = readers[0]
+            yield readers[0]
+
+    def _mapped(self, views: list[View], source: Picture, step: Applied) -> list[View] | None:
+        """The views of `source`, with one more instruction in their maps."""
+        if not is_alike(source, step) or any(m.adds_zeros for view in views for m in view.moves):
+            return None
+        others = [x for x in step.inputs if x is not source]
+        if others and not (others[0] in self._views and others[0].is_pixel and not source.is_pixel):
+            return None
+        mapped, first = [], 0
+        for view in views:
+            own = list(range(first, first := first + view.channels))
+            if others:
+                result = self._with_vector(view, step, others[0], own)
+            elif step.constant is None or (view.offset and step.opcode == "multiply"):
+                return None
+            else:
+                both = view.map.then(
+                    step.opcode, step.constant[own if len(step.constant) > 1 else [0]]
+                )
+                result = both and view._replace(map=both)
+            if not result:
+                return None
+            mapped.append(result)
+        return mapped
+
+    def _with_vector(
+        self, view: View, step: Applied, vector: Picture, own: list[int]
+    ) -> View | None:
+        if vector.channels != step.channels:
+            return None
+        if step.opcode == "subtract" and vector is step.inputs[1] and not view.is_mapped:
+            return view._replace(mean=self._part_of(vector, own))
+        if step.opcode == "add" and view.map.is_linear and not view.offset:
+            return view._replace(offset=self._part_of(vector, own))
+        if step.opcode != "multiply" or not view.map.only_scales or view.offset:
+            return None
+        if not view.gain:
+            return view._replace(gain=self._part_of(vector, own))
+        product = self._layer([View(view.gain, len(own))])
+        product.program = Program(
+            ["multiply operand 0"], [View(self._part_of(vector, own), len(own))], []
+        )
+        return view._replace(gain=product)
+
+    def _part_of(self, vector: Picture, own: list[int]) -> Stored:
+        if len(own) == vector.channels:
+            return self._stored(vector)
+        return self._layer(self._selected(vector, own))
+
+
+def _can_pick(view: View, picks: list[int]) -> bool:
+    interpolates = any(move.kind == "linear" for move in view.moves)
+    is_whole = picks == list(range(view.channels))
+    return is_whole or not (view.vectors or (interpolates and not are_neighbours(picks)))
+
+
+def _picked(view: View, picks: list[int]) -> View:
+    if picks == list(range(view.channels)):
+        return view
+    stored = [view.picks[pick] for pick in picks] if view.picks else picks
+    return view._replace(picks=stored, map=view.map.picked(picks))
+
+
+def _then_on_output(layer: Layer, step: Applied) -> Map | None:
+    """A convolution's map, with one more instruction."""
+    if layer.weights is None or step.constant is None:
+        return None
+    phases = layer.upscale**2 if len(step.constant) > 1 else 1
+    return layer.map.then(
+        step.opcode, np.tile(step.constant, phases) if phases > 1 else step.constant
+    )
+
+
+def _needed_for(steps: Sequence[Applied], done: list[Picture]) -> list[Applied]:
+    """The steps that are left, once these pictures are made."""
+    needed: set[Picture] = {steps[-1]}
+    for step in reversed(steps):
+        if step in needed and step not in done:
+            needed.update(step.inputs)
+    return [step for step in steps if step in needed and step not in done]

@@ -1,119 +1,180 @@
-"""Reading the operators that work on single values: activations, normalisation, arithmetic."""
+"""Reading the operators that work on single values: activations and arithmetic."""
 
 import math
+from collections.abc import Callable
+from functools import reduce
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from .layers import UNCHANGED, Map
-from .operations import Add, AnyLayout, Normalize, Operation, Pointwise
-from .reader import Reader, require
-from .shapes import Shape
+from ...model.nodes import Node
+from ...model.shapes import Step
+from ...model.shapes.free import is_fixed
+from .forms import NCHW, Held, Roles
+from .limits import Unsupported, require
+from .pictures import Applied, Delegated, Extent, Picture, selected
+from .reader import Reader, extent_of, reads
 
-# Each element of the result depends on the same element of the inputs, so any layout will do.
-UNARY = (
-    "Abs Celu Elu Erf Exp Gelu HardSigmoid HardSwish Log Mish Neg Reciprocal Selu Sigmoid Softplus"
-    " Softsign Sqrt Tanh"
-).split()
-BINARY = "Add Div Max Min Mul Pow Sub Sum".split()
 _LARGEST = float(np.finfo(np.float32).max)
+_OPCODES = {
+    "Add": "add",
+    "Sum": "add",
+    "Sub": "subtract",
+    "Mul": "multiply",
+    "Div": "divide",
+    "Max": "at_least",
+    "Min": "at_most",
+}
 
 
-def _mapped(node: Reader, mapping: Map) -> Pointwise:
-    node.channels()
-    _require_finite(mapping)
-    return Pointwise([node.source], node.shape, mapping)
+def with_constant(x: Picture, opcode: str, constant: ArrayLike) -> Picture:
+    values = np.asarray(constant, float).ravel()
+    if len(values) > 1 and x.channels == 1:
+        x = selected(x, [0] * len(values))
+    low, high = (values.min(), values.max()) if len(values) > 1 else (values.item(),) * 2
+    if (
+        low
+        == high
+        == {"add": 0, "multiply": 1, "at_least": -math.inf, "at_most": math.inf}.get(opcode)
+    ):
+        return x
+    require(low >= -_LARGEST and high <= _LARGEST and len(values) in (1, x.channels))
+    return Applied(opcode, [x], values[:1] if low == high else values)
 
 
-def _require_finite(mapping: Map) -> None:
-    require(all(abs(values).max() <= _LARGEST for values in mapping[:3]))
+def affine(x: Picture, scale: ArrayLike, shift: ArrayLike = 0) -> Picture:
+    return with_constant(with_constant(x, "multiply", scale), "add", shift)
 
 
-def identity(node: Reader) -> Pointwise:
-    return _mapped(node, UNCHANGED)
+def combined(opcode: str, a: Picture, b: Picture, extent: Extent | None = None) -> Picture:
+    """`extent` is the result's, for where the pictures' own don't tell it."""
+    require(1 in (a.channels, b.channels) or a.channels == b.channels)
+    batch, height, width = (
+        own if other in (1, own) else other if own == 1 else given
+        for own, other, given in zip(a.extent, b.extent, extent or a.extent, strict=True)
+    )
+    if opcode == "divide" and b.is_pixel and not a.is_pixel:
+        opcode, b = "multiply", with_constant(b, "divide_into", 1)
+    return Applied(opcode, [a, b], extent=(batch, height, width))
 
 
-def relu(node: Reader) -> Pointwise:
-    node.channels()
-    return Pointwise([node.source], node.shape, Map(low=0.0))
+def _clipped(x: Picture, low: float, high: float) -> Picture:
+    return with_constant(with_constant(x, "at_least", low), "at_most", high)
 
 
-def leaky_relu(node: Reader) -> Pointwise:
-    return _mapped(node, Map(slope=np.array([node.number("alpha", 0.01)])))
+def _hard_sigmoid(x: Picture, alpha: float, beta: float) -> Picture:
+    return _clipped(affine(x, alpha, beta), 0, 1)
 
 
-def prelu(node: Reader) -> Pointwise:
-    return _mapped(node, Map(slope=node.per_channel(1)))
-
-
-def clip(node: Reader) -> Pointwise:
-    if node.graph.opset < 11:
-        low, high = node.number("min", -math.inf), node.number("max", math.inf)
+def _gelu(x: Picture, step: Step) -> Picture:
+    if step.setting("approximate", "none") == "none":
+        curve = Applied("erf", [affine(x, 0.5**0.5)])
     else:
-        limits = node.constant(1, -math.inf), node.constant(2, math.inf)
-        require(all(limit.size == 1 for limit in limits))
-        low, high = (limit.item() for limit in limits)
-    require(low <= high)
-    return _mapped(node, Map(low=low, high=high))
+        factor = affine(combined("multiply", x, x), 0.044715, 1)
+        curve = Applied("tanh", [affine(combined("multiply", factor, x), (2 / math.pi) ** 0.5)])
+    return combined("multiply", affine(curve, 0.5, 0.5), x)
 
 
-def affine(node: Reader) -> Pointwise:
-    scale, shift = node.number("alpha", 1.0), node.number("beta", 0.0)
-    return _mapped(node, Map(np.array([scale]), np.array([shift])))
+def _unary(operator: str, attributes: str, build: Callable[[Picture, Step], Picture]) -> None:
+    @reads(operator, attributes)
+    def read(reader: Reader, step: Step) -> Held:
+        roles = reader.roles(step)
+        return Held.of(build(reader.picture(step, 0, roles), step), roles)
 
 
-def image_scaler(node: Reader) -> Pointwise:
-    scale, shift = node.number("scale", 1.0), node.numbers("bias")
-    require(len(shift) == node.channels())
-    return _mapped(node, Map(np.array([scale]), np.array(shift)))
+_unary("Identity", "", lambda x, _: x)
+_unary("Relu", "", lambda x, _: with_constant(x, "at_least", 0))
+_unary("LeakyRelu", "alpha", lambda x, step: with_constant(x, "leak", step.setting("alpha", 0.01)))
+_unary("Abs", "", lambda x, _: with_constant(x, "leak", -1))
+_unary("Neg", "", lambda x, _: affine(x, -1))
+_unary("Reciprocal", "", lambda x, _: with_constant(x, "divide_into", 1))
+_unary("Sqrt Tanh Sigmoid Erf", "", lambda x, step: Applied(step.operator.lower(), [x]))
+_unary("HardSwish", "", lambda x, _: combined("multiply", _hard_sigmoid(x, 1 / 6, 0.5), x))
+_unary("Gelu", "approximate", _gelu)
+_unary(
+    "HardSigmoid",
+    "alpha beta",
+    lambda x, step: _hard_sigmoid(x, step.setting("alpha", 0.2), step.setting("beta", 0.5)),
+)
+_unary(
+    "Affine",
+    "alpha beta",
+    lambda x, step: affine(x, step.setting("alpha", 1.0), step.setting("beta", 0.0)),
+)
+_unary(
+    "Celu Elu Exp Log Mish Selu Softplus Softsign",
+    "alpha gamma",
+    lambda x, step: Delegated(x, Node(op_type=step.operator, attribute=step.node.attribute)),
+)
 
 
-def batch_normalization(node: Reader) -> Pointwise:
-    node.ignore("momentum")
-    require(node.integer("spatial", 1) == 1 and not node.integer("training_mode", 0))
-    scale, shift, mean, variance = map(node.vector, range(1, 5))
-    variance = variance + node.number("epsilon", 1e-5)
-    require(variance.min() > 0 and np.isfinite([scale, shift, mean]).all())
-    scale = scale / np.sqrt(variance)
-    return _mapped(node, Map(scale, shift - mean * scale))
+@reads("Clip", "min max")
+def _clip(reader: Reader, step: Step) -> Held:
+    limits = [step.setting("min", -math.inf), step.setting("max", math.inf)]
+    for index in filter(step.has, (1, 2)):
+        limits[index - 1] = np.asarray(reader.constant(step, index), float).item()
+    roles = reader.roles(step)
+    return Held.of(_clipped(reader.picture(step, 0, roles), *limits), roles)
 
 
-def instance_normalization(node: Reader) -> Normalize:
-    mapping = Map(node.vector(1), node.vector(2))
-    _require_finite(mapping)
-    return Normalize([node.source], node.shape, mapping, node.number("epsilon", 1e-5))
+@reads("ImageScaler", "scale bias")
+def _image_scaler(reader: Reader, step: Step) -> Held:
+    x = reader.picture(step, 0, NCHW, len(shift := step.setting("bias")))
+    return Held.of(affine(x, step.setting("scale", 1.0), shift), NCHW)
 
 
-def unary(node: Reader) -> AnyLayout:
-    node.ignore(*(entry.name for entry in node.node.attribute))  # the runtime reads them
-    node.channels()
-    return AnyLayout([node.source], node.shape)
+def _per_channel(reader: Reader, step: Step, index: int, roles: Roles) -> np.ndarray | None:
+    """A constant that broadcasts along all other axes."""
+    if step.node.input[index] in reader.held or (values := reader.constant(step, index)) is None:
+        return None
+    lengths = zip(values.shape[::-1], roles[::-1], strict=False)
+    return values.ravel() if all(length == 1 or role == "C" for length, role in lengths) else None
 
 
-def binary(node: Reader) -> Operation:
-    operator, names = node.node.op_type, [node.input(0), node.input(1)]
-    for index, name in enumerate(names):
-        if node.is_constant(name):
-            node.source = names[1 - index]
-            node.shape = node.shapes[node.source]
-            return _mapped(node, _with_constant(operator, node.per_channel(index), index == 0))
-    first, second = (node.shapes[name] for name in names)
-    require(node.channels() == second.channels)
-    size = max(first.size[0], second.size[0]), max(first.size[1], second.size[1])
-    shape = Shape(first.channels, size, first.exact and second.exact)
-    if operator in ("Add", "Sub", "Sum"):
-        return Add(names, shape, subtracts=operator == "Sub")
-    return AnyLayout(names, shape)
+def _operand(reader: Reader, step: Step, index: int, roles: Roles) -> Picture:
+    """An Expand to the shape of the other operand is left to broadcasting."""
+    name = step.node.input[index]
+    if step.inputs == [step.outputs[0]] * 2 and step.node.input[1 - index] in reader.held:
+        name = reader.origin(name, "Expand")
+    return reader.picture_of(name, reader.inference.tensors[name].shape, roles)
 
 
-def _with_constant(operator: str, values: np.ndarray, comes_first: bool) -> Map:
-    if operator in ("Add", "Sum"):
-        return Map(shift=values)
-    if operator == "Mul":
-        return Map(scale=values)
-    if operator == "Sub":
-        return Map(-np.ones(1), values) if comes_first else Map(shift=-values)
-    if operator == "Div":
-        require(not comes_first and values.all())
-        return Map(scale=1 / values)
-    require(operator in ("Max", "Min") and len(values) == 1 and not np.isnan(values[0]))
-    return Map(low=values.item()) if operator == "Max" else Map(high=values.item())
+@reads("PRelu Pow")
+def _with_parameter(reader: Reader, step: Step) -> Held:
+    require(step.opset >= 7)  # before, they broadcast by other rules
+    roles = reader.roles(step)
+    x, values = reader.picture(step, 0, roles), _per_channel(reader, step, 1, roles)
+    if step.operator == "PRelu":
+        return Held.of(with_constant(x, "leak", np.asarray(values, float)), roles)
+    require(is_fixed(*step.values(1)))
+    match step.values(1):
+        case [0.5]:
+            return Held.of(Applied("sqrt", [x]), roles)
+        case [1 | 2 | 3 as power]:
+            factors = [x] * int(power)
+            return Held.of(reduce(lambda a, b: combined("multiply", a, b), factors), roles)
+    raise Unsupported
+
+
+@reads(" ".join(_OPCODES))
+def _arithmetic(reader: Reader, step: Step) -> Held:
+    opcode, roles = _OPCODES[step.operator], reader.roles(step)
+    require(len(step.tensors) == 2 or opcode in ("add", "at_least", "at_most"))
+    for index in range(2) if len(step.tensors) == 2 else ():
+        if (values := _per_channel(reader, step, index, roles)) is not None:
+            x = reader.picture(step, 1 - index, roles)
+            return Held.of(_beside_constant(x, opcode, values, is_first=index == 0), roles)
+    extent = extent_of(step.outputs[0], roles)
+    operands = [_operand(reader, step, index, roles) for index in range(len(step.tensors))]
+    return Held.of(reduce(lambda a, b: combined(opcode, a, b, extent), operands), roles)
+
+
+def _beside_constant(x: Picture, opcode: str, values: np.ndarray, is_first: bool) -> Picture:
+    if opcode == "subtract":
+        return affine(x, -1, values) if is_first else affine(x, 1, -values)
+    if opcode == "divide" and is_first:
+        return with_constant(x, "divide_into", values)
+    if opcode == "divide":
+        require(values.all())
+        return affine(x, 1 / values)
+    return with_constant(x, opcode, values)

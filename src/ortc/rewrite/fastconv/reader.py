@@ -1,120 +1,127 @@
-"""Strict reading of a node. The runtime gets what is unusual or malformed, to run or refuse."""
+"""The pictures that a graph's tensors hold, as far as its nodes have been read."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable
+from typing import TypeAlias, TypeVar
 
 import numpy as np
 
 from ...model.graph import Graph
-from ...model.nodes import Node, attribute
-from .shapes import Shapes
+from ...model.nodes import operator_of
+from ...model.shapes import Dims, Inference, Step
+from ...model.shapes.free import is_fixed
+from ...types import ElementType
+from .forms import NCHW, Held, Roles, completed, layout_of, reshape_target
+from .limits import MAX_CHANNELS, require
+from .pictures import Extent, Imported, Picture
 
-# As in csrc/ops/node.c.
-MAX_CHANNELS, MAX_KERNEL, MAX_STRIDE = 2**16, 32, 8
-# Less than there, since crops add up.
-MAX_BORDER = 2**12
+FLOATS = ElementType.FLOAT32, ElementType.FLOAT16
+
+# A function that reads one node gives its outputs, or raises one of NO_ANSWER.
+Read: TypeAlias = Callable[["Reader", Step], Held | list[Held]]
+_Read = TypeVar("_Read", bound=Read)
+
+# For each operator: the function, and the attributes that it understands.
+READS: dict[str, tuple[Read, frozenset[str]]] = {}
 
 
-class Unsupported(Exception):
-    """The kernels don't run this node."""
+def reads(operators: str, attributes: str = "") -> Callable[[_Read], _Read]:
+    def register(read: _Read) -> _Read:
+        READS.update(dict.fromkeys(operators.split(), (read, frozenset(attributes.split()))))
+        return read
 
-
-def require(condition: object) -> None:
-    if not condition:
-        raise Unsupported
+    return register
 
 
 class Reader:
-    """One node's attributes and constant inputs. Each question may raise Unsupported."""
+    """`held` has the tensors that the kernels could compute. Any other can be imported."""
 
-    def __init__(self, graph: Graph, node: Node, shapes: Shapes) -> None:
-        require(node.input and node.output and node.output[0] and not any(node.output[1:]))
-        self.graph, self.node, self.shapes = graph, node, shapes
-        self.source = node.input[0]
-        self.shape = shapes[self.source]
-        self._unread = {entry.name for entry in node.attribute}
-        self._inputs_read = 1
+    def __init__(self, graph: Graph, inference: Inference) -> None:
+        self.graph, self.inference = graph, inference
+        self.held: dict[str, Held] = {}
+        self._imported: dict[tuple[str, Roles, int], Picture] = {}
 
-    def finish(self) -> None:
-        """An attribute or input that nothing asked for might change what the node means."""
-        require(not self._unread and len(self.node.input) <= self._inputs_read)
+    def follows_convolution(self, name: str) -> bool:
+        return name in self.held and self.held[name].picture.follows_convolution
 
-    def ignore(self, *names: str) -> None:
-        self._unread.difference_update(names)
+    def roles(self, step: Step) -> Roles:
+        """Those of a node's output, where it has the axes of its inputs and they broadcast."""
+        rank = len(step.outputs[0] if step.operator[:6] != "Reduce" else step.shape)
+        roles = ("",) * rank
+        for name in sorted(step.node.input, key=self.follows_convolution, reverse=True):
+            if name in self.held and (own := self.held[name].roles):
+                pairs = list(zip(roles, ("",) * (rank - len(own)) + own, strict=True))
+                both = tuple(old or new for old, new in pairs)
+                named = [role for role in both if role]
+                if len(set(named)) == len(named):
+                    roles = both
+        return completed(roles)
 
-    def _attribute(self, name: str, default: object) -> object:
-        if name not in self._unread:
-            return default
-        self._unread.remove(name)
-        return attribute(self.node, name)
+    def picture(self, step: Step, index: int, roles: Roles, channels: int = 0) -> Picture:
+        """A node's input, whose axes have the last of these roles."""
+        return self.picture_of(step.node.input[index], step.tensor(index).shape, roles, channels)
 
-    def integer(self, name: str, default: int | None = None) -> int:
-        if isinstance(value := self._attribute(name, default), int):
-            return value
-        raise Unsupported
+    def picture_of(self, name: str, shape: Dims, roles: Roles, channels: int = 0) -> Picture:
+        """`channels` is how many it must have, where weights tell."""
+        require(len(shape) <= len(roles))
+        roles = roles[len(roles) - len(shape) :]
+        if name in self.held and self.held[name].fits(roles):
+            picture = self.held[name].picture
+        elif (key := (name, roles, channels)) in self._imported:
+            picture = self._imported[key]
+        else:
+            picture = self._imported[key] = self._import(name, shape, roles, channels)
+        require(channels in (0, picture.channels))
+        return picture
 
-    def number(self, name: str, default: float) -> float:
-        if isinstance(value := self._attribute(name, default), float) and not math.isnan(value):
-            return value
-        raise Unsupported
+    def _import(self, name: str, shape: Dims, roles: Roles, channels: int) -> Imported:
+        layout = layout_of(roles, shape)
+        lengths = dict.fromkeys(NCHW, 1) | dict(zip(roles, shape, strict=True))
+        own = lengths["C"] if is_fixed(lengths["C"]) else channels
+        known = self.inference.tensors.get(name)
+        element = known.element if known else ElementType.UNDEFINED
+        if not element:  # a convolution's input has the type of its weights
+            users = (user for user in self.graph.users(name) if user.op_type.startswith("Conv"))
+            weights = (self.graph.stored(user.input[1]) for user in users if user.input[0] == name)
+            element = next((tensor.data_type for tensor in weights if tensor), element)
+        require(0 < own <= MAX_CHANNELS and element in FLOATS and 0 not in shape)
+        stored = tuple(lengths[role] for role in layout)
+        reshape = [] if stored == shape else reshape_target(stored)
+        return Imported(name, element, layout == NCHW, reshape, own, extent_of(shape, roles))
 
-    def word(self, name: str, default: str) -> str:
-        if isinstance(value := self._attribute(name, default), str):
-            return value
-        raise Unsupported
+    def origin(self, name: str, *operators: str) -> str:
+        """The tensor ahead of any nodes of these operators."""
+        seen = set()
+        while (node := self.graph.producer(name)) and operator_of(node) in operators:
+            require(name not in seen)
+            seen.add(name)
+            name = node.input[0]
+        return name
 
-    def integers(self, name: str, default: Sequence[int] = (), count: int = 0) -> list[int]:
-        values = self._attribute(name, list(default))
-        if isinstance(values, list) and all(isinstance(value, int) for value in values):
-            require(not count or len(values) == count)
-            return values
-        raise Unsupported
+    def constant(self, step: Step, index: int) -> np.ndarray | None:
+        """A node's input as float64, if it is the same in every run and no larger than a bias."""
+        name, (shape, element, _) = step.node.input[index], step.tensor(index)
+        if element not in FLOATS or not is_fixed(*shape) or math.prod(shape) > MAX_CHANNELS:
+            return None
+        values = self.inference.constant(name)
+        if values is not None:
+            return np.array(values, float).reshape(shape)
+        stored = self.graph.constant(self.origin(name, "Identity", "Reshape", "Unsqueeze"))
+        return None if stored is None else stored.astype(float).reshape(shape)
 
-    def numbers(self, name: str) -> list[float]:
-        values = self._attribute(name, [])
-        if isinstance(values, list) and all(isinstance(value, float) for value in values):
-            return values
-        raise Unsupported
-
-    def input(self, index: int) -> str:
-        """Its name, which is empty if it is left out."""
-        self._inputs_read = max(self._inputs_read, index + 1)
-        return self.node.input[index] if index < len(self.node.input) else ""
-
-    def is_constant(self, name: str) -> bool:
-        return bool(self.graph.stored(name)) or self.shapes.computed(name) is not None
-
-    def constant(self, index: int, default: object = None, kind: str = "f") -> np.ndarray:
-        """A small input of floats (as float64) or, with kind "i", of integers."""
-        if not (name := self.input(index)):
-            require(default is not None)
-            return np.asarray(default)
-        if stored := self.graph.stored(name):
-            require(math.prod(stored.dims) <= MAX_CHANNELS)
-        values = np.asarray(self.graph.constant(name) if stored else self.shapes.computed(name))
-        require(values.dtype.kind == kind or not values.size)
-        return values.astype(kind + "8")
-
-    def indices(self, index: int, default: Sequence[int] | None = None) -> list[int]:
-        values = self.constant(index, default, kind="i")
-        require(values.ndim == 1)
-        return list(map(int, values))
-
-    def channels(self) -> int:
-        """Of the first input."""
-        channels = self.shape.channels or 0
-        require(0 < channels <= MAX_CHANNELS)
-        return channels
-
-    def vector(self, index: int) -> np.ndarray:
-        """An input with one value for each channel."""
-        values = self.constant(index)
-        require(values.shape == (self.channels(),))
+    def vector(self, step: Step, index: int, length: int) -> np.ndarray:
+        """An input that must be a constant with one axis."""
+        values = np.asarray(self.constant(step, index))
+        require(values.shape == (length,))
         return values
 
-    def per_channel(self, index: int) -> np.ndarray:
-        """An input that broadcasts along all axes but the channels."""
-        values = self.constant(index)
-        shape = (1,) * (4 - values.ndim) + values.shape
-        require(shape in ((1, 1, 1, 1), (1, self.channels(), 1, 1)))
-        return values.ravel()
+
+def extent_of(shape: Dims, roles: Roles) -> Extent:
+    lengths = dict(zip(roles, shape, strict=True))
+    return lengths.get("N", 1), lengths.get("H", 1), lengths.get("W", 1)
+
+
+def moved_extent(source: Picture, step: Step, roles: Roles = NCHW) -> Extent:
+    """That of a node's output, which has the batch of `source`."""
+    _, height, width = extent_of(step.outputs[0], roles)
+    return source.extent[0], height, width

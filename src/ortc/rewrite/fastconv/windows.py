@@ -1,148 +1,167 @@
-"""Reading the operators that slide a window: convolutions and pooling."""
+"""Reading the operators that weigh channels or slide a window: products, convolutions, pooling."""
 
-from ...types import ElementType
-from .layers import Step, StepKind
-from .operations import Convolve, Pool
-from .reader import MAX_BORDER, MAX_CHANNELS, MAX_KERNEL, MAX_STRIDE, Reader, Unsupported, require
-from .shapes import Pair, Shape
+import math
+from collections.abc import Iterable
+
+import numpy as np
+
+from ...model.shapes import Step, typical
+from ...model.shapes.free import is_fixed
+from .forms import NCHW, Held
+from .limits import MAX_BORDER, MAX_CHANNELS, MAX_DILATION, MAX_KERNEL, MAX_STRIDE, require
+from .pictures import Convolved, Move, Moved, Pair, Picture, Pooled, Window
+from .pointwise import affine
+from .reader import FLOATS, Reader, moved_extent, reads
+from .statistics import mean_of
+
+_WINDOW = "auto_pad dilations kernel_shape pads strides"
+_MOST_PRODUCT_WEIGHTS = 2**20  # larger matrices gain nothing, and are slow to transpose
 
 
-def convolution(node: Reader) -> Convolve:
-    element, (outputs, inputs), kernel = _weights(node)
-    stride = _stride(node)
-    padding = Step(StepKind.ZEROS, *_pads(node, kernel, stride))
-    shape = _result(node, outputs, kernel, stride, padding)
-    parameters = element, node.input(1), _bias(node, element, inputs, outputs), inputs
-    return Convolve(
-        [node.source], shape, *parameters, kernel, stride, padding, kernel[0] * kernel[1]
+def _pair(values: Iterable[int], low: int, high: int) -> Pair:
+    rows, columns = values
+    require(low <= min(rows, columns) and max(rows, columns) <= high)
+    return rows, columns
+
+
+def _window(step: Step, kernel: Iterable[int]) -> Window:
+    window = Window(
+        _pair(kernel, 1, MAX_KERNEL),
+        _pair(step.setting("strides", (1, 1)), 1, MAX_STRIDE),
+        _pair(step.setting("dilations", (1, 1)), 1, MAX_DILATION),
+    )
+    require(tuple(step.setting("kernel_shape", window.kernel)) == window.kernel)
+    mode, pads = step.setting("auto_pad", "NOTSET"), step.setting("pads", [0] * 4)
+    require(mode == "NOTSET" or (mode in ("VALID", "SAME_UPPER", "SAME_LOWER") and not any(pads)))
+    if mode.startswith("SAME"):
+        # Releases differ in whether padding of less than -1 crops.
+        spare = (stride - size for size, stride in zip(window.kernel, window.stride, strict=True))
+        require(window.dilation == (1, 1) and max(spare) <= 1)
+        return window._replace(padding=mode.lower())
+    return window._replace(
+        dilation=(1, 1) if window.kernel == (1, 1) else window.dilation,
+        before=_pair(pads[:2], 0, MAX_BORDER),
+        after=_pair(pads[2:], 0, MAX_BORDER),
     )
 
 
-def transposed_convolution(node: Reader) -> Convolve:
-    element, (inputs, outputs), kernel = _weights(node)
-    stride = _stride(node)
-    require(outputs * stride**2 <= MAX_CHANNELS)
-    top, left, bottom, right = _transposed_crop(node, kernel, stride)
-    # Each phase has a kernel of this size. Together they may be longer than the model's.
-    rows, columns = -(-kernel[0] // stride), -(-kernel[1] // stride)
-    crop = top, left, bottom + rows * stride - kernel[0], right + columns * stride - kernel[1]
-    height = (node.shape.size[0] - 1) * stride + kernel[0] - top - bottom
-    width = (node.shape.size[1] - 1) * stride + kernel[1] - left - right
-    require(min(height, width) > 0 or not node.shape.exact)
-    return Convolve(
-        [node.source],
-        Shape(outputs, (max(height, 1), max(width, 1)), node.shape.exact),
-        element,
-        weights=node.input(1),
-        bias=_bias(node, element, inputs, outputs),
-        channels=inputs,
-        kernel=(rows, columns),
-        stride=1,
-        padding=Step(StepKind.ZEROS, rows - 1, columns - 1, rows - 1, columns - 1),
-        taps=kernel[0] * kernel[1],
-        transposed=True,
-        upscale=stride,
-        crop=crop,
-    )
-
-
-def pooling(node: Reader) -> Pool:
-    rows, columns = node.integers("kernel_shape", count=2)
-    kernel, stride = (rows, columns), _stride(node)
-    require(0 < min(kernel) <= max(kernel) <= MAX_KERNEL)
-    top, left, bottom, right = pads = _pads(node, kernel, stride)
-    require(max(top, bottom) < rows and max(left, right) < columns)
-    rounds_up = node.integer("ceil_mode", 0)
-    if node.node.op_type == "AveragePool":
-        counts_zeros = node.integer("count_include_pad", 0)
-        require(not rounds_up and (counts_zeros or not any(pads)))
-        padding = Step(StepKind.ZEROS, *pads)
-    else:
-        node.ignore("storage_order")
-        if rounds_up:  # only where no window can begin past the picture
-            require(bottom + stride <= rows and right + stride <= columns)
-            require(all(entry.s in (b"", b"NOTSET") for entry in node.node.attribute))
-            bottom, right = bottom + stride - 1, right + stride - 1
-        # A window that reaches the padding holds the edge too, so its maximum stays the same.
-        padding = Step(StepKind.EDGE, top, left, bottom, right)
-    shape = _result(node, node.channels(), kernel, stride, padding)
-    return Pool([node.source], shape, f"Fast{node.node.op_type}", kernel, stride, padding)
-
-
-def _weights(node: Reader) -> tuple[ElementType, Pair, Pair]:
-    """Their type, their first two dimensions and their last two."""
-    weights = node.graph.stored(node.input(1))
-    if not weights or weights.data_type not in (ElementType.FLOAT32, ElementType.FLOAT16):
-        raise Unsupported
-    require(len(weights.dims) == 4 and min(weights.dims) > 0 and node.integer("group", 1) == 1)
-    first, second, rows, columns = weights.dims
-    require(max(first, second) <= MAX_CHANNELS and max(rows, columns) <= MAX_KERNEL)
-    require(node.integers("kernel_shape", [rows, columns]) == [rows, columns])
-    return ElementType(weights.data_type), (first, second), (rows, columns)
-
-
-def _bias(node: Reader, element: ElementType, inputs: int, outputs: int) -> str:
-    require(node.shape.channels in (None, inputs))
-    if name := node.input(2):
-        bias = node.graph.stored(name)
-        require(bias and bias.data_type == element and list(bias.dims) == [outputs])
+def _weights(reader: Reader, step: Step) -> str:
+    name = reader.origin(step.node.input[1], "Identity")
+    require(reader.graph.stored(name) and step.tensor(1).element in FLOATS)
+    require(min(step.weights) > 0 and max(step.weights) <= MAX_CHANNELS)
     return name
 
 
-def _stride(node: Reader) -> int:
-    down, across = node.integers("strides", [1, 1], count=2)
-    require(0 < down == across <= MAX_STRIDE and node.integers("dilations", [1, 1]) == [1, 1])
-    return down
+def _with_bias(reader: Reader, step: Step, x: Picture) -> Picture:
+    return affine(x, 1, reader.vector(step, 2, x.channels)) if step.has(2) else x
 
 
-def _explicit_pads(node: Reader) -> tuple[str, list[int]]:
-    mode, pads = node.word("auto_pad", "NOTSET"), node.integers("pads", [0] * 4, count=4)
-    require(mode in ("NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER"))
-    require(0 <= min(pads) <= max(pads) <= MAX_BORDER and (mode == "NOTSET" or not any(pads)))
-    return mode, pads
+def _sums(first: Pair, second: Pair) -> Pair:
+    return first[0] + second[0], first[1] + second[1]
 
 
-def _halves(total: int, mode: str) -> Pair:
-    before = total // 2 if mode == "SAME_UPPER" else total - total // 2
-    return before, total - before
+@reads("Conv", f"{_WINDOW} group")
+def _convolution(reader: Reader, step: Step) -> Held:
+    weights, (outputs, inputs, *kernel) = _weights(reader, step), step.weights
+    window, groups = _window(step, kernel), step.setting("group", 1)
+    require(groups > 0 and outputs % groups == 0)
+    x = reader.picture(step, 0, NCHW, inputs * groups)
+    extent, resize, move = moved_extent(x, step), None, x.move if isinstance(x, Moved) else None
+    if move and move.adds_zeros and window.padding == "explicit":
+        before, after = _sums(window.before, move.before), _sums(window.after, move.after)
+        x, window = x.inputs[0], window._replace(before=before, after=after)
+    elif move and window == Window() and outputs <= inputs and _enlarges(x, move):
+        x, resize = x.inputs[0], move  # the same result, from fewer pixels
+    y = Convolved(x, weights, outputs, None if resize else extent, window, groups)
+    y.follows_convolution = True
+    result = _with_bias(reader, step, y)
+    return Held.of(Moved(result, resize, extent) if resize else result, NCHW)
 
 
-def _pads(node: Reader, kernel: Pair, stride: int) -> list[int]:
-    """Top, left, bottom and right."""
-    mode, pads = _explicit_pads(node)
-    if not mode.startswith("SAME"):
-        return pads
-    for axis, side in enumerate(kernel):
-        require(side >= stride)
-        if node.shape.exact:
-            total = side - 1 - (node.shape.size[axis] - 1) % stride
-        else:  # then all sizes must agree on the padding in front; too much behind does no harm
-            total = side - 1
-            require(_halves(total, mode)[0] == _halves(side - stride, mode)[0])
-        pads[axis], pads[axis + 2] = _halves(total, mode)
-    return pads
+def _enlarges(x: Picture, move: Move) -> bool:
+    before, after = (math.prod(map(typical, own.extent)) for own in (x.inputs[0], x))
+    return move.resizes and before < after
 
 
-def _transposed_crop(node: Reader, kernel: Pair, stride: int) -> list[int]:
-    """What is cut from the top, left, bottom and right of the full result. Negative extends it."""
-    mode, crop = _explicit_pads(node)
-    extra, wanted = node.integers("output_padding", [0, 0], count=2), node.integers("output_shape")
-    require(0 <= min(extra) <= max(extra) < stride)
-    require(not wanted or (len(wanted) == 2 and node.shape.exact))
-    for axis, side in enumerate(kernel):
-        if wanted:
-            total = (node.shape.size[axis] - 1) * stride + side + extra[axis] - wanted[axis]
-            require(-stride < total <= MAX_BORDER)
-            crop[axis], crop[axis + 2] = _halves(total, mode) if total > 0 else (0, total)
-        elif mode.startswith("SAME"):
-            require(side >= stride and not extra[axis])
-            crop[axis], crop[axis + 2] = _halves(side - stride, mode)
-        crop[axis + 2] -= extra[axis]
-    return crop
+@reads("ConvTranspose", f"{_WINDOW} group output_padding output_shape")
+def _transposed_convolution(reader: Reader, step: Step) -> Held:
+    """Output `stride * i + phase` takes input `i - t` through tap `stride * t + phase`."""
+    name, (inputs, outputs, *kernel) = _weights(reader, step), step.weights
+    given = _window(step, kernel)
+    stride = given.stride[0]
+    require(
+        given.stride[1] == stride and given.dilation == (1, 1) and step.setting("group", 1) == 1
+    )
+    require(outputs * stride**2 <= MAX_CHANNELS)
+    _pair(step.setting("output_padding", (0, 0)), 0, stride - 1)
+    if given.padding != "explicit" and not step.setting("output_shape"):
+        require(min(kernel) >= stride and not any(step.setting("output_padding", ())))
+    x = reader.picture(step, 0, NCHW, inputs)
+
+    taps, pads, crops, sides = [], [], [], []
+    for side, (size, _, before, after) in zip(x.extent[1:], step.transposed_windows(), strict=True):
+        require(
+            is_fixed(before, after) and 0 <= before <= MAX_BORDER and -stride < after <= MAX_BORDER
+        )
+        taps.append(count := -(-size // stride))
+        cuts = before, after + count * stride - size  # the phases may be longer than the kernel
+        spared = [min(cut // stride, count - 1) for cut in cuts]  # pixels that need no padding
+        pads.append([count - 1 - pixels for pixels in spared])
+        crops.append([pixels * stride - cut for cut, pixels in zip(cuts, spared, strict=True)])
+        sides.append((side + count - 1 - sum(spared)) * stride)
+
+    rows, columns = taps
+    padded = np.zeros((inputs, outputs, rows * stride, columns * stride), np.float32)
+    padded[:, :, : kernel[0], : kernel[1]] = reader.graph.constant(name)
+    phases = padded.reshape(inputs, outputs, rows, stride, columns, stride)[:, :, ::-1, :, ::-1]
+    weights = phases.transpose(3, 5, 1, 0, 2, 4).reshape(-1, inputs, rows, columns)
+    window = Window((rows, columns), (1, 1), (1, 1), "explicit", *_ends(pads))
+    y = Convolved(x, weights, outputs, (x.extent[0], sides[0], sides[1]), window, upscale=stride)
+    y.follows_convolution = True
+    cropped = Moved(y, Move("zeros", *_ends(crops)), moved_extent(x, step))
+    return Held.of(_with_bias(reader, step, cropped), NCHW)
 
 
-def _result(node: Reader, channels: int, kernel: Pair, stride: int, padding: Step) -> Shape:
-    height, width = padding.size_after(node.shape.size)
-    require((height >= kernel[0] and width >= kernel[1]) or not node.shape.exact)
-    size = max(height - kernel[0], 0) // stride + 1, max(width - kernel[1], 0) // stride + 1
-    return Shape(channels, size, node.shape.exact)
+def _ends(axes: list[list[int]]) -> tuple[Pair, Pair]:
+    (top, bottom), (left, right) = axes
+    return (top, left), (bottom, right)
+
+
+@reads("MatMul Gemm", "transB alpha beta")
+def _product(reader: Reader, step: Step) -> Held:
+    """Along the channels, it is a convolution of single pixels."""
+    require(reader.follows_convolution(step.node.input[0]) and len(step.weights) == 2)
+    require(math.prod(step.weights) <= _MOST_PRODUCT_WEIGHTS)
+    require(step.setting("alpha", 1) == step.setting("beta", 1) == 1)
+    x, roles = reader.held[step.node.input[0]].picture, reader.held[step.node.input[0]].roles
+    require(roles and roles[-1] in ("", "C") and "C" not in roles[:-1])
+    weights = np.asarray(reader.graph.constant(_weights(reader, step)))
+    weights = weights if step.setting("transB") else weights.T
+    require(weights.shape[1] == x.channels)
+    y = Convolved(x, weights[..., None, None], len(weights))
+    return Held.of(_with_bias(reader, step, y), (*(roles or ())[:-1], "C"))
+
+
+@reads("MaxPool AveragePool", f"{_WINDOW} ceil_mode count_include_pad storage_order")
+def _pooling(reader: Reader, step: Step) -> Held:
+    require(len(step.shape) == 4)
+    x, kernel = reader.picture(step, 0, NCHW), step.setting("kernel_shape")
+    averages, windows = step.operator == "AveragePool", step.windows()
+    require(step.setting("dilations", [1, 1]) == [1, 1])
+    if averages and tuple(kernel) == x.extent[1:] and all(own[2:] == (0, 0) for own in windows):
+        return Held.of(mean_of(x), NCHW)
+    window = _window(step, kernel)._replace(
+        rounds_up=bool(step.setting("ceil_mode")),
+        counts_padding=bool(step.setting("count_include_pad")),
+    )
+    for side, size, stride, *pads in zip(
+        x.extent[1:], kernel, window.stride, window.before, window.after, strict=True
+    ):
+        require(max(pads) < size and (window.padding == "explicit" or size >= stride))
+        # For a window larger than the padded input, the runtime's divisor depends on its optimiser.
+        if window.counts_padding and window.padding == "explicit" and step.opset >= 19:
+            require((side if is_fixed(side) else 1) + sum(pads) >= size or stride == 1)
+    if window.rounds_up:  # releases differ in how they count a window that passes the end
+        require(step.setting("auto_pad", "NOTSET") == "NOTSET" and not window.counts_padding)
+    method = "average" if averages else "maximum"
+    return Held.of(Pooled(x, method, window, moved_extent(x, step)), NCHW)

@@ -1,8 +1,20 @@
-/* Winograd's F(4x4, 3x3), at the points 0, 1, -1, 2, -2 and infinity: 36 multiplications for 144.
- * A larger or strided kernel is 3x3 too, on squares of input pixels: see `winograd` in layer.h. */
+/* The transforms of Winograd's F(4x4, 3x3), at the points 0, 1, -1, 2, -2 and infinity. */
 #pragma once
-#include "block_copy.h"
-#include "block_product.h"
+#include "simd_lanes.h"
+
+enum {
+  TILE = 4,       /* it makes 4x4 cells */
+  SPAN = 6,       /* from 6x6, */
+  POINTS = 36,    /* with one matrix product for each of these. */
+  FLAT_POINT = 7, /* A flat picture is zero at every other point, and this one adds to all cells. */
+};
+
+/* Where a tile's pixels lie, in floats from `data`. A negative place is read as zero, and is not
+ * written. */
+typedef struct {
+  float* data;
+  ptrdiff_t rows[SPAN], columns[SPAN];
+} ortc_tile;
 
 /* Neighbours are subtracted first, so that a flat picture gives exact zeros. */
 INLINE void line_to_points(vector x[SPAN]) {
@@ -57,8 +69,10 @@ INLINE void tile_to_points(float* to, size_t point_step, const ortc_tile* tile, 
 }
 
 INLINE void tile_from_points(const ortc_tile* tile, const float* from, size_t point_step, int c,
-                             int count, const ortc_map* map, const bool mapped, const bool inside) {
-  const lane_map lanes = mapped ? load_map(map, c, count) : (lane_map){.mean = all(0)};
+                             int count, const ortc_activation* activation, const bool leaks,
+                             const bool clamps, const bool inside) {
+  const vector slope = leaks ? load_some(activation->slope + c, count) : all(1);
+  const vector low = all(activation->low), high = all(activation->high);
   vector half[TILE][SPAN], line[SPAN];
   for (int y = 0; y < SPAN; y++) {
     ORTC_UNROLL for (int x = 0; x < SPAN; x++) line[x] = load(from + (y * SPAN + x) * point_step);
@@ -70,12 +84,14 @@ INLINE void tile_from_points(const ortc_tile* tile, const float* from, size_t po
     line_from_points(line);
     ORTC_UNROLL for (int y = 0; y < TILE; y++) {
       if (!inside && (tile->rows[y] | tile->columns[x]) < 0) continue;
-      const vector value = mapped ? apply(&lanes, line[y]) : line[y];
-      store_some(tile->data + tile->columns[x] + c + tile->rows[y], value, count);
+      if (leaks) line[y] = leak(line[y], slope);
+      if (clamps) line[y] = at_most(at_least(line[y], low), high);
+      store_some(tile->data + tile->columns[x] + c + tile->rows[y], line[y], count);
     }
   }
 }
 
+/* The points are written in whole vectors. */
 TARGET static void to_points(float* to, size_t point_step, const ortc_tile* from, int channels,
                              const ortc_map* map) {
   const ortc_tile tile = *from; /* a copy, which no store can change, stays in registers */
@@ -92,63 +108,37 @@ TARGET static void to_points(float* to, size_t point_step, const ortc_tile* from
 }
 
 TARGET static void from_points(const ortc_tile* to, const float* from, size_t point_step,
-                               int channels, const ortc_map* map) {
+                               int channels, const ortc_activation* activation) {
   const ortc_tile tile = *to;
   const bool inside = is_inside(&tile, TILE);
+  const bool leaks = activation->slope, clamps = is_bounded(activation);
   for (int c = 0; c < channels; c += LANES) {
     if (!inside || c + LANES > channels) {
-      tile_from_points(&tile, from + c, point_step, c, channels - c, map, map->scale, false);
-    } else if (map->scale) {
-      tile_from_points(&tile, from + c, point_step, c, LANES, map, true, true);
+      tile_from_points(&tile, from + c, point_step, c, channels - c, activation, leaks, true,
+                       false);
+    } else if (leaks) {
+      tile_from_points(&tile, from + c, point_step, c, LANES, activation, true, clamps, true);
     } else {
-      tile_from_points(&tile, from + c, point_step, c, LANES, map, false, true);
+      tile_from_points(&tile, from + c, point_step, c, LANES, activation, false, clamps, true);
     }
   }
 }
 
-/* A square's other pixels become distances from its first, which weights.c allows for. Otherwise a
- * cell's pixels would round differently on a flat picture, and normalisation magnifies that. */
-INLINE void subtract_first_pixel(float* square, const ortc_cell* cell, int channels) {
-  for (int y = 0; y < cell->square; y++) {
-    for (int x = y == 0; x < cell->square; x++) {
-      float* pixel = square + y * cell->run + x * channels;
-      for (int c = 0; c < channels; c++) pixel[c] -= square[c];
-    }
-  }
-}
-
-TARGET static void multiply_points(const ortc_layer* layer, const ortc_block* block) {
-  const ortc_weights weights = ortc_weights_of(layer);
-  const ortc_cell cell = cell_of(layer);
-  const int products = cell.products * cell.products, end = block->end / products;
-  product p = {
-      .offsets = block->offsets,
-      .runs = cell.step,
-      .length = (size_t)cell.step * layer->inputs,
-      .run_step = cell.run,
-      .result_step = block->output_step / products,
-      .upcoming = block->upcoming,
+/* Three rows of `width` weights, as their polynomials' values at the points. */
+TARGET static void weights_to_points(float* restrict to, size_t step, float taps[3][MAX_PANEL],
+                                     int width) {
+  static const float factors[SPAN][3] = {
+      {1 / 4.f, 0, 0},
+      {-1 / 6.f, -1 / 6.f, -1 / 6.f},
+      {-1 / 6.f, 1 / 6.f, -1 / 6.f},
+      {1 / 24.f, 1 / 12.f, 1 / 6.f},
+      {1 / 24.f, -1 / 12.f, 1 / 6.f},
+      {0, 0, 1},
   };
-  for (int tile = 0; tile < block->rows * block->columns / (TILE * TILE); tile++) {
-    const size_t square = tile * block->input_step;
-    float* flat = input_points(block, FLAT_POINT) + square;
-    if (!layer->nested) subtract_first_pixel(flat, &cell, layer->inputs);
-    for (int y = 0; y < cell.products; y++) {
-      for (int x = 0; x < cell.products; x++) {
-        block->offsets[p.rows++] = square + (y * cell.run + x * layer->inputs) * layer->stride;
-      }
-    }
-  }
-  for (int point = 0; point < POINTS; point++) {
-    p.inputs = input_points(block, point);
-    for (int c = block->first; c < end; c += PANEL) {
-      p.weights = weights.panels + (point * weights.channels + c) * cell.depth;
-      const int next_point = (point + (c + PANEL >= end)) % POINTS;
-      const int next_channel = c + PANEL < end ? c + PANEL : block->first;
-      p.next_weights = weights.panels + (next_point * weights.channels + next_channel) * cell.depth;
-      p.bias = point == FLAT_POINT ? weights.bias + c : NULL;
-      p.results = output_points(block, point) + (c - block->first);
-      multiply_panel(&p, smaller(PANEL, weights.channels - c));
+  for (int point = 0; point < SPAN; point++, to += step) {
+    const float* f = factors[point];
+    for (int i = 0; i < width; i++) {
+      to[i] = f[0] * taps[0][i] + f[1] * taps[1][i] + f[2] * taps[2][i];
     }
   }
 }

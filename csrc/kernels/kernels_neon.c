@@ -1,7 +1,7 @@
-#include "block.h"
+#include "compiler.h"
 
 #if ORTC_ARM
 #include "vector_neon.h"
 #define KERNELS ortc_neon_kernels
-#include "block_kernels.h"
+#include "simd_kernels.h"
 #endif

@@ -1,0 +1,117 @@
+/* Convolution as it is defined: a matrix product, with a row for each window of the patch. */
+#pragma once
+#include "filters.h"
+#include "simd_copy.h"
+
+/* The inputs of the groups that a panel's filters belong to, at every tap. */
+static panel_extent full_extent(const ortc_layer* layer, const panel_filters* panel) {
+  int last = panel->width - 1;
+  while (!panel->filters[last].weights) last--;
+  const int first = panel->filters[0].first_input;
+  const int inputs = panel->filters[last].first_input + layer->inputs / layer->groups - first;
+  return (panel_extent){0,      0,   layer->window.kernel[0], layer->window.kernel[1], first,
+                        inputs, NULL};
+}
+
+static bool is_used(const ortc_layer* layer, const panel_filters* panel, int y, int x) {
+  const int columns = layer->window.kernel[1], taps = layer->window.kernel[0] * columns;
+  for (int i = 0; i < panel->width && panel->filters[i].weights; i++) {
+    for (size_t input = 0; input < (size_t)(layer->inputs / layer->groups); input++) {
+      if (panel->filters[i].weights[input * taps + y * columns + x] != 0) return true;
+    }
+  }
+  return false;
+}
+
+static panel_extent used_extent(const ortc_layer* layer, const panel_filters* panel) {
+  panel_extent extent = full_extent(layer, panel);
+  int top = extent.rows - 1, left = extent.columns - 1, bottom = 0, right = 0;
+  for (int y = 0; y < extent.rows; y++) {
+    for (int x = 0; x < extent.columns; x++) {
+      if (!is_used(layer, panel, y, x)) continue;
+      top = (int)smaller(top, y), bottom = (int)larger(bottom, y + 1);
+      left = (int)smaller(left, x), right = (int)larger(right, x + 1);
+    }
+  }
+  extent.top = top, extent.rows = (int)larger(bottom - top, 0);
+  extent.left = left, extent.columns = (int)larger(right - left, 0);
+  return extent;
+}
+
+static const char* pack_direct(ortc_layer* layer, const ortc_parameters* parameters,
+                               const ortc_host* host) {
+  panel_filters panel;
+  size_t floats = 0;
+  for (int c = 0; c < layer->outputs; c += PANEL) {
+    find_panel(layer, parameters, layer->upscale, c, layer->outputs, &panel);
+    const panel_extent extent = full_extent(layer, &panel);
+    floats += (size_t)extent.rows * extent.columns * extent.inputs * panel.width;
+  }
+  const packed_filters* packed = pack_filters(layer, parameters, layer->upscale, floats, host);
+  if (!packed) return OUT_OF_MEMORY;
+  float* to = packed->weights;
+  for (int c = 0; c < layer->outputs; c += PANEL) {
+    find_panel(layer, parameters, layer->upscale, c, layer->outputs, &panel);
+    panel_extent* extent = &packed->panels[c / PANEL];
+    *extent = used_extent(layer, &panel);
+    extent->weights = to;
+    for (int y = extent->top; y < extent->top + extent->rows; y++) {
+      for (int x = extent->left; x < extent->left + extent->columns; x++) {
+        read_tap(layer, &panel, y, x, extent->first_input, extent->inputs, to, panel.width);
+        to += (size_t)extent->inputs * panel.width;
+      }
+    }
+  }
+  return NULL;
+}
+
+static void plan_direct(const ortc_layer* layer, ortc_plan* plan) {
+  const ortc_cell cell = ortc_plain_cell(layer);
+  if (layer->inner || cell.window[0] == 1) {
+    ortc_cut_for_cache(plan, layer);
+  } else { /* four rows of about 4096 floats, whose windows share much of a patch */
+    const int64_t floats =
+        larger((int64_t)cell.step[0] * cell.step[1] * layer->inputs, cell.channels);
+    ortc_cut(plan, cell, 4, clamped(4096 / PRODUCT_ROWS / floats, 3, 32) * PRODUCT_ROWS);
+  }
+  if (!layer->inner) ortc_share_channels(plan);
+  plan->patch = PATCH_ANYWHERE;
+  plan->scratch = table_floats(layer, block_cells(plan));
+  if (!keeps_places(layer)) plan->scratch += block_cells(plan) * plan->channels;
+}
+
+TARGET static void compute_direct(const ortc_layer* layer, const ortc_block* block) {
+  const panel_extent* panels = ((const packed_filters*)layer->packed)->panels;
+  const int rows = block->rows * block->columns;
+  float* cells = block->scratch + table_floats(layer, rows);
+  const ortc_pixels results = keeps_places(layer)
+                                  ? block->target
+                                  : dense_pixels(cells, block->columns, block->end - block->first);
+  row_place* places = place_windows(block, results);
+  size_t* run_offsets = room_for_taps(block, places);
+  for (int c = block->first; c < block->end; c += PANEL) {
+    const panel_extent* panel = &panels[c / PANEL];
+    /* Where the taps of a row follow each other in memory, they are one run. */
+    const bool joins = tap_offset(layer, block, 0, 1) == (size_t)panel->inputs;
+    int runs = 0;
+    for (int y = 0; y < panel->rows; y++) {
+      for (int x = 0; x < (joins ? 1 : panel->columns); x++) {
+        run_offsets[runs++] = tap_offset(layer, block, panel->top + y, panel->left + x);
+      }
+    }
+    const product p = {
+        .inputs = block->patch.data + panel->first_input,
+        .places = places,
+        .rows = rows,
+        .runs = runs,
+        .run_offsets = run_offsets,
+        .length = (size_t)panel->inputs * (joins ? panel->columns : 1),
+        .weights = panel->weights,
+        .next_weights = panels[(c + PANEL < block->end ? c + PANEL : block->first) / PANEL].weights,
+        .results = outlet_for(layer, block, results.data, c),
+        .upcoming = block->upcoming,
+    };
+    multiply_panel(&p);
+  }
+  if (!keeps_places(layer)) place_cells(block, results);
+}
