@@ -104,6 +104,27 @@ def test_info_shows_attributes_denotations_and_packed_weights(here):
     assert document["weight_bytes"] == 8 * 2 * 16 + 4 * 16
 
 
+def test_info_shows_the_recipe_that_meta_stores(here):
+    text = "(float[1, 3, H, W] x, float k) => (float[1, 3, H, W] y) { y = Mul(x, k) }"
+    keys = [
+        "image.normalization=imagenet",
+        "IMAGE.RESULT=Depth",
+        "Image.Take=[1]",
+        "Image.Feed.k=2",
+    ]
+    ortc("meta", save(here / "m.onnx", model(text)), *(f"--set={key}" for key in keys))
+    assert as_json("info", "m.onnx")["recipe"] == {
+        "input": "x",
+        "layout": "NCHW",
+        "range": "0:1, normalised by imagenet",
+        "output": "y[1]",
+        "result": "depth",
+        "feed k": "2",
+    }
+    assert re.search("recipe +input: x\n +layout: NCHW", ortc("info", "m.onnx").stdout)
+    assert as_json("info", "relu.onnx")["recipe"] is None
+
+
 def test_info_on_several_files_goes_on_past_a_bad_one(here):
     words = ["info", "relu.onnx", "absent", save(here / "dense.onnx", DENSE), "-s", "length=2"]
     done = ortc(*words, status=1)

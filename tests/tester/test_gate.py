@@ -247,7 +247,7 @@ def test_make_data_takes_the_flag_that_it_advises(here):
     Image.new("RGB", (1, 1), (10, 20, 30)).save("in.png")
     words = ["make-data", save(here / "m.onnx", built), "case", "-i", "in.png"]
     assert "use --channels" in ortc(*words, status=1).stderr
-    assert "scaled from 0 to 255; --range" in ortc(*words, "--channels", "bgr").stderr
+    assert "scaled to 0:255, which is a guess; --range" in ortc(*words, "--channels", "bgr").stderr
     assert as_json("info", "case/test_data_set_0/input_0.pb")["first"] == [30, 20, 10]
 
 
@@ -333,6 +333,12 @@ def test_rows_meet_their_own_baseline_also_in_a_folder_that_moved():
     results = [timed([time], f"new/{name}", threads=n) for name, n, time in reversed(rows)]
     before.check(results)
     assert [(result.change.slowdown, result.warnings) for result in results] == [(0, [])] * 3
+
+
+def test_a_size_that_the_baseline_lacks_is_not_set_against_another(here):
+    (here / "old.json").write_text(ortc("bench", "relu.onnx", "-s", "N=1", "--json").stdout)
+    words = ["bench", "relu.onnx", "-s", "N=1,9", "--baseline", "old.json"]
+    assert [bool(row["baseline"]) for row in as_json(*words)["results"]] == [True, False]
 
 
 def test_a_limit_that_compares_nothing_fails():

@@ -48,7 +48,11 @@ def test_image_keys_get_onnxs_spelling_and_replace_any_other(here):
 @pytest.mark.parametrize(
     ("flags", "cause", "status"),
     [
-        ("--set Image.NominalPixelRange=0:1", "one of NominalRange_0_255, Normalized_0_1", 1),
+        ("--set Image.NominalPixelRange=unit", "one of NominalRange_0_255, Normalized_0_1", 1),
+        ("--set image.normalization=0.5", "imagenet or MEAN/STD", 1),
+        ("--set Image.Result=sound", "one of picture, ", 1),
+        ("--set Image.Feed.x=much", "a number, or several", 1),
+        ("--set Image.Feed.z=1", "names no input", 1),
         ("--set a=1 --unset b", "no key 'b' to unset", 1),
         ("--set a=1 --unset a", "both set and unset", 1),
         ("--set a=1 -o no/m.onnx", "there is no folder no", 1),

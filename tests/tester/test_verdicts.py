@@ -12,6 +12,7 @@ from PIL import Image
 from ortc import InvalidArgument, NoSuchFile
 from ortc.tester import Inputs, compare_models, make_data, run_case
 
+from support import data
 from support.cli import as_json, ortc
 from support.models import identity, model, proto, save
 from support.networks import noise, weights
@@ -191,6 +192,144 @@ def test_pictures_in_a_folder_become_data_sets_and_samples(here):
     assert as_json("compare", path, "-i", "photos")["samples"] == 2
     assert ortc("make-data", path, "case", "-i", "photos").stdout.endswith("test_data_set_1\n")
     assert "only the first sample" in ortc("bench", path, "-i", "photos").stderr
+
+
+@pytest.mark.parametrize("first", ["N", "unk__12", "bs"])
+def test_each_row_of_a_stack_is_run_by_itself(first):
+    """B scales by the largest value that it sees, as dynamic quantisation does."""
+    a, b = (
+        model(
+            f"(float[{first}, 4] x) => (float[] y) {{ m = ReduceMax({of}) y = Div(x, m) }}", z=[1]
+        )
+        for of in ("x, z", "x")
+    )
+    found = compare_models(a, b, Inputs(given={0: Path(as_stack()[0])}), min_cosine=0.9)
+    assert (found.samples, found.outputs[0].max_error, found.passed) == (4, 0, True)
+
+
+def test_a_sequence_is_no_stack():
+    inputs = Inputs(given={0: Path(as_stack()[0])})
+    assert compare_models(identity("float[time, 4]"), None, inputs).samples == 1
+
+
+@pytest.mark.parametrize("limits", [{}, {"min_cosine": 0.99}, {"min_agreement": 0.9}])
+def test_a_stack_is_also_tried_at_a_batch_of_2(limits):
+    np.savez("all.npz", x=X[1:])
+    b = model("(float[N, 4] x) => (float[] y) { y = CumSum(x, zero) }", zero=0)
+    found = compare_models(SAME, b, Inputs(given={0: Path("all.npz")}), **limits)
+    assert (found.status, found.samples, found.worst_sample) == ("failed", 3, "a batch of 2")
+
+
+def test_samples_may_lack_the_batch_axis_or_have_a_wider_type(here):
+    (here / "all").mkdir()
+    np.savez("all/0.npz", x=np.float64([1, 2]), ids=np.int32([3, 4]))
+    source = model("(float16[N, 2] x, int64[N, 2] ids) => (float16[N, 2] x, int64[N, 2] ids) {}")
+    assert compare_models(source, None, Inputs(given={0: here / "all"})).passed
+    np.savez("all/1.npz", x=np.float64([1, 2]), ids=np.float32([3.5, 4]))
+    with pytest.raises(InvalidArgument, match="1.npz: 'ids': expected int64"):
+        compare_models(source, None, Inputs(given={0: here / "all"}))
+
+
+def test_a_gets_the_sizes_that_b_fixes():
+    found = compare_models(identity("float[N, length]"), identity("float[N, 5]"))
+    assert (found.passed, found.shapes) == (True, {"x": [1, 5]})
+
+
+def test_wrong_answers_count_also_where_the_right_ones_are_all_alike():
+    a, b = (
+        model("(float[N, 4] x) => (bool[] y) { y = Greater(x, k) }", k=np.float32(k))
+        for k in (1, 0)
+    )
+    np.savez("all.npz", x=np.float32([[0, 0, 2, 2], [1, 1, 1, 1]]))
+    found = compare_models(a, b, Inputs(given={0: Path("all.npz")}), min_agreement=0.9)
+    assert (found.status, found.outputs[0].agreement) == ("failed", 0.5)
+
+
+@pytest.mark.parametrize(("shift", "passes"), [(0.05, True), (3, False)])
+def test_single_scores_get_one_cosine_over_all_samples(shift, passes):
+    scores = np.float32([[-4], [-0.01], [2], [7]])
+    np.savez("all.npz", x=scores)
+    b = model("(float[N, 1] x) => (float[] y) { y = Add(x, k) }", k=np.float32(shift))
+    inputs, x = Inputs(given={0: Path("all.npz")}), scores.ravel()
+    found = compare_models(identity("float[N, 1]"), b, inputs, min_cosine=0.99)
+    cosine = x @ (x + shift) / np.linalg.norm(x) / np.linalg.norm(x + shift)
+    assert (found.passed, found.outputs[0].cosine) == (passes, pytest.approx(cosine))
+    assert found.worst_sample == "all.npz[1]"
+
+
+def attention(kind, element, gain=1):
+    """The last score is hidden by the lowest number of its type."""
+    return model(
+        f"""(float[4] x) => (float[4] y) {{ inner = Cast<to = {element}>(x)  raw = Mul(inner, gain)
+        [masking] scores = Add(raw, mask)  soft = Softmax(scores)  y = Cast<to = 1>(soft) }}""",
+        mask=kind([0, 0, 0, np.finfo(kind).min]),
+        gain=kind(gain),
+    )
+
+
+def test_a_mask_is_no_overflow_and_hides_no_error():
+    a, inputs = attention(np.float32, 1), Inputs(given={"x": [1, 2, 3, -90]})
+    found = compare_models(a, attention(np.float16, 10), inputs, layers=True, min_cosine=0.999)
+    assert (found.passed, found.first_difference) == (True, None)
+    assert max(layer.relative_error for layer in found.layers) < 1e-3
+    found = compare_models(a, attention(np.float32, 1, [3, 2, 1, 1]), inputs, layers=True)
+    assert found.layers[2].cosine == pytest.approx(20 / 14**0.5 / 34**0.5)
+
+
+def detector(bias):
+    return model(
+        """(float[1, 4] x) => (float[] chance, float[] anchors) {
+        z = Gemm(x, w, bias)  chance = Sigmoid(z)  anchors = Neg(w) }""",
+        **weights(w=(4, 200)),
+        bias=np.float32([bias]),
+    )
+
+
+def test_a_network_that_finds_nothing_but_rounding_and_constants_is_not_checked():
+    found = compare_models(detector(-13), detector(-15))
+    assert (found.status, found.unchecked) == ("not checked", ["chance", "anchors"])
+    assert compare_models(detector(-13), detector(0)).status == "failed"
+    assert compare_models(detector(0)).passed
+
+
+def first_input(data_set):
+    return onnx.numpy_helper.to_array(onnx.load_tensor(data_set / "input_0.pb"))
+
+
+def test_a_classifiers_pictures_are_normalised_as_its_metadata_says(here):
+    (here / "photos").mkdir()
+    Image.fromarray(pixels := noise(8, 8)).save("photos/a.png")
+    path = save(
+        here / "m.onnx", model("(float[N, 3, 8, 8] x) => (float[N, C] y) { y = Flatten(x) }")
+    )
+    expected = (pixels / 255 - [0.485, 0.456, 0.406]) / [0.229, 0.224, 0.225]
+    assert not ortc("make-data", path, "flag", "-i", "photos", "--normalize", "imagenet").stderr
+    ortc("meta", path, "--set", "Image.Normalization=imagenet")
+    assert not ortc("make-data", path, "key", "-i", "photos").stderr
+    for case in "flag", "key":
+        x = first_input(here / case / "test_data_set_0")
+        np.testing.assert_allclose(x[0].transpose(1, 2, 0), expected, atol=1e-5)
+
+
+def test_an_upscaler_gets_the_range_that_styling_finds(here):
+    Image.new("RGB", (16, 16), "white").save("in.png")
+    inputs = Inputs(given={0: here / "in.png"})
+    assert first_input(make_data(data("zoo/janai_superultra_2x.onnx"), "case", inputs)).max() == 1
+
+
+def test_an_expected_picture_is_in_the_results_range_and_order(here, caplog):
+    Image.fromarray(noise(16, 16)).save(picture := here / "in.png")
+    keys = {"Image.NominalPixelRange": "Normalized_1_1", "Image.BitmapPixelFormat": "Bgr8"}
+    path = save(here / "m.onnx", identity("float[1, 3, H, W]", metadata=keys))
+    data_set = make_data(path, "case", Inputs(given={0: picture}), {0: picture})
+    assert (first_input(data_set).min(), run_case("case").status, caplog.text) == (-1, "passed", "")
+
+
+def test_a_picture_is_resized_where_the_graph_takes_only_some_sizes(here):
+    Image.fromarray(noise(21, 30)).save("in.png")
+    source = model("(float[1, 3, H, W] x) => (float[] y) { y = SpaceToDepth<blocksize = 8>(x) }")
+    found = compare_models(source, None, Inputs(given={0: here / "in.png"}, ranges={"x": (0, 1)}))
+    assert found.shapes == {"x": [1, 3, 24, 32]}
 
 
 def test_memory_does_not_grow_with_the_samples():

@@ -9,6 +9,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from ..errors import InvalidArgument
+from ..recipe.overrides import CHANNELS
+from ..recipe.scales import UNIT, normalized
 from .terminal import note
 
 if TYPE_CHECKING:
@@ -27,6 +29,7 @@ FLAGS = {
     "max_slowdown": "--max-slowdown",
     "min_agreement": "--min-agreement",
     "min_cosine": "--min-cosine",
+    "normalize": "--normalize",
     "optimizations": "--optimization",
     "output": "-o",
     "providers": "-p",
@@ -89,6 +92,14 @@ def value_range(text: str) -> tuple[float, float]:
     if not match or float(match[1]) > float(match[2]):
         raise argparse.ArgumentTypeError(f"expected LOW:HIGH, such as 0:1 or -1:1, got {text!r}")
     return float(match[1]), float(match[2])
+
+
+def _normalization(text: str) -> str:
+    try:
+        normalized(UNIT, text)
+    except InvalidArgument as error:
+        raise argparse.ArgumentTypeError(str(error)) from None
+    return text
 
 
 def provider(text: str) -> "Choice":
@@ -182,8 +193,9 @@ def add_input_flags(parser: argparse.ArgumentParser, default_seed: str, rows: bo
     add("-i", "--input", metavar="[NAME=]FILE", action="append", default=[], help=meaning)
     bounds, meaning = _named(value_range), "an input's values, both ends included"
     add("--range", metavar="NAME=LOW:HIGH", type=bounds, action=ByName, default={}, help=meaning)
-    orders = ["rgb", "bgr", "gray", "rgba", "bgra"]
-    add("--channels", type=str.lower, choices=orders, help="a picture's order in the model")
+    add("--channels", type=str.lower, choices=CHANNELS, help="a picture's order in the model")
+    meaning = "take a mean off a picture, and divide"
+    add("--normalize", metavar="imagenet|MEAN/STD", type=_normalization, help=meaning)
     add("--seed", type=number(int, 0), help=f"default: {default_seed}")
 
 
@@ -198,17 +210,14 @@ def inputs(args: argparse.Namespace) -> "Inputs":
         ranges=args.range,
         seed=args.seed,
         channels=args.channels,
+        normalize=args.normalize,
     )
 
 
 def add_tolerance_flags(parser: argparse.ArgumentParser) -> None:
     """--atol and --rtol."""
     add = parser.add_argument
-    add(
-        "--atol",
-        type=number(float, 0),
-        help="absolute tolerance (default 1e-3, less for tiny values)",
-    )
+    add("--atol", type=number(float, 0), help="absolute tolerance (default: up to 1e-3)")
     add("--rtol", type=number(float, 0), help="relative tolerance (default 1e-3; 1.7e-2 on a GPU)")
 
 

@@ -1,16 +1,13 @@
 """Time models on generated inputs."""
 
 import argparse
-import logging
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import replace
 from itertools import product
 from pathlib import Path
 
 from ..errors import OrtError
 from . import arguments
-from .arguments import number
+from .arguments import ByName, number, setting
 from .terminal import describe, progress
 
 EXAMPLES = """examples:
@@ -31,31 +28,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("-c", "--callers", type=number(int, 1, 1024), default=1, help="threads that run at once")
     add("--profile", action="store_true", help="add the time by operator")
     meaning = "an entry of the session; may be repeated"
-    add(
-        "--config",
-        metavar="KEY=VALUE",
-        type=arguments.setting,
-        action=arguments.ByName,
-        help=meaning,
-    )
+    add("--config", metavar="KEY=VALUE", type=setting, action=ByName, help=meaning)
     arguments.add_input_flags(parser, default_seed="0", rows=True)
-
-
-@contextmanager
-def _each_note_once() -> Iterator[None]:
-    """The rows make the same guesses."""
-    log, seen = logging.getLogger("ortc.tester"), set[str]()
-
-    def is_new(record: logging.LogRecord) -> bool:
-        count = len(seen)
-        seen.add(record.getMessage())
-        return len(seen) > count
-
-    log.addFilter(is_new)
-    try:
-        yield
-    finally:
-        log.removeFilter(is_new)
 
 
 def run(args: argparse.Namespace) -> int:
@@ -63,17 +37,7 @@ def run(args: argparse.Namespace) -> int:
     from ..tester.subject import Subject
     from .gate import Gate
 
-    names = [
-        "runs",
-        "duration",
-        "threads",
-        "callers",
-        "profile",
-        "config",
-        "atol",
-        "rtol",
-        "strict",
-    ]
+    names = "runs duration threads callers profile config atol rtol strict".split()
     options = {name: getattr(args, name) for name in names}
     providers, inputs = arguments.providers(args), arguments.inputs(args)
     gate = Gate(args, [*args.models, *inputs.given.values()])
@@ -86,7 +50,7 @@ def run(args: argparse.Namespace) -> int:
             own = replace(inputs, dimensions=dict(zip(sizes, chosen, strict=True)), shapes=shapes)
             rows.append((model, own))
     results = []
-    with progress("runs") as show, _each_note_once():
+    with progress("runs") as show:
         for model, own in rows:
             try:
                 found = bench(model, providers, own, progress=show, **options)

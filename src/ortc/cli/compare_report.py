@@ -41,9 +41,9 @@ def print_comparison(comparison: Comparison, has_limits: bool) -> None:
     facts = {
         "A": comparison.a,
         "B": comparison.b,
-        "samples": f"{count:,}; the worst is {worst or 'a batch of 1'}" if count > 1 else worst,
+        "samples": f"{count:,}; the worst is {worst}" if count > 1 else worst,
         "inputs": format_shapes(comparison.shapes),
-        "also": "a batch of 2" if comparison.tried_larger_batch and count == 1 else "",
+        "also": "a batch of 2" if comparison.tried_larger_batch else "",
     }
     print_table([row for row in facts.items() if row[1]])
     if comparison.layers:

@@ -9,6 +9,7 @@ from typing import Any
 from ..model.info import ModelInfo
 from ..model.shapes.multiply_adds import may_sum_products
 from ..model.work import NodeWork, Work
+from ..recipe.declared import summary
 from ..types import (
     MapType,
     OptionalType,
@@ -53,6 +54,7 @@ def model_document(info: ModelInfo, work: Work | None, by_node: bool) -> dict[st
     if not info.operators and not info.ir_version:  # an .ort file: unknown, rather than 0
         document |= dict.fromkeys(["ir_version", "parameter_count", "weight_bytes"])
     document |= {"license": _licence(info), "image_format": asdict(info.image_format)}
+    document["recipe"] = summary(info)
     return document | _work_document(work, by_node)
 
 
@@ -88,6 +90,7 @@ def model_rows(info: ModelInfo, work: Work | None, by_node: bool) -> Iterator[tu
         "inputs": list(map(_value_line, info.inputs)),
         "outputs": list(map(_value_line, info.outputs)),
         "image format": [", ".join(filter(None, vars(info.image_format).values()))],
+        "recipe": [f"{part}: {value}" for part, value in (summary(info) or {}).items()],
         "operators": [", ".join(f"{name} {count}" for name, count in info.operators.items())],
         "metadata": [f"{key}: {value}" for key, value in info.metadata.items()],
     }

@@ -10,7 +10,7 @@ EXAMPLES = """examples:
   ortc meta model.onnx
   ortc meta model.onnx --set license=MIT --unset draft -o release.onnx
   ortc meta model.onnx --set Image.BitmapPixelFormat=Bgr8
-  ortc meta model.onnx --set Image.NominalPixelRange=Normalized_0_1"""
+  ortc meta model.onnx --set Image.Normalization=imagenet --set Image.Result=mask"""
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -25,7 +25,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from ..model.metadata import edit_metadata
+    from ..recipe.metadata import edit_metadata
 
     metadata = edit_metadata(args.model, args.set, unset=args.unset, output=args.output)
     if args.json:

@@ -19,6 +19,7 @@ from ..types import (
     format_shape,
 )
 
+USUAL_SIDES = 224, 256, 384, 512, 720, 48, 32  # of pictures, for models that take only some
 _CHANNEL_COUNTS = 1, 3, 4
 _LONGEST_FORMULA = 200
 _ARITHMETIC: dict[object, Callable[..., Any]] = {
@@ -69,6 +70,11 @@ def fixed_shape(value: ValueInfo) -> tuple[int, ...] | None:
     """A tensor's shape, if none of it is free."""
     sizes = tuple(size for size in value.shape or () if isinstance(size, int))
     return sizes if isinstance(value.type, TensorType) and sizes == value.shape else None
+
+
+def is_cache(name: str) -> bool:
+    """Whether this input or output holds a decoder's keys or values of earlier tokens."""
+    return name.startswith(("present", "past_key_values"))
 
 
 def dimension_names(inputs: Iterable[ValueInfo]) -> set[str]:

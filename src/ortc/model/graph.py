@@ -125,6 +125,14 @@ class Graph:
         """The nodes that read this tensor, themselves or in a subgraph."""
         return list(self._users[name].values())
 
+    def dependents(self, names: Iterable[str], but_through: Collection[str] = ()) -> set[str]:
+        """These tensors, and all that is computed from them by other operators than those named."""
+        found = set(names)
+        for node in self.nodes():
+            if node.op_type not in but_through and not found.isdisjoint(names_read(node)):
+                found.update(node.output)
+        return found
+
     def is_output(self, name: str) -> bool:
         return name in self._outputs
 

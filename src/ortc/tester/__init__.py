@@ -1,7 +1,7 @@
 """Inspect a model, make test data for it, and check, compare and time its runs."""
 
-from ..model.metadata import edit_metadata
 from ..model.work import NodeWork, Work, count_work
+from ..recipe.metadata import edit_metadata
 from .baseline import Baseline
 from .cases import find_cases
 from .comparison import Comparison, compare_models

@@ -50,8 +50,8 @@ class Baseline:
 
         A result fails if it is slower by more than `max_slowdown` percent, beyond the spread of
         both sets of runs, and on the CPU also in CPU time, which a busy machine changes less. One
-        that the baseline lacks gets a warning. It fails if `strict`, or if
-        there is a limit and no result at all can be compared.
+        that the baseline lacks gets a warning. It fails if `strict`, or if there is a limit and no
+        result at all can be compared.
         """
         if max_slowdown is not None and not 0 <= max_slowdown < math.inf:
             raise InvalidArgument(f"`max_slowdown` must be 0 or more, not {max_slowdown}")
@@ -75,12 +75,17 @@ class Baseline:
         # A folder of cases may have moved, so names also match below the folder that they share.
         new = _below_root({_portable(result.name) for result in results})
         old = {short: self._by_name[name] for name, short in _below_root(self._by_name).items()}
+        choices = []
         for result in (result for result in results if result.timing):
             name, now = _portable(result.name), result_record(result)
             records = self._by_name.get(name) or old.get(new[name], [])
             usable = [r for r in records if r["provider"] == result.provider and r["runs_ms"]]
-            usable.sort(key=lambda record: len(_differences(record, now, _SETTINGS)))
-            yield result, next(iter(usable), None)
+            choices.append((result, [(len(_differences(r, now, _SETTINGS)), r) for r in usable]))
+        # The record of another row, as of another size, says nothing of this one.
+        taken = {id(record) for _, found in choices for apart, record in found if not apart}
+        for result, found in choices:
+            free = [(apart, r) for apart, r in found if not apart or id(r) not in taken]
+            yield result, min(free, key=lambda pair: pair[0], default=(0, None))[1]
 
 
 def _portable(name: str) -> str:

@@ -11,7 +11,7 @@ from ..runtime.session import Session
 from .result import log
 from .subject import Subject
 from .tolerances import FILES as TOLERANCE_FILES
-from .value_files import match_names, read_checked, read_value
+from .value_files import checked, match_names, read_value
 
 DATA_SET = "test_data_set_"
 _MODEL_SUFFIXES = ".onnx", ".ort"
@@ -125,11 +125,12 @@ def read_inputs(data_set: Path, subject: Subject, session: Session) -> dict[str,
     for position, value in enumerate(signature.inputs):
         if value.name in signature.required and value.name not in files:
             raise NoSuchFile(f"{data_set} has no input for {value.name!r}: input_{position}.pb")
-    return {n: read_checked(path, signature.feedable[n], subject) for n, path in files.items()}
+    fed = ((signature.feedable[name], file) for name, file in files.items())
+    return {v.name: checked(read_value(file, v), v, subject, file) for v, file in fed}
 
 
-def read_outputs(data_set: Path, subject: Subject, session: Session) -> list[tuple[str, Path, Any]]:
+def read_outputs(data_set: Path, session: Session) -> list[tuple[str, Path, Any]]:
     """The name, the file and the value of each output that the data set expects."""
     declared = {value.name: value for value in session.outputs}
     files = match_names(numbered(data_set, "output_", ".pb"), session.outputs)
-    return [(name, file, read_value(file, declared[name], subject)) for name, file in files]
+    return [(name, file, read_value(file, declared[name])) for name, file in files]

@@ -8,7 +8,7 @@ from ..model.source import Model
 from ..runtime.probe import resolve
 from ..runtime.providers.choose import Choice
 from .difference import Difference, Standard
-from .feeds import Inputs, shapes_of
+from .feeds import Inputs
 from .judge import Judge
 from .layers import Origin, Tracer
 from .mismatch import Mismatch
@@ -17,6 +17,7 @@ from .sides import PairedFeeder, choose_sides
 from .taps import Tapped
 from .timing import Progress
 from .tolerances import choose_tolerance, given_tolerances
+from .values import shapes_of
 
 _ROUNDING = 1e-6  # a relative error that float32 makes anywhere
 _STEEP = 10.0
@@ -123,16 +124,16 @@ def compare_models(
     comparison = Comparison(
         a=str(sides[0]),
         b=str(sides[1]),
-        shapes={name: list(shape) for name, shape in shapes_of(judge.worst_feeds[0]).items()},
+        shapes={name: list(shape) for name, shape in shapes_of(judge.worst.a).items()},
         outputs=judge.outputs(),
         samples=judge.count,
-        worst_sample=judge.worst_sample,
+        worst_sample=judge.worst.name,
         tried_larger_batch=judge.tried_larger_batch,
         unchecked=list(judge.doubts()),
         warnings=judge.warnings + [f"in {side}, {why}" for side, why in dict.fromkeys(reasons)],
     )
     if layers:
-        first, second = map(Tapped, sides, judge.worst_feeds)
+        first, second = map(Tapped, sides, [judge.worst.a, judge.worst.b])
         _add_layers(comparison, Tracer(first, second, judge.names, standard, show), standard)
     for warning in comparison.warnings:
         log.warning("%s", warning)

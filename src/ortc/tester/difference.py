@@ -1,18 +1,18 @@
 """Difference: how far apart two runs are at one tensor, and whether that is too far."""
 
-import re
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
 from ..errors import InvalidArgument
+from ..model.dimensions import is_cache
 from .distance import measure_distance
-from .doubts import count_not_finite, is_float, is_numeric
 from .mismatch import Mismatch, element_name, find_mismatches, mismatch_at
 from .tolerances import Tolerance
+from .values import count_not_finite, is_float, is_numeric
 
-_CACHES = r"present|past_key_values"  # a decoder's outputs that are no answers
+_MASKED = -1e4  # the mildest score with which exporters hide a position from Softmax
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -44,6 +44,11 @@ class Difference:
     def differs(self) -> bool:
         """Whether it is outside the tolerance."""
         return bool(self.mismatches)
+
+    def failing(self, actual: str, expected: str) -> Self:
+        """The same, with one more mismatch."""
+        mismatch = Mismatch(output=self.name, actual=actual, expected=expected)
+        return replace(self, mismatches=(*self.mismatches, mismatch))
 
 
 def _measure(name: str, a: Any, b: Any, tolerance: Tolerance) -> Difference:
@@ -79,35 +84,67 @@ class Standard:
                 raise InvalidArgument(f"`{name}` is from {low} to 1, not {limit}")
 
     def of_layer(self, name: str, a: Any, b: Any) -> Difference:
+        """An inner tensor, or an output that `min_cosine` applies to."""
         if self.min_cosine is not None:
             a, b = _as_table(a), _as_table(b)
+        a, b = _without_masks(a, b)
         found = _measure(name, a, b, self.tolerance)
-        if self.min_cosine is None or not (_is_comparable(found) and _is_vector(a)):
+        is_comparable = found.max_error is not None and _is_equally_finite(found)
+        return self.by_cosine(found) if is_comparable and _is_vector(a) else found
+
+    def by_cosine(self, found: Difference) -> Difference:
+        if self.min_cosine is None:
             return found
-        # Rounding can leave the cosine of parallel tensors a little below 1.
-        if (found.cosine or 0) + 1e-12 >= self.min_cosine:
-            return replace(found, mismatches=())
-        low = f"a cosine of {found.cosine or 0:.6f}", f"at least {self.min_cosine:g}"
-        return replace(found, mismatches=(Mismatch(output=name, actual=low[0], expected=low[1]),))
+        found, cosine = replace(found, mismatches=()), found.cosine or 0
+        if cosine + 1e-12 >= self.min_cosine:  # rounding can leave it a little below 1
+            return found
+        return found.failing(f"a cosine of {cosine:.6f}", f"at least {self.min_cosine:g}")
 
-    def of_output(self, name: str, a: Any, b: Any) -> tuple[Difference, np.ndarray]:
-        """With whether each answer agrees, which only all samples together can judge."""
-        found, agrees = self.of_layer(name, a, b), np.empty(0, bool)
+    def of_output(self, name: str, a: Any, b: Any) -> Difference:
+        """Whether `min_agreement` is met is left open, as only all samples together can tell."""
+        if self.min_cosine is not None and _is_vector(_as_table(a)):
+            return self.of_layer(name, a, b)
+        found = _measure(name, a, b, self.tolerance)
+        if self.min_agreement is None or not _is_equally_finite(found):
+            return found
+        is_covered = self.agreement(name, a, b).size or (is_cache(name) and _is_alike(a, b))
+        return replace(found, mismatches=()) if is_covered else found
+
+    @staticmethod
+    def agreement(name: str, a: Any, b: Any) -> np.ndarray:
+        """Whether each answer in an output is the same on both sides. There may be none."""
         a, b = _as_table(a), _as_table(b)
-        if not (isinstance(a, np.ndarray) and isinstance(b, np.ndarray) and a.shape == b.shape):
-            return found, agrees
-        is_cache = re.match(_CACHES, name)
-        if not is_cache and (first := _answers(a)).shape == (second := _answers(b)).shape:
-            agrees = first == second
-        has_cosine_limit = self.min_cosine is not None and _is_vector(a)
-        is_covered = self.min_agreement is not None and (agrees.size or is_cache)
-        if is_covered and not has_cosine_limit and found.not_finite[0] == found.not_finite[1]:
-            found = replace(found, mismatches=())
-        return found, agrees
+        if is_cache(name) or not _is_alike(a, b):
+            return np.empty(0, bool)
+        return np.asarray(_answers(a) == _answers(b))
 
 
-def _is_comparable(found: Difference) -> bool:
-    return found.max_error is not None and found.not_finite[0] == found.not_finite[1]
+def _is_alike(a: Any, b: Any) -> bool:
+    """Whether they are tensors of one shape, with the same kind of answers."""
+    are_tensors = isinstance(a, np.ndarray) and isinstance(b, np.ndarray)
+    return are_tensors and a.shape == b.shape and _has_scores(a) == _has_scores(b)
+
+
+def _is_equally_finite(found: Difference) -> bool:
+    return found.not_finite[0] == found.not_finite[1]
+
+
+@np.errstate(all="ignore")
+def _without_masks(a: Any, b: Any) -> tuple[Any, Any]:
+    """With 0 where both hide a score, as attention does.
+
+    A mask's huge values would drown all others, and in float16 they become smaller or infinite.
+    """
+    if not (is_float(a) and is_float(b) and a.shape == b.shape and a.dtype.kind == "f"):
+        return a, b
+    if not (is_mask := (a <= -1e30) | (a == -1e9)).any():
+        return a, b
+    hidden = is_mask & (b <= _MASKED) & (np.isfinite(a) | np.isfinite(b))
+    return np.where(hidden, np.zeros_like(a), a), np.where(hidden, np.zeros_like(b), b)
+
+
+def _has_scores(value: Any) -> bool:
+    return is_float(value) or _is_vector(value)
 
 
 def _is_vector(value: Any) -> bool:
@@ -125,12 +162,12 @@ def _as_table(value: Any) -> Any:
 
 def _answers(value: np.ndarray) -> np.ndarray:
     """The labels themselves, or the best class of each item, token or pixel. There may be none."""
-    if not (is_float(value) or _is_vector(value)):
+    if not _has_scores(value):
         return value
     shape, axis = value.shape, -1
-    if len(shape) >= 4:  # of the channels
-        is_last = shape[-2] != shape[-1] and (shape[1] == shape[2] or shape[-1] < shape[1])
-        axis = -1 if is_last else 1
+    if len(shape) >= 4:  # the classes are the channels, which come first or last
+        looks_last = shape[1] == shape[2] or shape[-1] < shape[1]
+        axis = -1 if looks_last and shape[-2] != shape[-1] else 1
     if not (value.size and shape and shape[axis] > 1) or value.dtype.kind == "c":
         return np.empty(0)
     return np.asarray((value if value.dtype.kind in "iuf" else value.astype("f")).argmax(axis))

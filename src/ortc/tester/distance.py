@@ -6,11 +6,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from .doubts import is_float
 from .tolerances import MOST_SHARE, Tolerance
+from .values import is_float, is_residue, largest_finite
 
 _CHUNK = 2**14  # the copies in double precision stay in the cache, however large the tensors
-_RESIDUE = 1e-5  # the most that cancellation in float32 is taken to leave of a true 0
 
 
 @dataclass
@@ -66,23 +65,12 @@ def measure_distance(actual: np.ndarray, expected: np.ndarray, tolerance: Tolera
 
 
 def _absolute_tolerance(expected: np.ndarray, tolerance: Tolerance) -> float:
-    if not (tolerance.share_of_largest or tolerance.shrinks):
+    if not (is_float(expected) and (tolerance.share_of_largest or tolerance.shrinks)):
         return tolerance.atol
-    sizes = (abs(_widened(chunk)) for chunk in _chunks(expected))
-    largest = float(
-        max((size.max(initial=0, where=np.isfinite(size)) for size in sizes), default=0)
-    )
-    atol = tolerance.atol
-    if tolerance.shrinks and not (largest < _RESIDUE and _has_few_digits(expected)):
+    atol, largest = tolerance.atol, max(map(largest_finite, _chunks(expected)), default=0)
+    if tolerance.shrinks and not all(map(is_residue, _chunks(expected))):
         atol = min(atol, MOST_SHARE * largest)
     return max(atol, tolerance.share_of_largest * largest)
-
-
-def _has_few_digits(tensor: np.ndarray) -> bool:
-    """As zeros have, and what rounding leaves when nearly equal numbers are subtracted."""
-    return not any(
-        (np.frexp(abs(_widened(chunk)))[0] * 256 % 1 > 0).any() for chunk in _chunks(tensor)
-    )
 
 
 def _chunks(tensor: np.ndarray) -> Iterator[np.ndarray]:

@@ -1,7 +1,7 @@
 """Inputs for a model: those that the user gives, and generated ones at sizes that it runs at."""
 
 import logging
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import nullcontext, suppress
 from dataclasses import dataclass, field, replace
 from itertools import chain, islice
@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 
 from ..errors import InvalidArgument, OrtError, blaming
-from ..image.pixels import Range
 from ..model.dimensions import (
+    USUAL_SIDES,
     Guess,
     Guessed,
     apply_sizes,
@@ -19,12 +19,14 @@ from ..model.dimensions import (
     learn_sizes,
     refuse_unknown_names,
 )
+from ..recipe.scales import Normalization, Range
 from ..types import TensorType, ValueInfo, ValueType
 from .generate import Generator
-from .result import Notes
-from .samples import Sample, given_samples
+from .recipes import Recipes
+from .samples import Sample, SampleReader, is_archive
 from .subject import Subject
-from .value_files import match_names, read_checked
+from .value_files import checked, match_names, read_value
+from .values import shapes_of
 
 # Tried in turn when a model fails at the first guess: networks for sound need a longer input,
 # some for pictures a size that their windows divide, and some a single channel.
@@ -33,11 +35,11 @@ _LATER_GUESSES = [
     Guess(length=256),
     Guess(side=224, length=224),
     Guess(channels=1),
-    Guess(side=384, length=384),
-    Guess(side=512, length=512),
-    Guess(side=720, length=1024),
+    *(Guess(side=side, length=side) for side in USUAL_SIDES),
+    Guess(length=1024),
     Guess(side=1, channels=1),
 ]
+_ROWS_A_RUN = 16
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -47,8 +49,8 @@ class Inputs:
     `given` holds values, or Paths of .pb, .npy and picture files, by name or position. One
     Path may be an .npz file or a folder of samples. The other inputs come from `seed`.
     `dimensions` sets named dimensions; `shapes` and `ranges` are by input.
-    A picture is scaled to its input's range, and its `channels` are in the order "rgb", "bgr",
-    "rgba", "bgra" or "gray".
+    A picture goes through the model's recipe, in which `ranges`, `channels` and `normalize` stand
+    for `Styler`'s keywords.
     """
 
     given: Mapping[str | int, Any] = field(default_factory=dict)
@@ -57,6 +59,7 @@ class Inputs:
     ranges: Mapping[str, Range] = field(default_factory=dict)
     seed: int | None = None
     channels: str | None = None
+    normalize: Normalization | None = None
 
 
 class Feeder:
@@ -76,44 +79,60 @@ class Feeder:
             value.name: replace(value, type=_sized(value.type, self._sizes))
             for value in [*self._declared, *overridable]
         }
-        self._subject, self._inputs, self._notes = subject, inputs, Notes()
+        self._subject, self._inputs = subject, inputs
+        self.recipes = Recipes(subject, inputs.channels, inputs.normalize, inputs.ranges)
         self._seed = default_seed if inputs.seed is None else inputs.seed
         self._guess: Guess | None = None  # the one that suits the model, once it is found
-        self._guessed: list[Guessed] = []
 
-    def samples(self) -> Iterator[Sample]:
-        """At least one."""
-        for sample in given_samples(self._inputs.given, [*self._feedable.values()], self._notes):
-            is_stored = any(isinstance(item, np.ndarray) for item in sample.feeds.values())
-            with blaming(sample.name) if sample.name and is_stored else nullcontext():
-                given = self._read(sample.feeds)
-                yield sample._replace(feeds=self._completed(given, bool(sample.name)))
+    def samples(self, batch: int = _ROWS_A_RUN) -> Iterator[Sample]:
+        """At least one. Those that are stacked on a free batch axis come `batch` at a time."""
+        reader = SampleReader([*self._feedable.values()], batch, self._subject.note)
+        for name, items in reader.read(self._inputs.given):
+            is_stored = any(isinstance(item, np.ndarray) for item in items.values())
+            with blaming(name) if name and is_stored else nullcontext():
+                feeds = self._completed(self._read(items, bool(name)), bool(name))
+            yield Sample(name, feeds)
 
-    def with_larger_batch(self) -> Sample | None:
-        """After `samples`: inputs with a batch of 2, if all were generated with a guessed 1."""
-        is_free = any(guessed.is_batch for guessed in self._guessed)
-        if self._inputs.given or not (self._guess and is_free):
-            return None
-        return Sample("a batch of 2", self._generated({}, self._guess._replace(batch=2), []))
+    def with_larger_batch(self) -> dict[str, Any] | None:
+        """After `samples`: the first inputs with a batch of 2, as far as the batch is free."""
+        if given := self._inputs.given.values():
+            return next(self.samples(2)).feeds if any(map(is_archive, given)) else None
+        return self._guess and self._generated({}, self._guess._replace(batch=2))
 
-    def _read(self, items: Mapping[Any, Any]) -> dict[str, Any]:
-        inputs = self._inputs
-        return {
-            name: read_checked(
-                item, self._feedable[name], self._subject, inputs.channels, inputs.ranges.get(name)
-            )
-            for name, item in match_names(items, [*self._feedable.values()])
-        }
+    def _read(self, items: Mapping[Any, Any], is_sample: bool) -> dict[str, Any]:
+        given = {}
+        for name, item in match_names(items, [*self._feedable.values()]):
+            value = self._feedable[name]
+            content = read_value(item, value, self.recipes.input_tensor)
+            if isinstance(content, np.ndarray) and (is_sample or content.dtype == np.float32):
+                content = self._converted(content, value, is_sample)
+            given[name] = checked(content, value, self._subject, item)
+        return given
+
+    def _converted(self, array: np.ndarray, value: ValueInfo, is_sample: bool) -> np.ndarray:
+        """Samples are often saved without the batch axis, or in another type of the same kind."""
+        if is_sample and array.ndim + 1 == len(value.shape or ()):
+            array = array[None]
+        dtype = value.dtype
+        if dtype is None or dtype == array.dtype or array.dtype.kind not in "biuf":
+            return array
+        with np.errstate(all="ignore"):
+            if dtype.kind == array.dtype.kind == "f":
+                self._subject.note(f"{value.name!r} is converted from {array.dtype} to {dtype}")
+                return array.astype(dtype)
+            are_whole = dtype.kind in "biu" and array.dtype.kind != "f"
+            return exact if are_whole and ((exact := array.astype(dtype)) == array).all() else array
 
     def _completed(self, given: dict[str, Any], is_sample: bool) -> dict[str, Any]:
+        note = self._subject.note
         self._guess = self._guess or self._choose_guess(given)
-        shapes, self._guessed = self._shapes(given, self._guess)
-        self._subject.is_sure_of(shapes)
-        notes = list(map(str, self._guessed))
-        feeds = self._generated(given, self._guess, notes)
+        shapes, guesses = self._shapes(given, self._guess)
+        self._subject.is_safe_at(shapes)
+        for guess in guesses:
+            note(str(guess))
+        feeds = self._generated(given, self._guess, note)
         if is_sample and (missing := [name for name in feeds if name not in given]):
-            notes.append(f"the samples lack {missing[0]!r}, so it is generated")
-        self._notes.add(*notes)
+            note(f"the samples lack {missing[0]!r}, so it is generated")
         return feeds
 
     def _shapes(
@@ -128,9 +147,11 @@ class Feeder:
         shapes, guessed = choose_shapes(rest, sizes, guess)
         return shapes | fed, guessed
 
-    def _generated(self, given: dict[str, Any], guess: Guess, notes: list[str]) -> dict[str, Any]:
+    def _generated(
+        self, given: dict[str, Any], guess: Guess, note: Callable[[str], None] = lambda _: None
+    ) -> dict[str, Any]:
         random, (shapes, _) = np.random.default_rng(self._seed), self._shapes(given, guess)
-        generator = Generator(self._subject, random, self._inputs.ranges, notes)
+        generator = Generator(self._subject, random, self._inputs.ranges, self.recipes, note)
         rest = [value for value in self._declared if value.name not in given]
         return {value.name: generator.make(value, shapes.get(value.name)) for value in rest} | given
 
@@ -141,7 +162,7 @@ class Feeder:
         if len(first) == 2:
             with suppress(OrtError), self._subject.load(log_level=logging.CRITICAL) as session:
                 for guess in chain(first, guesses):
-                    feeds = self._generated(given, guess, [])
+                    feeds = self._generated(given, guess)
                     with suppress(OrtError):
                         session.run(feeds)
                         return guess
@@ -161,15 +182,11 @@ class Feeder:
             longer, _ = self._shapes(given, guess._replace(length=max(2, guess.length)))
             has_ones = guess.side == 1 or shapes != longer
             with suppress(InvalidArgument):
-                if self._subject.is_sure_of(shapes) or not has_ones:
+                if self._subject.is_safe_at(shapes) or not has_ones:
                     yield guess
                 elif guess.side > 1:
                     doubtful.append(guess)
         yield from doubtful
-
-
-def shapes_of(feeds: Mapping[str, Any]) -> dict[str, tuple[int, ...]]:
-    return {name: item.shape for name, item in feeds.items() if isinstance(item, np.ndarray)}
 
 
 def _sized(kind: ValueType, sizes: Mapping[str, int]) -> ValueType:

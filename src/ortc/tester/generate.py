@@ -1,15 +1,16 @@
 """Random values that a model's inputs accept."""
 
+import io
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from ..errors import InvalidArgument, Unimplemented, blaming
-from ..image.pixels import Range
 from ..model.storage import dtype_of
+from ..recipe.scales import Range
 from ..types import (
     ElementType,
     MapType,
@@ -19,6 +20,7 @@ from ..types import (
     ValueInfo,
     ValueType,
 )
+from .recipes import Recipes
 from .subject import Subject
 
 MAX_BYTES = 2**31 - 2**20  # a .pb file ends at 2 GB
@@ -26,19 +28,18 @@ MAX_BYTES = 2**31 - 2**20  # a .pb file ends at 2 GB
 
 @dataclass
 class Generator:
-    """`ranges` is by input. What had to be guessed is added to `notes`."""
+    """`ranges` is by input. What had to be guessed is told to `note`."""
 
     subject: Subject
     random: np.random.Generator
     ranges: Mapping[str, Range]
-    notes: list[str]
+    recipes: Recipes
+    note: Callable[[str], None]
 
     def make(self, value: ValueInfo, shape: tuple[int, ...] | None) -> Any:
         """`shape` is that of the input's tensors. Raises InvalidArgument if one is needed."""
         if self.subject.decodes(value):
-            from .pictures import random_png
-
-            return random_png(self.random)
+            return self._png()
         with blaming(f"input {value.name!r}"):
             return self._value(value, value.type, shape)
 
@@ -57,6 +58,13 @@ class Generator:
                 keys = self._words((3,)).tolist() if key is ElementType.STRING else range(3)
                 return dict(zip(keys, self._tensor(value, element, (3,)).tolist(), strict=True))
         raise Unimplemented(f"ortc cannot generate {kind or 'an opaque value'}")
+
+    def _png(self) -> np.ndarray:
+        from PIL import Image
+
+        noise, file = self.random.integers(0, 256, (224, 224, 3), np.uint8), io.BytesIO()
+        Image.fromarray(noise).save(file, "PNG")
+        return np.frombuffer(file.getvalue(), np.uint8)
 
     def _words(self, shape: tuple[int, ...]) -> np.ndarray:
         letters = self.random.integers(ord("a"), ord("z") + 1, (*shape, 5), np.uint32)
@@ -84,11 +92,10 @@ class Generator:
 
     def _float_range(self, value: ValueInfo) -> Range:
         """To a model that takes 0 to 255, 0 to 1 is a flat picture, which magnifies rounding."""
-        low, high = self.subject.picture_range(value) or (0, 1)
+        low, high = self.recipes.noise_range(value) or (0, 1)
         if (low, high) != (0, 1):
-            self.notes.append(
-                f"{value.name!r} is taken for a picture from {low} to {high}; `ranges` sets that"
-            )
+            span = f"from {low:.3g} to {high:.3g}"
+            self.note(f"{value.name!r} is taken for a picture {span}; `ranges` sets that")
         return low, high
 
     def _safe_integers(self, name: str, element: ElementType) -> Range:
@@ -99,9 +106,7 @@ class Generator:
         if element.bits <= 8:  # pixels, quantised values and flags
             return _limits(element)
         # It may be an index, a length or a divisor.
-        self.notes.append(
-            f"the integers of {name!r} are all 1, the safest value; `ranges` varies them"
-        )
+        self.note(f"the integers of {name!r} are all 1, the safest value; `ranges` varies them")
         return 1, 1
 
 

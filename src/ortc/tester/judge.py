@@ -1,9 +1,9 @@
 """Running both sides of a comparison on each sample, and summing up their outputs."""
 
 import math
-from collections.abc import Iterator, Mapping
+from collections import Counter
 from contextlib import nullcontext
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import chain
 from typing import Any
 
@@ -12,61 +12,66 @@ import numpy as np
 from ..errors import InvalidArgument, OrtError, blaming, plain_message
 from ..runtime.core import Core
 from .difference import Difference, Standard
-from .doubts import blank_outputs
-from .mismatch import Mismatch
-from .result import log
-from .samples import Sample
-from .sides import PairedFeeder, Side, pair_names
+from .doubts import Values, blank_outputs, random_outputs
+from .sides import Pair, PairedFeeder, Side, pair_names
 from .taps import maker_of
 from .timing import Progress
+from .values import is_float
+
+_FAR_WORSE = 10  # times the error of any sample
+_WORST = {"max_error": max, "relative_error": max, "cosine": min}
 
 
-def _badness(found: Difference) -> tuple[bool, float]:
-    return found.differs, -(found.cosine or 0)
+def _badness(found: Difference) -> tuple[bool, float, float]:
+    return found.differs, -round(found.cosine or 0, 9), found.relative_error or 0
 
 
 @dataclass
 class _Tally:
     """One output over the samples so far, in constant memory."""
 
+    standard: Standard
     worst: Difference
     doubt: str | None  # why it proves nothing, as long as that is so in each sample
-    measured: int = 0
-    cosines: float = 0
-    errors: float = 0
-    answers: int = 0
-    agreeing: int = 0
+    sums: Any = field(default_factory=Counter)
 
-    def add(self, found: Difference, agrees: np.ndarray, doubt: str | None) -> None:
+    def add(self, found: Difference, a: Any, b: Any, doubt: str | None) -> None:
+        agrees = self.standard.agreement(found.name, a, b)
+        self.sums.update(answers=agrees.size, agreeing=int(np.count_nonzero(agrees)))
         if doubt and not found.differs:
             return
         both = [found] if self.doubt else [self.worst, found]
-        figures = {
+        figures: dict[str, Any] = {
             name: pick((v for d in both if (v := getattr(d, name)) is not None), default=None)
-            for name, pick in [("max_error", max), ("relative_error", max), ("cosine", min)]
+            for name, pick in _WORST.items()
         }
-        self.worst, self.doubt = replace(max(both, key=_badness), **figures), None  # type: ignore[arg-type]
-        self.answers += agrees.size
-        self.agreeing += int(np.count_nonzero(agrees))
+        self.worst, self.doubt = replace(max(both, key=_badness), **figures), None
+        self.sums.update(samples=1)
         if found.relative_error is not None:
-            self.measured += 1
-            self.cosines += found.cosine or 0
-            self.errors += found.relative_error
+            self.sums.update(measured=1, cosine=found.cosine or 0, error=found.relative_error)
+            if is_float(a) and a.size == 1 and a.dtype.kind != "c":
+                x, y = float(a.item()), float(b.item())
+                self.sums.update(scores=1, aa=x * x, ab=x * y, bb=y * y)
 
-    def total(self, min_agreement: float | None) -> Difference:
-        found = self.worst
-        if count := self.measured:
-            found = replace(
-                found, mean_cosine=self.cosines / count, mean_relative_error=self.errors / count
-            )
-        if self.answers:
-            found = replace(found, agreement=self.agreeing / self.answers)
-        if self.answers and self.agreeing / self.answers < (min_agreement or 0):
-            agreed = f"the same answer {self.agreeing:,} times in {self.answers:,}"
-            low = Mismatch(
-                output=found.name, actual=agreed, expected=f"a share of {min_agreement:g}"
-            )
-            found = replace(found, mismatches=(*found.mismatches, low))
+    def fail(self, found: Difference) -> None:
+        """On a run that is no sample."""
+        self.worst, self.doubt = found, None
+        self.sums.clear()
+
+    def total(self) -> Difference:
+        found, sums, standard = self.worst, self.sums, self.standard
+        if count := sums["measured"]:
+            means = sums["cosine"] / count, sums["error"] / count
+            found = replace(found, mean_cosine=means[0], mean_relative_error=means[1])
+        if standard.min_cosine is not None and sums["scores"] == sums["samples"] > 1:
+            # A single score has no direction, but those of all samples together do.
+            cosine = sums["ab"] / (math.sqrt(sums["aa"] * sums["bb"]) or math.inf)
+            found = standard.by_cosine(replace(found, cosine=cosine, mean_cosine=cosine))
+        if answers := sums["answers"]:
+            found = replace(found, agreement=(share := sums["agreeing"] / answers))
+            if share < (standard.min_agreement or 0):
+                got = f"the same answer {sums['agreeing']:,} times in {answers:,}"
+                found = found.failing(got, f"a share of {standard.min_agreement:g}")
         return found
 
 
@@ -79,112 +84,86 @@ class Judge:
         self.names = pair_names("output", own, other)
         if not self.names:
             raise InvalidArgument(f"the models share no output: A has {own}, and B has {other}")
-        self.warnings = [
-            f"only B has the output {n!r}" for n in other if n not in self.names.values()
-        ]
+        extra = [name for name in other if name not in self.names.values()]
+        self.warnings = [f"only B has the output {name!r}" for name in extra]
+        self.count, self.tried_larger_batch = 0, False
+        self.worst = Pair("", {}, {})
         self._tallies: dict[str, _Tally] = {}
-        self.count, self._worst, self.worst_sample = 0, (False, -math.inf), ""
-        self.tried_larger_batch = False
-        self.worst_feeds: tuple[Mapping[str, Any], ...] = ()
+        self._badness = False, -math.inf, 0.0
 
     def run(self, feeder: PairedFeeder, show: Progress) -> None:
         samples = feeder.samples()
-        first = next(samples)  # before both sessions take their memory
+        self.worst = first = next(samples)  # before both sessions take their memory
         with self._a.load() as a, self._b.load() as b:
             for side, core in (self._a, a), (self._b, b):
                 if side.provider_name != "cpu" and set(core.placement()) == {"cpu"}:
-                    log.warning(
-                        "%s leaves every node of %s to the CPU", side.provider_name, side.letter
-                    )
-            for sample, feeds in chain([first], samples):
-                self._add(
-                    sample,
-                    feeds,
-                    a,
-                    _run(self._a, a, sample, sample.feeds),
-                    _run(self._b, b, sample, feeds),
-                )
+                    idle = f"{side.provider_name} leaves every node of {side.letter} to the CPU"
+                    self.warnings.append(idle)
+            for sample in chain([first], samples):
+                self._add(sample, a, b)
                 show("samples", self.count, None)
-            if not self._worst[0] and (larger := feeder.with_larger_batch()):
-                self._try_larger_batch(*larger, a, b)
+            is_sound = not any(tally.total().differs for tally in self._tallies.values())
+            if is_sound and (larger := feeder.with_larger_batch(first)):
+                self._try_larger_batch(larger, a, b)
 
-    def _try_larger_batch(self, sample: Sample, feeds: Mapping[str, Any], a: Core, b: Core) -> None:
-        """A converter that traces a model can leave a batch of 1 in its constants."""
+    def _add(self, sample: Pair, a: Core, b: Core) -> None:
+        expected = _run(self._a, a, sample.name, sample.a)
+        actual = _run(self._b, b, sample.name, sample.b)
+        subject, standard = self._a.subject, self._standard
+        random = random_outputs(subject, a, sample.a, expected, standard.tolerance)
+        doubts = blank_outputs(subject, expected) | random
+        self.count += 1
+        for name, value in expected.items():
+            found, twin = Difference(name=name), None
+            if name not in self.names:
+                found = found.failing("no such output", "one, as in A")
+            elif name not in random:
+                found = standard.of_output(name, value, twin := actual[self.names[name]])
+            found = replace(found, worst_sample=sample.name)
+            tally = self._tallies.setdefault(name, _Tally(standard, found, doubts.get(name)))
+            tally.add(found, value, twin, doubts.get(name))
+            if _badness(found) > self._badness and (found.differs or name not in doubts):
+                self._badness, self.worst = _badness(found), sample
+
+    def _try_larger_batch(self, sample: Pair, a: Core, b: Core) -> None:
+        """A converter that traces a model can leave a batch of 1 in its constants.
+
+        This run is no sample, and changes the figures only of an output that fails on it.
+        """
         try:
-            expected = a.run(sample.feeds)
+            expected = a.run(sample.a)
         except OrtError as error:
             self.warnings.append(f"A does not run on {sample.name}: {plain_message(error)}")
             return
         self.tried_larger_batch = True
         try:
-            actual = b.run(feeds)
+            actual = b.run(sample.b)
         except OrtError as error:
-            tally = next(iter(self._tallies.values()))
             got = f"an error on {sample.name} ({plain_message(error)})"
-            failure = Mismatch(output=tally.worst.name, actual=got, expected="a result, as from A")
-            tally.worst, tally.doubt = replace(tally.worst, mismatches=(failure,)), None
+            tally = next(iter(self._tallies.values()))
+            tally.fail(tally.worst.failing(got, "a result, as from A"))
             return
-        # Where it only confirms the first run, the figures stay those of that run.
-        pairs = ((name, expected[name], actual[twin]) for name, twin in self.names.items())
-        if any(self._standard.of_layer(*pair).differs for pair in pairs):
-            self._add(sample, feeds, a, expected, actual)
-
-    def _add(
-        self,
-        sample: Sample,
-        feeds: Mapping[str, Any],
-        a: Core,
-        first: Mapping[str, Any],
-        second: Mapping[str, Any],
-    ) -> None:
-        random = self._a.subject.random_outputs(a, sample.feeds, first, self._standard.tolerance)
-        paired = {name: second[twin] for name, twin in self.names.items()}
-        for row, expected, actual in _rows(sample, first, paired):
-            self.count += 1
-            doubts = blank_outputs(expected) | random
-            for name, value in expected.items():
-                found, agrees = Difference(name=name), np.empty(0, bool)
-                if name not in actual:
-                    absent = Mismatch(output=name, actual="no such output", expected="one, as in A")
-                    found = replace(found, mismatches=(absent,))
-                elif name not in random:
-                    found, agrees = self._standard.of_output(name, value, actual[name])
-                found = replace(found, worst_sample=row)
-                tally = self._tallies.setdefault(name, _Tally(found, doubts.get(name, "unseen")))
-                tally.add(found, agrees, doubts.get(name))
-                if not self.worst_feeds or (_badness(found) > self._worst and tally.doubt is None):
-                    self._worst, self.worst_sample = _badness(found), row
-                    self.worst_feeds = sample.feeds, feeds
+        random = random_outputs(self._a.subject, a, sample.a, expected, self._standard.tolerance)
+        for name in self.names.keys() - random.keys():
+            tally, pair = self._tallies[name], (name, expected[name], actual[self.names[name]])
+            found = self._standard.of_output(*pair)
+            # Two rows cannot show whether a limit for all samples is met, but a leap in error can.
+            leaps = (found.relative_error or 0) > _FAR_WORSE * (tally.worst.relative_error or 0)
+            if leaps and not self._standard.agreement(*pair).all():
+                found = self._standard.of_layer(*pair)
+            if found.differs:
+                tally.fail(replace(found, worst_sample=sample.name))
+                self.worst = sample
 
     def outputs(self) -> list[Difference]:
-        graph, limit = self._a.subject.graph, self._standard.min_agreement
-        return [replace(t.total(limit), **maker_of(graph, n)) for n, t in self._tallies.items()]
+        graph = self._a.subject.graph
+        return [replace(t.total(), **maker_of(graph, name)) for name, t in self._tallies.items()]
 
     def doubts(self) -> dict[str, str]:
         """The outputs that proved nothing in any sample, each with the reason."""
         return {name: tally.doubt for name, tally in self._tallies.items() if tally.doubt}
 
 
-def _run(side: Side, core: Core, sample: Sample, feeds: Mapping[str, Any]) -> dict[str, Any]:
-    with side.blaming(), blaming(f"on {sample.name}") if sample.name else nullcontext():
+def _run(side: Side, core: Core, name: str, feeds: Values) -> dict[str, Any]:
+    with side.blaming(), blaming(f"on {name}") if name else nullcontext():
         return core.run(feeds)
-
-
-def _rows(
-    sample: Sample, first: Mapping[str, Any], second: Mapping[str, Any]
-) -> Iterator[tuple[str, Mapping[str, Any], Mapping[str, Any]]]:
-    """The outputs of each sample in a batch, if all of them have a row for each."""
-    values = [*first.values(), *second.values()]
-    lengths = {v.shape[:1] if isinstance(v, np.ndarray) else (len(v or ()),) for v in values}
-    if (
-        not sample.rows
-        or lengths != {(len(sample.rows),)}
-        or any(isinstance(v, dict) for v in values)
-    ):
-        yield sample.name, first, second
-        return
-    for index, row in enumerate(sample.rows):
-        expected, actual = (
-            {n: v[index : index + 1] for n, v in s.items()} for s in (first, second)
-        )
-        yield row, expected, actual

@@ -6,10 +6,10 @@ from typing import Any
 
 from ..model.nodes import names_read
 from .difference import Difference, Standard
-from .doubts import count_not_finite
 from .stages import Stages
 from .taps import Tapped, inner_tensors, maker_of
 from .timing import Progress
+from .values import count_not_finite
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -69,7 +69,7 @@ class Tracer:
 
     def _differ(self, a: Mapping[str, Any], b: Mapping[str, Any]) -> bool:
         return any(
-            self._standard.of_layer(name, a[name], b[twin]).differs
+            self._standard.of_output(name, a[name], b[twin]).differs
             for name, twin in self.outputs.items()
         )
 

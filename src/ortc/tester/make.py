@@ -14,13 +14,13 @@ from ..errors import InvalidArgument
 from ..runtime.session import Session
 from . import protos
 from .cases import DATA_SET, numbered
-from .doubts import blank_outputs, is_never_finite
+from .doubts import blank_outputs, never_finite_outputs
 from .feeds import Feeder, Inputs
 from .mismatch import find_mismatches
-from .result import Notes, log
+from .result import log
 from .subject import Subject
 from .tolerances import choose_tolerance
-from .value_files import match_names, read_checked
+from .value_files import checked, match_names, read_value
 
 
 def make_data(
@@ -43,10 +43,11 @@ def make_data(
         raise InvalidArgument(f"{folder} is a file, not a folder")
     copies = _missing_copies(subject, Path(model), folder)
     first = max(numbered(folder, DATA_SET) if folder.exists() else [], default=-1) + 1
-    notes = Notes()
+    tolerance = choose_tolerance([], {})
 
     with subject.load() as session:
-        samples = Feeder(subject, inputs, session.overridable_initializers, first).samples()
+        feeder = Feeder(subject, inputs, session.overridable_initializers, first)
+        samples = feeder.samples()
         if outputs:
             samples = iter(alone := list(islice(samples, 2)))
             if len(alone) > 1:
@@ -55,37 +56,31 @@ def make_data(
             # A seeded node goes on from where its last run ended.
             with subject.load() if subject.random_nodes else nullcontext(session) as fresh:
                 results = fresh.run(sample.feeds)
-            _put_given(results, outputs or {}, subject, session, inputs)
-            blank = blank_outputs(results)
-            doubts = [
-                f"{why}, so this set proves little: try other inputs, with `ranges` or `given`"
-                for why in blank.values()
-            ]
-            if subject.randomness:
-                doubts.append(f"{subject.randomness}, so what depends on it cannot be checked")
-            is_grave = subject.randomness or any(map(is_never_finite, results.values()))
-            if strict and (is_grave or len(blank) == len(results) > 0):
-                raise InvalidArgument(doubts[0])
-            notes.add(*doubts)
+            declared = {value.name: value for value in session.outputs}
+            for name, item in match_names(outputs or {}, session.outputs):
+                content = read_value(item, declared[name], feeder.recipes.output_tensor)
+                expected = checked(content, declared[name], subject, item)
+                for mismatch in find_mismatches(name, results[name], expected, tolerance):
+                    log.warning("the CPU's result is not the given one: %s", mismatch)
+                results[name] = expected
+            _doubt(subject, results, strict)
             while copies:
                 _copy(*copies.pop(0))
             _write(data_set := folder / f"{DATA_SET}{number}", session, sample.feeds, results)
     return data_set
 
 
-def _put_given(
-    results: dict[str, Any],
-    outputs: Mapping[str | int, Any],
-    subject: Subject,
-    session: Session,
-    inputs: Inputs,
-) -> None:
-    declared = {value.name: value for value in session.outputs}
-    for name, item in match_names(outputs, session.outputs):
-        expected = read_checked(item, declared[name], subject, inputs.channels)
-        for mismatch in find_mismatches(name, results[name], expected, choose_tolerance([], {})):
-            log.warning("the CPU's result is not the given one: %s", mismatch)
-        results[name] = expected
+def _doubt(subject: Subject, results: Mapping[str, Any], strict: bool) -> None:
+    blank = blank_outputs(subject, results)
+    advice = "so this set proves little: try other inputs, with `ranges` or `given`"
+    doubts = [f"{why}, {advice}" for why in blank.values()]
+    if subject.randomness:
+        doubts.append(f"{subject.randomness}, so what depends on it cannot be checked")
+    is_grave = subject.randomness or never_finite_outputs(results) or len(blank) == len(results) > 0
+    if strict and is_grave:
+        raise InvalidArgument(doubts[0])
+    for doubt in doubts:
+        subject.note(doubt)
 
 
 def _copy(target: Path, source: Path) -> None:

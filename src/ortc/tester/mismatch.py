@@ -9,8 +9,8 @@ import numpy as np
 
 from ..types import format_shape
 from .distance import Distance, measure_distance
-from .doubts import is_float
 from .tolerances import Tolerance
+from .values import is_float
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -10,20 +10,6 @@ from .timing import Timing
 
 log = logging.getLogger("ortc.tester")
 
-
-class Notes:
-    """Warnings, of which each is logged once however many samples give cause for it."""
-
-    def __init__(self) -> None:
-        self.given: list[str] = []
-
-    def add(self, *messages: str) -> None:
-        for message in messages:
-            if message not in self.given:
-                self.given.append(message)
-                log.warning("%s", message)
-
-
 Status = Literal["passed", "failed", "not supported", "not checked"]
 
 

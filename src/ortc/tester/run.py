@@ -12,20 +12,20 @@ from time import perf_counter
 from typing import Any, NamedTuple
 
 from ..errors import EPFail, InvalidArgument, OrtError, Unimplemented, plain_message
-from ..model.shapes.multiply_adds import may_sum_products
 from ..model.source import Model, label
 from ..runtime.probe import resolve
 from ..runtime.process.environment import environment
 from ..runtime.providers.choose import Choice, parse
 from ..runtime.session import Session
 from . import cases
-from .doubts import blank_outputs, is_constant_input, is_never_finite
-from .feeds import Feeder, Inputs, shapes_of
+from .doubts import blank_outputs, is_constant_input, never_finite_outputs, random_outputs
+from .feeds import Feeder, Inputs
 from .mismatch import find_mismatches
 from .result import Result, fail, log, warn
 from .subject import Subject
 from .timing import Progress, measure, peak_memory, reset_peak_memory
 from .tolerances import choose_tolerance, given_tolerances, stored_tolerances
+from .values import shapes_of
 
 MAX_CALLERS = 1024
 _PROFILED_RUNS = 10
@@ -81,10 +81,8 @@ class _Row:
 
     def fill(self, subject: Subject, trials: Callable[[Session], Iterable[_Trial]]) -> None:
         """Check each trial, and time the first, whose run is the warm-up."""
-        result, load = (
-            self.result,
-            partial(subject.load, self.provider, self.threads, config=self.config),
-        )
+        result = self.result
+        load = partial(subject.load, self.provider, self.threads, config=self.config)
         self._show("loading")
         environment()  # or the first load's time would include it
         reset_peak_memory()
@@ -109,19 +107,11 @@ class _Row:
         outputs = session.run(trial.feeds)
         seconds = perf_counter() - start
         expected = {name: value for name, _, value in trial.expected}
-        random = (
-            subject.random_outputs(session.core, trial.feeds, outputs, tolerance)
-            if expected
-            else {}
-        )
-        grave = blank_outputs({n: v for n, v in outputs.items() if is_never_finite(v)}) | random
-        doubts = blank_outputs(expected)
-        if doubts and not any(map(may_sum_products, subject.info.operators)):
-            # No network, but a test of operators that move values, as some of ONNX's own are.
+        random = expected and random_outputs(subject, session.core, trial.feeds, outputs, tolerance)
+        grave, doubts = never_finite_outputs(outputs) | random, blank_outputs(subject, expected)
+        if not subject.is_network:  # ONNX tests some operators that move values on constant ones
             doubts = {
-                n: why
-                for n, why in doubts.items()
-                if not is_constant_input(expected[n], trial.feeds)
+                n: doubts[n] for n in doubts if not is_constant_input(expected[n], trial.feeds)
             }
         where = f", in {trial.name}" if trial.name else ""
         for name, why in (doubts | grave).items():
@@ -171,8 +161,8 @@ def run_case(
 
     `atol` and `rtol` override the case's own tolerances. With `strict`, an output fails the case
     if it has no expected value, or is random or never finite, and so does a case that is not
-    checked. A case that cannot be read, loaded or run gives
-    a Result with an `error`. Only a wrong argument raises InvalidArgument.
+    checked. A case that cannot be read, loaded or run gives a Result with an `error`. Only a wrong
+    argument raises InvalidArgument.
     """
     case = Path(folder)
     row = _Row(
@@ -193,7 +183,7 @@ def run_case(
         def trials(session: Session) -> Iterator[_Trial]:
             for data_set in data_sets:
                 feeds = cases.read_inputs(data_set, subject, session)
-                yield _Trial(data_set.name, feeds, cases.read_outputs(data_set, subject, session))
+                yield _Trial(data_set.name, feeds, cases.read_outputs(data_set, session))
 
         row.fill(subject, trials)
         if strict and result.status == "not checked":
@@ -220,9 +210,9 @@ def bench(
     """Time each provider on generated inputs, and check the others' outputs against the CPU's.
 
     It stops at `runs` or after `duration` seconds; with neither, at 10 runs. Several `threads`
-    give a Result each. `config` holds the session's entries. With
-    `strict`, an output without a finite value fails. A provider that
-    cannot load or run gives a Result with an `error`; a bad model file or bad `inputs` raise.
+    give a Result each. `config` holds the session's entries. With `strict`, an output without a
+    finite value fails. A provider that cannot load or run gives a Result with an `error`; a bad
+    model file or bad `inputs` raise.
     """
     thread_counts = list(threads) if isinstance(threads, Sequence) else [threads]
     if not thread_counts:
@@ -245,7 +235,7 @@ def bench(
     ]
     subject, inputs = Subject(model), inputs or Inputs()
     samples = Feeder(subject, inputs).samples()
-    name, feeds, _ = next(samples)
+    name, feeds = next(samples)
     if next(samples, None):
         log.warning("only the first sample is timed: %s", name)
 

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, closing, nullcontext
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -16,11 +16,11 @@ from ..runtime.core import Core
 from ..runtime.options import Options
 from ..runtime.probe import resolve
 from ..runtime.providers.choose import Choice, parse
-from .doubts import is_float
-from .feeds import Feeder, Inputs, shapes_of
-from .result import Notes, log
-from .samples import Sample
+from ..types import ValueInfo
+from .feeds import Feeder, Inputs
+from .result import log
 from .subject import Subject
+from .values import is_float, shapes_of
 
 
 @dataclass(frozen=True)
@@ -97,6 +97,14 @@ def pair_names(role: str, first: Iterable[str], second: Iterable[str]) -> dict[s
     return {name: renamed.get(name, name) for name in first if name in second or name in renamed}
 
 
+class Pair(NamedTuple):
+    """A sample, with the feeds for each side."""
+
+    name: str
+    a: dict[str, Any]
+    b: dict[str, Any]
+
+
 class PairedFeeder:
     """Both sides get the same values, as far as their types can hold them."""
 
@@ -106,44 +114,54 @@ class PairedFeeder:
         if missing := [name for name in other if name not in names.values()]:
             raise InvalidArgument(f"B needs the input {missing[0]!r}, which A does not have")
         self._pairs = [(own[name], other[twin]) for name, twin in names.items()]
-        # Where B fixes what A leaves free, A gets B's shape.
-        fixed = {
-            value.name: shape
-            for value, twin in self._pairs
-            if (shape := fixed_shape(twin)) is not None and value.shape != shape
-        }
-        with blaming("A, at the shapes that B fixes") if fixed else nullcontext():
-            self._feeder = Feeder(a.subject, replace(inputs, shapes={**fixed, **inputs.shapes}))
-        self._b, self._notes = b, Notes()
+        self._a, self._b = a, b
+        # Where B fixes what A leaves free, A gets B's sizes.
+        shapes: dict[str, Sequence[int]] = {}
+        dimensions: dict[str, int] = {}
+        for value, twin in self._pairs:
+            if (shape := fixed_shape(twin)) is None:
+                dimensions |= _fixed_dimensions(value, twin)
+            elif shape != value.shape:
+                shapes[value.name] = shape
+        with blaming("A, at the shapes that B fixes") if shapes else nullcontext():
+            shapes, dimensions = {**shapes, **inputs.shapes}, {**dimensions, **inputs.dimensions}
+            self._feeder = Feeder(a.subject, replace(inputs, shapes=shapes, dimensions=dimensions))
 
-    def samples(self) -> Iterator[tuple[Sample, dict[str, Any]]]:
-        """A's sample, and B's feeds."""
-        return map(self._paired, self._feeder.samples())
+    def samples(self) -> Iterator[Pair]:
+        """Each by itself: in a batch, a dynamically quantised model would mix their ranges."""
+        return (self._paired(*sample) for sample in self._feeder.samples(batch=1))
 
-    def with_larger_batch(self) -> tuple[Sample, dict[str, Any]] | None:
-        """See Feeder's. None also if B declares a fixed batch."""
-        sample = self._feeder.with_larger_batch()
-        is_fixed = any(
-            twin.shape and twin.shape[0] == 1 != (v.shape or [1])[0] for v, twin in self._pairs
-        )
-        return self._paired(sample) if sample and not is_fixed else None
+    def with_larger_batch(self, first: Pair) -> Pair | None:
+        """None unless both sides leave the batch free."""
+        feeds = self._feeder.with_larger_batch()
+        if not feeds or shapes_of(feeds) == shapes_of(first.a):
+            return None
+        is_fixed = any(b.shape and b.shape[0] == 1 != (a.shape or [1])[0] for a, b in self._pairs)
+        return None if is_fixed else self._paired("a batch of 2", feeds)
 
-    def _paired(self, sample: Sample) -> tuple[Sample, dict[str, Any]]:
-        feeds, converted = sample.feeds, {}
+    def _paired(self, name: str, feeds: dict[str, Any]) -> Pair:
+        converted = {}
         for own, twin in self._pairs:
             converted[twin.name] = value = feeds[own.name]
             dtype = twin.dtype
             if isinstance(value, np.ndarray) and dtype is not None and dtype != value.dtype:
-                if is_float(value) != is_float(np.empty(0, dtype)) or object in (
-                    dtype,
-                    value.dtype,
-                ):
+                has_text = object in (dtype, value.dtype)
+                if has_text or is_float(value) != is_float(np.empty(0, dtype)):
                     raise InvalidArgument(f"A takes {own}, and B takes {twin}")
-                self._notes.add(
-                    f"{own.name!r} is rounded to what both {value.dtype} and {dtype} hold"
-                )
+                both = f"both {value.dtype} and {dtype}"
+                self._a.subject.note(f"{own.name!r} is rounded to what {both} hold")
                 converted[twin.name] = value.astype(dtype)
                 feeds[own.name] = converted[twin.name].astype(value.dtype)
         with self._b.blaming():
-            self._b.subject.is_sure_of(shapes_of(converted))
-        return sample, converted
+            self._b.subject.is_safe_at(shapes_of(converted))
+        return Pair(name, feeds, converted)
+
+
+def _fixed_dimensions(value: ValueInfo, twin: ValueInfo) -> dict[str, int]:
+    """The sizes that `twin` has for the named ones of `value`, unless a name is a placeholder."""
+    shape = value.shape or ()
+    return {
+        name: size
+        for name, size in zip(shape, twin.shape or (), strict=False)
+        if isinstance(name, str) and isinstance(size, int) and shape.count(name) == 1
+    }

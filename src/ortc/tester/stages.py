@@ -15,8 +15,8 @@ from ..rewrite.rules import try_rule
 from ..runtime import fastconv
 from ..runtime.rewriting import with_fastconv
 from ..types import Shape
-from .doubts import is_numeric
 from .taps import BATCH_BYTES, Tapped
+from .values import is_numeric
 
 _HELD_TENSORS = 8  # there is room for this many of the largest, however large that is
 
@@ -35,10 +35,7 @@ class Stages:
         self._inferred: dict[str, Shape] = {}
         self._has_run: set[int] = set()  # nodes, by identity
         # Weights must stay constants, or providers would choose other kernels.
-        self._variables = set(self._feeds)
-        for node in self._graph.nodes():
-            if not self._variables.isdisjoint(names_read(node)):
-                self._variables.update(node.output)
+        self._variables = self._graph.dependents(self._feeds)
 
     def _use_fastconv(self, names: Sequence[str]) -> None:
         """Given a part without a convolution, fastconv would leave it to the CPU."""

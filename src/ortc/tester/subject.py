@@ -1,29 +1,24 @@
 """The model under test: loading it, and what its graph says about its inputs."""
 
-from collections import deque
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import suppress
-from functools import cached_property
+from functools import cache, cached_property, lru_cache, partial
 from typing import Any, NamedTuple
 
 from ..errors import InvalidArgument, OrtError
-from ..image.pixels import Range, channel_axis, declared_range
-from ..image.range_clues import input_range
 from ..model.contents import bodies
 from ..model.graph import Graph
 from ..model.info import ModelInfo
 from ..model.nodes import Node, attribute, operator_of, subgraphs
 from ..model.proto import pb, text
-from ..model.shapes import infer, kinds
+from ..model.shapes import Inference, infer, kinds
+from ..model.shapes.multiply_adds import may_sum_products
 from ..model.skeleton import read_skeleton
 from ..model.source import Model, as_source, is_ort_format, open_source
-from ..runtime.core import Core
 from ..runtime.options import EXTENSION_DOMAINS, needs_extensions
 from ..runtime.providers.choose import Choice
 from ..runtime.session import Session
 from ..types import ElementType, TensorType, ValueInfo
-from .mismatch import find_mismatches
-from .tolerances import Tolerance
+from .result import log
 
 _LOOKUPS = {("Gather", 1), ("GatherBlockQuantized", 1)}
 _RANDOM = kinds.names(
@@ -45,7 +40,8 @@ class Subject:
     def __init__(self, model: Model) -> None:
         self.source = as_source(model)
         self.is_ort = is_ort_format(self.source)
-        self._sure_of: deque[Mapping[str, Sequence[int]]] = deque(maxlen=64)
+        self.note = cache(partial(log.warning, "%s"))  # once, however many samples give cause
+        self._infer = lru_cache(8)(lambda shapes: infer(self.graph, dict(shapes)))
         self.extensions = not self.is_ort and needs_extensions(self.info.operators)
 
     def load(self, provider: Choice = "cpu", threads: int | None = None, **options: Any) -> Session:
@@ -76,6 +72,20 @@ class Subject:
         return graph
 
     @cached_property
+    def is_network(self) -> bool:
+        """Unlike a test of a few simple operators, as many of ONNX's own cases are."""
+        return any(map(may_sum_products, self.info.operators))
+
+    @cached_property
+    def constant_outputs(self) -> set[str]:
+        """Those of a network that no input's values reach, such as a detector's anchors."""
+        inputs = [value.name for value in self.info.inputs]
+        if not (inputs and self.is_network):
+            return set()
+        reached = self.graph.dependents(inputs, but_through=["Shape", "Size"])
+        return {value.name for value in self.info.outputs} - reached
+
+    @cached_property
     def random_nodes(self) -> list[Node]:
         """Those that draw random numbers, in bodies and functions too."""
         outer = [*self.graph.nodes(), *(n for body in bodies(self.graph.model) for n in body.node)]
@@ -97,24 +107,20 @@ class Subject:
                 return f"the model is random: no seed is set for {which}"
         return None
 
-    def random_outputs(
-        self, core: Core, feeds: Mapping[str, Any], outputs: Mapping[str, Any], tolerance: Tolerance
-    ) -> dict[str, str]:
-        """Those of a run's outputs that a second run gives differently, each with the cause."""
-        if not self.randomness:
-            return {}
-        again = core.run(feeds)
-        differing = (n for n in outputs if any(find_mismatches(n, again[n], outputs[n], tolerance)))
-        return dict.fromkeys(differing, self.randomness)
+    def _inference(self, shapes: Mapping[str, Sequence[int]]) -> Inference:
+        """Most samples have the shapes of an earlier one."""
+        return self._infer(tuple((name, tuple(shape)) for name, shape in shapes.items()))
 
-    def is_sure_of(self, shapes: Mapping[str, Sequence[int]]) -> bool:
+    def may_run(self, shapes: Mapping[str, Sequence[int]]) -> bool:
+        """False if the graph shows that some node does not fit these shapes."""
+        return self._inference(shapes).runs is not False
+
+    def is_safe_at(self, shapes: Mapping[str, Sequence[int]]) -> bool:
         """Whether the graph shows that these shapes leave no picture inside it empty.
 
         Raises InvalidArgument if it shows that they do.
         """
-        if shapes in self._sure_of:  # most samples have the shapes of an earlier one
-            return True
-        found = infer(self.graph, shapes)
+        found = self._inference(shapes)
         fragile = [step for step in found.steps if step.operator in _FRAGILE and step.tensors]
         for step in fragile:
             if step.tensors[0] and 0 in step.shape[1:]:
@@ -123,9 +129,7 @@ class Subject:
                     "which the runtime can crash; `dimensions` and `shapes` set larger ones"
                 )
         is_followed = all(step.node.input[0] in found.shapes for step in fragile)
-        if is_sure := is_followed and not (self.is_ort or found.empty):
-            self._sure_of.append(shapes)
-        return is_sure
+        return is_followed and not (self.is_ort or found.empty)
 
     def _uses(self, name: str) -> Iterator[_Use]:
         """The nodes that read these values, past those that only move them, in bodies too."""
@@ -157,13 +161,6 @@ class Subject:
         if node and node.op_type in ("DequantizeLinear", "Cast") and node.input:
             name = node.input[0]
         return self.graph.stored(name)
-
-    def picture_range(self, value: ValueInfo) -> Range | None:
-        """The range of an input that looks like a picture, if the model declares or shows one."""
-        if len(value.shape or ()) == 4 and channel_axis(value.shape):
-            with suppress(OrtError):  # an unknown name of a range, or a constant that is not read
-                return declared_range(self.info, value) or input_range(self.graph, value.name)
-        return None
 
     def decodes(self, value: ValueInfo) -> bool:
         """Whether this input is a picture file's bytes, for the extensions' DecodeImage."""

@@ -12,8 +12,8 @@ from ..model.graph import Graph
 from ..model.nodes import make_node, operator_of
 from ..model.proto import text
 from ..model.shapes import infer
-from .feeds import shapes_of
 from .sides import Side
+from .values import shapes_of
 
 BATCH_BYTES = 64 * 2**20  # a run keeps every tensor that it exposes
 _VALUE_BYTES = 4
@@ -107,10 +107,8 @@ class Tapped:
         shapes = infer(self.graph, shapes_of(self.feeds), trusting=True).shapes
         counts = {name: math.prod(shapes[name]) for name in names if name in shapes}
         if len(unknown := [name for name in names if name not in counts]) > _UNMEASURED_PER_BATCH:
-            graph, plain = (
-                self.graph.copy(),
-                replace(self.side, provider="cpu", optimization="none"),
-            )
+            graph = self.graph.copy()
+            plain = replace(self.side, provider="cpu", optimization="none")
             # The runtime works towards the last node first. In this order each size is taken as
             # soon as its tensor exists, and the tensor can be freed.
             sizes = {graph.op("Size", name): name for name in reversed(unknown)}

@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 
 from ..errors import InvalidArgument, blaming
-from ..image.pixels import Range
 from ..runtime.values import convert
 from ..types import OptionalType, ValueInfo
 from . import protos
+from .recipes import ToTensor
 from .subject import Subject, is_byte_string
 
 
@@ -52,14 +52,10 @@ def _own_name(item: Any, declared: Sequence[ValueInfo]) -> str | None:
     return next((v.name for v in declared if stored[type(v.type)] == v.name), None)
 
 
-def read_value(
-    path: Path,
-    value: ValueInfo,
-    subject: Subject,
-    channels: str | None = None,
-    value_range: Range | None = None,
-) -> Any:
-    """A .pb or .npy file, or a picture, to which the last two arguments apply."""
+def read_value(path: Any, value: ValueInfo, to_tensor: ToTensor | None = None) -> Any:
+    """A .pb or .npy file, or with `to_tensor` a picture. What is no Path stays as it is."""
+    if not isinstance(path, Path):
+        return path
     data = path.read_bytes()
     with blaming(path):
         if data.startswith(b"\x93NUMPY"):
@@ -67,34 +63,37 @@ def read_value(
                 return np.load(io.BytesIO(data))
             except (ValueError, EOFError) as error:
                 raise InvalidArgument(f"it is cut off, or holds objects: {error}") from error
-        if path.suffix.lower() == ".pb":
+        if path.suffix.lower() == ".pb" or not to_tensor:
             return protos.decode(data, value.type)
-        if is_byte_string(value):
-            return np.frombuffer(data, np.uint8)
-        from . import pictures
-
-        return pictures.to_tensor(data, value, subject, channels, value_range)
+        return np.frombuffer(data, np.uint8) if is_byte_string(value) else to_tensor(data, value)
 
 
-def read_checked(
-    item: Any,
-    value: ValueInfo,
-    subject: Subject,
-    channels: str | None = None,
-    value_range: Range | None = None,
-) -> Any:
-    """A file's contents, or a value itself, exactly as `value` declares it."""
-    is_file = isinstance(item, Path)
-    content = read_value(item, value, subject, channels, value_range) if is_file else item
+def checked(content: Any, value: ValueInfo, subject: Subject, item: object) -> Any:
+    """Exactly as `value` declares it. If `item` is the file that held it, an error names that."""
     kind = value.type
     if isinstance(kind, OptionalType):
         if content is None:
             return None
         kind = kind.item
-    with blaming(f"{item}, as {value.name!r}" if is_file else repr(value.name)):
+    with blaming(f"{item}, as {value.name!r}" if isinstance(item, Path) else repr(value.name)):
         content = convert.decode(convert.encode(content, kind))
         if subject.decodes(value):
-            from . import pictures
-
-            pictures.check_encoded(content.tobytes())
+            _check_picture_file(content.tobytes())
     return content
+
+
+def _check_picture_file(data: bytes) -> None:
+    """The extensions' decoder exits the process, or hangs, on what it cannot read."""
+    from PIL import Image
+
+    from ..image.read import read_picture
+
+    read_picture(data, "it")
+    with Image.open(io.BytesIO(data)) as image:
+        if image.format not in ("PNG", "JPEG", "MPO") or image.mode == "CMYK":
+            form = f"{image.mode} {image.format}"
+            raise InvalidArgument(f"the model decodes PNG and RGB JPEG only, not {form}")
+        try:
+            image.verify()  # decoding alone does not look at a PNG's checksums, or at its end
+        except (OSError, SyntaxError) as error:
+            raise InvalidArgument(f"it is a damaged or cut-off PNG file: {error}") from error
