@@ -12,13 +12,13 @@ from support import python
 from support.clips import (
     CORNERS,
     QUARTERS,
-    add_tone,
     corners,
     decoded,
     make_clip,
     pyav,
     rgb,
     sound_packets,
+    tone,
 )
 from support.files import encoded
 from support.networks import INVERT, chain, noise
@@ -29,10 +29,7 @@ BT601, BT709, BT2020, LIMITED, FULL, PQ, HLG = 6, 1, 9, 1, 2, 16, 18
 TWICE = chain('Resize<mode = "nearest">(x, "", s)', s=np.float32([1, 1, 2, 2]))
 
 
-@pytest.fixture(autouse=True)
-def here(tmp_path, monkeypatch):
-    pyav()
-    monkeypatch.chdir(tmp_path)
+pytestmark = pytest.mark.usefixtures("video_here")
 
 
 @pytest.mark.parametrize("source", KINDS)
@@ -182,7 +179,7 @@ def test_a_cut_off_clip_is_an_error_and_leaves_no_file(convert, tmp_path, kind, 
 
 def test_sound_alone_is_no_video(convert):
     with pyav().open("song.mp4", "w") as song:
-        add_tone(song, "aac", 0.1)
+        song.mux(tone(song, "aac", 0.1))
     with pytest.raises(ortc.InvalidArgument, match="song.mp4 has no video track"):
         convert("song.mp4", "out.mp4")
 

@@ -25,11 +25,12 @@ def styler(model=SAME, **options):
 def converter(folder):
     """Gives `convert(source, name)`, from a path or bytes to a file in this folder."""
 
-    def convert(source, name="out.png", quality=90, **options):
+    def convert(source, name="out.png", quality=90, start=None, end=None, codec=None, **options):
         if isinstance(source, bytes):
             (folder / "in").write_bytes(source)
             source = folder / "in"
-        styler(**options).style_file(source, folder / name, quality=quality)
+        choices = {"quality": quality, "start": start, "end": end, "codec": codec}
+        styler(**options).style_file(source, folder / name, **choices)
         return folder / name
 
     return convert

@@ -52,20 +52,19 @@ def composed(image: Image.Image, file: IO[bytes]) -> Iterator[tuple[Image.Image,
     has_gaps = any(control.disposal for control, _ in frames) and any(
         (control.width, control.height) != image.size for control, _ in frames
     )
-    mode = device_mode(image) + "A" * (image.has_transparency_data or has_gaps)
+    mode = device_mode(image) + ("A" if image.has_transparency_data or has_gaps else "")
     canvas = Image.new("RGBA", image.size)
     for control, pieces in frames:
-        place = (
-            control.left,
-            control.top,
-            control.left + control.width,
-            control.top + control.height,
-        )
-        if place[2] > canvas.width or place[3] > canvas.height:
+        right, bottom = control.left + control.width, control.top + control.height
+        if right > canvas.width or bottom > canvas.height:
             raise ValueError("a frame lies outside the picture")
-        data = b"".join(_checked(file, *piece)[4 * (piece[0] == b"fdAT") :] for piece in pieces)
-        start_of_file = SIGNATURE + chunk(b"IHDR", struct.pack(">2L", *control[1:3]) + header[8:])
-        still = start_of_file + palette + chunk(b"IDAT", data) + chunk(b"IEND")
+        own_header = struct.pack(">2L", control.width, control.height) + header[8:]
+        still = bytearray(SIGNATURE + chunk(b"IHDR", own_header) + palette)
+        for kind, start, length in pieces:
+            data = _checked(file, kind, start, length)
+            still += chunk(b"IDAT", data[4:] if kind == b"fdAT" else data)  # less its number
+        still += chunk(b"IEND")
+        place = control.left, control.top, right, bottom
         patch = as_seen(Image.open(io.BytesIO(still), formats=["PNG"])).convert("RGBA")
         below = canvas.crop(place)
         canvas.paste(

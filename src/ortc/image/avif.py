@@ -1,5 +1,6 @@
-"""What Pillow neither reads nor writes of an AVIF: its colours, its crop and its plays."""
+"""What Pillow neither reads nor writes of an AVIF: its colours, its shape and its plays."""
 
+import struct
 from collections.abc import Iterator
 from typing import IO
 
@@ -14,7 +15,7 @@ _DURATION_AT = {b"mvhd": (slice(16, 20), slice(24, 32)), b"tkhd": (slice(20, 24)
 
 
 def note_properties(image: Image.Image, file: IO[bytes]) -> None:
-    """Add "color_space" and "crop" to the info of an AVIF or a HEIC, for `as_seen`."""
+    """Add "color_space", "crop" and "aspect" to the info of an AVIF or a HEIC."""
     for box in _properties(whole(file)):
         if box.kind == b"colr" and (data := box.read()).startswith(b"nclx"):
             if not image.info.get("icc_profile"):
@@ -22,6 +23,9 @@ def note_properties(image: Image.Image, file: IO[bytes]) -> None:
                 image.info["color_space"] = ColorSpace(*codes)
         elif box.kind == b"clap" and image.format == "AVIF":  # HEIC's decoder crops by itself
             image.info["crop"] = clean_aperture(box, image.size)
+        elif box.kind == b"pasp":
+            pixel_width, pixel_height = struct.unpack(">2L", box.read())
+            image.info["aspect"] = pixel_height, pixel_width
 
 
 def _properties(file: Box) -> Iterator[Box]:

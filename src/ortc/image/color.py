@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from PIL import Image
+from PIL.ExifTags import Base as Tag
 
 from ..errors import InvalidArgument
 
@@ -15,7 +16,6 @@ if TYPE_CHECKING:
 
 log = logging.getLogger("ortc.image")
 
-_ORIENTATION, _BITS_PER_SAMPLE, _SAMPLE_FORMAT = 274, 258, 339
 _UNSIGNED = 1
 _UPRIGHT = {
     2: Image.Transpose.FLIP_LEFT_RIGHT,
@@ -61,17 +61,9 @@ def as_seen(image: Image.Image, to_srgb: bool = True) -> Image.Image:
     return seen
 
 
-def on_white(image: Image.Image) -> Image.Image:
-    """The image laid on white, if it has transparency."""
-    if not image.has_transparency_data:
-        return image
-    white = Image.new("RGBA", image.size, "white")
-    return Image.alpha_composite(white, image.convert("RGBA")).convert("RGB")
-
-
 def upright_turn(image: Image.Image) -> Image.Transpose | None:
     """What a loaded image's orientation asks for."""
-    return _UPRIGHT.get(image.getexif().get(_ORIENTATION, 1))
+    return _UPRIGHT.get(image.getexif().get(Tag.Orientation, 1))
 
 
 def device_mode(image: Image.Image) -> str:
@@ -98,9 +90,9 @@ def grey_levels(image: Image.Image, white: int) -> np.ndarray:
     samples = np.asarray(image)
     tags = getattr(image, "tag_v2", {})
     top = 1 if image.mode == "F" else 65535
-    if tags.get(_BITS_PER_SAMPLE) == (12,):
+    if tags.get(Tag.BitsPerSample) == (12,):
         top = 4095
-    elif image.mode == "I" and tags and tags.get(_SAMPLE_FORMAT, (_UNSIGNED,)) == (_UNSIGNED,):
+    elif image.mode == "I" and tags and tags.get(Tag.SampleFormat, (_UNSIGNED,)) == (_UNSIGNED,):
         samples, top = samples.view(np.uint32), 2**32 - 1
     if not 0 <= samples.min() <= samples.max() <= top:
         raise InvalidArgument(f"the picture's values pass 0 to {top}: save it with 8 or 16 bits")

@@ -23,14 +23,15 @@ class Format(NamedTuple):
     longest_side: int = 2**31 - 1
     has_alpha: bool = False
     has_metadata: bool = False  # EXIF, XMP and a colour profile
+    has_resolution: bool = False  # and so pixels that are not square
     has_16_bits: bool = False
     animates: bool = False
-    container: str = ""  # FFmpeg's name for a video format's reader
+    demuxer: str = ""  # FFmpeg's name for a video format's reader
 
     @property
     def is_video(self) -> bool:
         """Whether it goes through PyAV."""
-        return bool(self.container)
+        return bool(self.demuxer)
 
 
 class Encoding(NamedTuple):
@@ -48,10 +49,18 @@ PNG = Format(
     rb"\x89PNG",
     has_alpha=True,
     has_metadata=True,
+    has_resolution=True,
     has_16_bits=True,
     animates=True,
 )
-JPEG = Format("JPEG", ".jpg .jpeg .jpe .jfif .mpo", rb"\xff\xd8\xff", 65500, has_metadata=True)
+JPEG = Format(
+    "JPEG",
+    ".jpg .jpeg .jpe .jfif .mpo",
+    rb"\xff\xd8\xff",
+    65500,
+    has_metadata=True,
+    has_resolution=True,
+)
 WEBP = Format(
     "WEBP", ".webp", rb"RIFF....WEBP", 16383, has_alpha=True, has_metadata=True, animates=True
 )
@@ -77,31 +86,33 @@ TIFF = Format(
     rb"II[*+]\0|MM\0[*+]",
     has_alpha=True,
     has_metadata=True,
+    has_resolution=True,
     has_16_bits=True,
 )
-BMP = Format("BMP", ".bmp", rb"BM.{12}[\x0c-\x7c]\0\0\0", 37000)  # its length has 32 bits
+# A BMP's length has 32 bits.
+BMP = Format("BMP", ".bmp", rb"BM.{12}[\x0c-\x7c]\0\0\0", 37000, has_resolution=True)
 GIF = Format("GIF", ".gif", rb"GIF8[79]a", 65535, has_alpha=True, animates=True)
 PICTURES = PNG, JPEG, WEBP, AVIF, HEIF, TIFF, BMP, GIF
 
 _video = partial(Format, longest_side=16384, has_alpha=True, animates=True)
-MOV = _video("MOV", ".mov", rb"....(ftypqt|moov|mdat|wide)", container="mov")
-MP4 = _video("MP4", ".mp4 .m4v", rb"....ftyp", container="mov", has_alpha=False)
-WEBM = _video("WebM", ".webm", rb"\x1aE\xdf\xa3.{,56}webm", container="matroska")
-MKV = _video("MKV", ".mkv", rb"\x1aE\xdf\xa3", container="matroska")
+MOV = _video("MOV", ".mov", rb"....(ftypqt|moov|mdat|wide)", demuxer="mov")
+MP4 = _video("MP4", ".mp4 .m4v", rb"....ftyp", demuxer="mov", has_alpha=False)
+WEBM = _video("WebM", ".webm", rb"\x1aE\xdf\xa3.{,56}webm", demuxer="matroska")
+MKV = _video("MKV", ".mkv", rb"\x1aE\xdf\xa3", demuxer="matroska")
 
 # These are only read.
-AVI = Format("AVI", ".avi", rb"RIFF....AVI ", container="avi")
-MPG = Format("MPG", ".mpg .mpeg .vob", rb"\0*\0\0\x01\xba", container="mpeg")
+AVI = Format("AVI", ".avi", rb"RIFF....AVI ", demuxer="avi")
+MPG = Format("MPG", ".mpg .mpeg .vob", rb"\0*\0\0\x01\xba", demuxer="mpeg")
 # Packets of 188 bytes, or of 192 from a camcorder. Text can have its G's in those places too.
 MTS = Format(
-    "MTS", ".mts .m2ts .ts", rb"(?=.*\0).{,191}?G((.{187}G){3}|(.{191}G){3})", container="mpegts"
+    "MTS", ".mts .m2ts .ts", rb"(?=.*\0).{,191}?G((.{187}G){3}|(.{191}G){3})", demuxer="mpegts"
 )
 _RARER = (
-    Format("3GP", ".3gp .3g2", rb"....ftyp3g", container="mov"),
-    Format("WMV", ".wmv", rb"0&\xb2u\x8ef\xcf\x11", container="asf"),
-    Format("FLV", ".flv", rb"FLV\x01", container="flv"),
-    Format("Ogg", ".ogv", rb"OggS\0", container="ogg"),
-    Format("MXF", ".mxf", rb"\x06\x0e\+4\x02\x05\x01\x01", container="mxf"),
+    Format("3GP", ".3gp .3g2", rb"....ftyp3g", demuxer="mov"),
+    Format("WMV", ".wmv", rb"0&\xb2u\x8ef\xcf\x11", demuxer="asf"),
+    Format("FLV", ".flv", rb"FLV\x01", demuxer="flv"),
+    Format("Ogg", ".ogv", rb"OggS\0", demuxer="ogg"),
+    Format("MXF", ".mxf", rb"\x06\x0e\+4\x02\x05\x01\x01", demuxer="mxf"),
 )
 
 _WRITTEN = *PICTURES, MOV, MP4, WEBM, MKV
@@ -116,6 +127,18 @@ RAW_EXTENSIONS = frozenset(
 )
 RAW_SIGNATURE = rb"II\*\0....CR\x02|....ftypcrx |FUJIFILMCCD-RAW|IIR[OS]|MMOR|IIU\0"
 RAW_REFUSAL = "it is a camera's RAW file: develop it to TIFF or JPEG first"
+
+# How picture files begin: as they are, in base64 and in hex. Minolta spoils JPEG's first byte.
+_EMBEDDED_PICTURE = (
+    rb"\xd8\xff[\xc0\xc4\xdb\xe0-\xef\xfe][\0-\xff]{99}|\x89PNG\r\n|GIF8[79]a|WEBPVP8|ftyp(avif|hei)"
+    rb"|/9j/[24-7][\w+/]{40}|iVBORw0KGg|R0lGOD[dl]|UklGR.{7}RUJQ|SUkqA|TU0AKg|(?i:ffd8ff[de])\w{8}"
+)
+
+
+def holds_picture(data: bytes | str) -> bool:
+    """Whether a picture file lies in this piece of metadata. It would show the original."""
+    data = data.encode(errors="replace") if isinstance(data, str) else data
+    return bool(re.search(_EMBEDDED_PICTURE, data))
 
 
 def recognise(head: bytes) -> Format | None:

@@ -1,4 +1,4 @@
-"""Writing GIF a frame at a time, where Pillow's `save` would hold them all."""
+"""What Pillow lacks for GIF: the shape of its pixels, and writing a frame at a time."""
 
 import struct
 from collections.abc import Iterable
@@ -12,7 +12,15 @@ from .timing import with_milliseconds
 
 _TRANSPARENT = 255  # the palette's last entry
 _CLEAR_AFTERWARDS = 2
+_ASPECT_AT = 12
 _LARGEST_NUMBER = 2**16 - 1
+
+
+def note_aspect(image: Image.Image, file: IO[bytes]) -> None:
+    """Add "aspect" to the info, as for a PNG: the pixels in a unit of length, across and down."""
+    file.seek(_ASPECT_AT)
+    if aspect := file.read(1)[0]:
+        image.info["aspect"] = 64, aspect + 15
 
 
 def write_gif(file: IO[bytes], frames: Iterable[Frame], plays: int) -> None:

@@ -8,33 +8,33 @@ from dataclasses import replace
 from typing import IO
 
 from PIL import Image
+from PIL.ExifTags import Base as Tag
 
 from . import tags
-from .formats import MARK
+from .formats import MARK, holds_picture
 from .frames import Metadata
 from .tags import ByteOrder, Directory
 
 log = logging.getLogger("ortc.image")
 
-_ORIENTATION, _X_RESOLUTION, _Y_RESOLUTION, _RESOLUTION_UNIT = 274, 282, 283, 296
-_DESCRIPTION, _MAKER_NOTE, _IPTC, _PHOTOSHOP_IPTC = 270, 37500, 33723, 0x404
+_PHOTOSHOP_IPTC = 0x404
+_INCHES, _CENTIMETRES = 2, 3
 _JPEG_SEGMENT_BYTES = 65500
 _COMMENT = "Comment"
 _TEXT_THAT_IS_EXIF_OR_XMP = "XML:com.adobe.xmp|Raw profile type (exif|xmp)|exif:|tiff:"
+_RAW_THUMBNAIL_BYTES = 80 * 60 * 2  # the least that bare pixels take, and they have no signature
 
-# EXIF's first directory also describes how the pixels are stored, so only these tags are kept:
-# names, descriptions, camera, software, date, artist, rating, copyright, and Windows' own.
-_DESCRIPTIVE = {269, 270, 271, 272, 285, 305, 306, 315, 316, 18246, 18249, 33432, _IPTC}
-_DESCRIPTIVE |= {*range(40091, 40096), tags.EXIF, tags.GPS}
-# Below it: the width and the height, the subject's place in pixels, and a thumbnail's place.
-_STALE = {40962, 40963, 37396, 41492, 513, 514}
-
-# How picture files begin: as they are, in base64 and in hex. Minolta spoils JPEG's first byte.
-_PICTURE = (
-    rb"\xd8\xff[\xc0\xc4\xdb\xe0-\xef\xfe][\0-\xff]{99}|\x89PNG\r\n|GIF8[79]a|WEBPVP8|ftyp(avif|hei)"
-    rb"|/9j/[24-7][\w+/]{40}|iVBORw0KGg|R0lGOD[dl]|UklGR.{7}RUJQ|SUkqA|TU0AKg|(?i:ffd8ff[de])\w{8}"
-)
-_RAW_THUMBNAIL_BYTES = 80 * 60 * 2  # the least that one takes, which nothing would give away
+# EXIF's first directory also describes how the pixels are stored, so only these tags are kept.
+_DESCRIPTIVE = {
+    *(Tag.DocumentName, Tag.PageName, Tag.ImageDescription, Tag.Artist, Tag.Copyright),
+    *(Tag.Make, Tag.Model, Tag.Software, Tag.HostComputer, Tag.DateTime, Tag.IPTCNAA),
+    *(Tag.Rating, Tag.RatingPercent, *range(Tag.XPTitle, Tag.XPSubject + 1), tags.EXIF, tags.GPS),
+}
+# In the directories below it, these tell places in the old pixels or in the old file.
+_STALE = {
+    *(Tag.ExifImageWidth, Tag.ExifImageHeight, Tag.SubjectLocation, 0x9214),  # SubjectArea
+    *(Tag.JpegIFOffset, Tag.JpegIFByteCount),
+}
 
 
 def read_metadata(image: Image.Image, file: IO[bytes] | None) -> Metadata:
@@ -42,22 +42,20 @@ def read_metadata(image: Image.Image, file: IO[bytes] | None) -> Metadata:
     found, order = _exif(image, file)
     exif = {tag: value for tag, value in found.items() if tag in _DESCRIPTIVE}
     if iptc := image.info.get("photoshop", {}).get(_PHOTOSHOP_IPTC):
-        exif[_IPTC] = tags.Value(tags.UNDEFINED, iptc)
-    as_text = image.info.get("Raw profile type xmp", "").split()[2:]  # after its name and length
-    xmp = _fresh_xmp(image.info.get("xmp") or bytes.fromhex("".join(as_text)))
-    return Metadata(_fresh_exif(exif), order, xmp, _fresh_text(image))
+        exif[Tag.IPTCNAA] = tags.Value(tags.UNDEFINED, iptc)
+    return Metadata(_fresh_exif(exif), order, _fresh_xmp(image), _fresh_text(image))
 
 
 def resolution(image: Image.Image, file: IO[bytes] | None) -> tuple[float, float] | None:
     """The dots an inch of the upright picture. Of a mere ratio, the fewer are 72."""
     exif = image.getexif()
-    per_inch = 2.54 if exif.get(_RESOLUTION_UNIT) == 3 else 1
+    per_inch = 2.54 if exif.get(Tag.ResolutionUnit) == _CENTIMETRES else 1
     ratio = image.info.get("aspect") or image.info.get("jfif_density") or (1, 1)
     try:
         x, y = image.info.get("dpi") or (
             (72 * side / min(ratio) for side in ratio)
             if ratio[0] != ratio[1]
-            else (per_inch * exif[tag] for tag in (_X_RESOLUTION, _Y_RESOLUTION))
+            else (per_inch * exif[tag] for tag in (Tag.XResolution, Tag.YResolution))
         )
         # Pillow gives 1 for a TIFF that has no resolution, and JPEG stores 16 bits.
         if not (1 < x < 2**16 and 1 < y < 2**16):
@@ -66,7 +64,7 @@ def resolution(image: Image.Image, file: IO[bytes] | None) -> tuple[float, float
         return None
     found, order = _exif(image, file)  # loading a TIFF turns it, and Pillow then forgets how
     sideways = [tags.numbers(tags.SHORT, order, turn) for turn in (5, 6, 7, 8)]
-    return (float(y), float(x)) if found.get(_ORIENTATION) in sideways else (float(x), float(y))
+    return (float(y), float(x)) if found.get(Tag.Orientation) in sideways else (float(x), float(y))
 
 
 def exif_directory(metadata: Metadata) -> Directory:
@@ -74,15 +72,17 @@ def exif_directory(metadata: Metadata) -> Directory:
     directory, order = dict(metadata.exif), metadata.byte_order
     if metadata.dpi:
         x, y = (tags.numbers(tags.RATIONAL, order, round(n * 100), 100) for n in metadata.dpi)
-        inches = tags.numbers(tags.SHORT, order, 2)
-        directory |= {_X_RESOLUTION: x, _Y_RESOLUTION: y, _RESOLUTION_UNIT: inches}
+        inches = tags.numbers(tags.SHORT, order, _INCHES)
+        directory |= {Tag.XResolution: x, Tag.YResolution: y, Tag.ResolutionUnit: inches}
     if metadata.text:
-        own = directory.get(_DESCRIPTION)
+        own = directory.get(Tag.ImageDescription)
         lines = [
             own.data.rstrip(b"\0 ") if isinstance(own, tags.Value) else b"",
             _comment(metadata),
         ]
-        directory[_DESCRIPTION] = tags.Value(tags.ASCII, b"\n".join(filter(None, lines)) + b"\0")
+        directory[Tag.ImageDescription] = tags.Value(
+            tags.ASCII, b"\n".join(filter(None, lines)) + b"\0"
+        )
     return directory
 
 
@@ -97,7 +97,7 @@ def pillow_options(metadata: Metadata, is_jpeg: bool) -> dict[str, object]:
     blocks = {"xmp": metadata.xmp}
     if is_jpeg:  # it has places of its own for a comment and for IPTC
         exif = dict(metadata.exif)
-        if isinstance(iptc := exif.pop(_IPTC, None), tags.Value):
+        if isinstance(iptc := exif.pop(Tag.IPTCNAA, None), tags.Value):
             resource = struct.pack(">HHL", _PHOTOSHOP_IPTC, 0, len(iptc.data)) + iptc.data
             blocks["iptc"] = b"Photoshop 3.0\08BIM" + resource + bytes(len(resource) % 2)
         blocks["comment"] = _comment(metadata)
@@ -113,33 +113,30 @@ def pillow_options(metadata: Metadata, is_jpeg: bool) -> dict[str, object]:
     return {key: value for key, value in options.items() if value}
 
 
-def holds_picture(data: bytes) -> bool:
-    """Whether there is a picture file in these bytes, which would show the original."""
-    return bool(re.search(_PICTURE, data))
-
-
 def _fresh_exif(directory: Directory) -> Directory:
     fresh: Directory = {}
     for tag, value in directory.items():
         if isinstance(value, dict):
             fresh[tag] = _fresh_exif(value)
         elif holds_picture(value.data) or (
-            tag == _MAKER_NOTE and len(value.data) >= _RAW_THUMBNAIL_BYTES
+            tag == Tag.MakerNote and len(value.data) >= _RAW_THUMBNAIL_BYTES
         ):
-            what = "maker note" if tag == _MAKER_NOTE else f"EXIF tag {tag}"
+            what = "maker note" if tag == Tag.MakerNote else f"EXIF tag {tag}"
             log.warning("the picture's %s is left out: it may hold a preview of the original", what)
         elif tag not in _STALE:
             fresh[tag] = value
     return fresh
 
 
-def _fresh_xmp(packet: bytes | str) -> bytes:
-    if not packet:
+def _fresh_xmp(image: Image.Image) -> bytes:
+    in_hex = image.info.get("Raw profile type xmp", "").split()[2:]  # after its name and length
+    if not ((packet := image.info.get("xmp")) or in_hex):
         return b""
     from .xmp import fresh_xmp
 
     try:
-        return fresh_xmp(packet.encode() if isinstance(packet, str) else packet, holds_picture)
+        packet = packet or bytes.fromhex("".join(in_hex))
+        return fresh_xmp(packet.encode() if isinstance(packet, str) else packet)
     except ValueError as error:
         log.warning("the picture's XMP is damaged, and is left out: %s", error)
         return b""
@@ -154,7 +151,7 @@ def _fresh_text(image: Image.Image) -> dict[str, str]:
     for key, value in list(text.items()):
         if re.match(_TEXT_THAT_IS_EXIF_OR_XMP, key):
             del text[key]
-        elif key.startswith("Raw profile type") or holds_picture(value.encode()):
+        elif key.startswith("Raw profile type") or holds_picture(value):
             log.warning("the picture's text %r is left out: it may hold a preview", key)
             del text[key]
     return text

@@ -8,6 +8,7 @@ import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from importlib import import_module
 from typing import IO, Any
 
 import numpy as np
@@ -18,6 +19,7 @@ from . import formats
 from .color import as_seen, device_mode, rgb_profile, srgb_transform
 from .formats import Format
 from .frames import USUAL_RATE, Clip, Frame, Metadata, Wanted, check_size
+from .tags import MP_ENTRIES
 
 log = logging.getLogger("ortc.image")
 
@@ -26,14 +28,13 @@ _EXTRAS = {
     rb"(MotionPhoto|MicroVideo)(=.|>)1": "video",
     rb"hdr-gain-map|HDRGainMap": "HDR gain map",
 }
-_MP_ENTRIES = 0xB002
 
 
 def picture_clip(file: IO[bytes], form: Format, name: str, wanted: Wanted) -> Clip:
     """Reads only the header. A bad file raises InvalidArgument, now or at its frame."""
 
     def once(decode: Callable[[], Frame]) -> Iterator[Frame]:
-        """This keeps nothing alive that its user has finished with."""
+        """The generator holds neither the image nor its frame, which can be large."""
         with _decoding(name, form):
             yield decode()
 
@@ -52,11 +53,15 @@ def picture_clip(file: IO[bytes], form: Format, name: str, wanted: Wanted) -> Cl
             image = _open(file, form)
             size, count = image.size, _count(image)
             if count > 1 and form.animates:
-                return _animation(image, file, form, name, wanted)
-            frames = once(lambda: _frame(_open(file, form), file, name, wanted))
+                animation = _animation(image, file, form, name, wanted)
+                if wanted.animation:
+                    return animation
+                frames, count = itertools.islice(animation.frames, 1), animation.count or 1
+            else:
+                frames = once(lambda: _frame(_open(file, form), file, name, wanted))
     if count > 1:
         log.warning("%s has %d frames or pages: the first is used", name, count)
-    if wanted.is_part:
+    elif wanted.is_part:
         log.warning("%s is a still, to which `start` and `end` don't apply", name)
     return Clip(frames, size)
 
@@ -69,7 +74,7 @@ def _decoding(name: str, form: Format) -> Iterator[None]:
         yield
     except (OrtError, Image.DecompressionBombError) as error:
         raise InvalidArgument(f"{name}: {error}") from error
-    except UnidentifiedImageError as error:
+    except (UnidentifiedImageError, SyntaxError) as error:
         raise InvalidArgument(f"{damaged}, or a rare kind that Pillow cannot read") from error
     except MemoryError:
         raise
@@ -82,7 +87,11 @@ def _decoding(name: str, form: Format) -> Iterator[None]:
 
 
 def _open(file: IO[bytes], form: Format) -> Image.Image:
-    image = Image.open(file, formats=[form.name])
+    # `Image.open` would import the readers of five formats, which delays a short job.
+    if form is not formats.HEIF:
+        import_module(f"PIL.{'WebP' if form is formats.WEBP else form.name.title()}ImagePlugin")
+    file.seek(0)
+    image: Image.Image = Image.OPEN[form.name][0](file, "")
     check_size(*image.size)
     if form is formats.PNG:
         from .png import note_color_space
@@ -92,6 +101,10 @@ def _open(file: IO[bytes], form: Format) -> Image.Image:
         from .avif import note_properties
 
         note_properties(image, file)
+    elif form is formats.GIF:
+        from .gif import note_aspect
+
+        note_aspect(image, file)
     return image
 
 
@@ -99,7 +112,7 @@ def _count(image: Any) -> int:
     """An MPO's other frames are previews or maps, unless it is a 3D photo or a panorama."""
     if image.format != "MPO":
         return getattr(image, "n_frames", 1)
-    kinds = [entry["Attribute"]["MPType"] for entry in image.mpinfo[_MP_ENTRIES]]
+    kinds = [entry["Attribute"]["MPType"] for entry in image.mpinfo[MP_ENTRIES]]
     return 1 + sum(kind.startswith("Multi-Frame") for kind in kinds[1:])
 
 
@@ -121,7 +134,7 @@ def _animation(image: Any, file: IO[bytes], form: Format, name: str, wanted: Wan
     from .timing import in_turn, wanted_part
 
     count, plays = image.n_frames, image.info.get("loop", 1)
-    pictures = _frames_of(image)
+    pictures = _pillows_frames(image)
     if form is formats.PNG:
         from .apng import composed
 
@@ -145,13 +158,10 @@ def _animation(image: Any, file: IO[bytes], form: Format, name: str, wanted: Wan
                     frame = first = _frame(picture, None, name, wanted)
                 yield replace(frame, time=time, duration=duration)
 
-    if wanted.animation:
-        return Clip(frames(), image.size, count, plays, is_animation=True)
-    log.warning("%s has %d frames or pages: the first is used", name, count)
-    return Clip(itertools.islice(frames(), 1), image.size)
+    return Clip(frames(), image.size, count, plays, is_animation=True)
 
 
-def _frames_of(animation: Any) -> Iterator[tuple[Image.Image, float]]:
+def _pillows_frames(animation: Any) -> Iterator[tuple[Image.Image, float]]:
     for index in range(animation.n_frames):
         animation.seek(index)
         check_size(*animation.size)
@@ -187,7 +197,7 @@ def _pixels(
 
 
 def _has_oblong_pixels(image: Image.Image) -> bool:
-    """Some viewers stretch them and some don't, so a result says the same as its input."""
+    """Some viewers stretch them and some don't, so a result says the same if it can."""
     x, y = (
         image.info.get("dpi") or image.info.get("aspect") or image.info.get("jfif_density", (1, 1))
     )

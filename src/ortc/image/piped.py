@@ -28,21 +28,10 @@ log = logging.getLogger("ortc.image")
 _SIGNATURE_BYTES = 32  # enough for a picture's, and fewer than the smallest picture has
 _ANY_PICTURE = re.compile(b"|".join(form.signature for form in formats.PICTURES), re.DOTALL)
 _JPEG_MARKER = re.compile(rb"\xff[^\0\xd0-\xd7\xff]")  # the others occur within the coded pixels
-_END_OF_IMAGE, _MP_ENTRIES = 0xD9, 0xB002
+_END_OF_IMAGE = 0xD9
 # Samsung's phones append named pieces, of which some are pictures, and then the word SEFT.
 _SAMSUNG_START = re.compile(rb"\0\0..[\x01-\x40]\0\0\0[A-Z][A-Za-z_]{3}", re.DOTALL)
-_TOP_BOXES = (
-    b"meta",
-    b"mdat",
-    b"moov",
-    b"moof",
-    b"free",
-    b"skip",
-    b"uuid",
-    b"mpvd",
-    b"sefd",
-    b"wide",
-)
+_TOP_BOXES = b"meta mdat moov moof free skip uuid mpvd sefd wide".split()
 _TIFF_PIECES = {
     Tag.StripOffsets: Tag.StripByteCounts,
     Tag.TileOffsets: Tag.TileByteCounts,
@@ -200,10 +189,11 @@ def _jpeg_length(pipe: Pipe) -> int:
 def _declared_images(pipe: Pipe, at: int) -> int:
     """An editor can drop the other images and leave their list, so look whether they are there."""
     reader = tags.Reader(tags.reading(io.BytesIO(pipe.peek(at, _number(pipe, at - 6, 2) - 6))))
-    entries = reader.directory(next(reader.starts(), 0)).get(_MP_ENTRIES)
+    entries = reader.directory(next(reader.starts(), 0)).get(tags.MP_ENTRIES)
     if not isinstance(entries, tags.Value):
         return 1
-    offsets = reader.numbers(tags.Value(tags.LONG, entries.data[: len(entries.data) & -16]))[2::4]
+    whole_entries = entries.data[: len(entries.data) // 16 * 16]  # each is four numbers
+    offsets = reader.numbers(tags.Value(tags.LONG, whole_entries))[2::4]
     return 1 + sum(pipe.peek(at + offset, 2) == b"\xff\xd8" for offset in offsets[1:])
 
 

@@ -15,6 +15,7 @@ ByteOrder: TypeAlias = Literal["<", ">"]
 
 BYTE, ASCII, SHORT, LONG, RATIONAL, UNDEFINED, LONG8 = 1, 2, 3, 4, 5, 7, 16
 EXIF, GPS, INTEROPERABILITY = 34665, 34853, 40965  # the tags that point to further directories
+MP_ENTRIES = 0xB002  # the list of the pictures in a phone's JPEG
 
 _ITEM_BYTES = {1: 1, 2: 1, 3: 2, 4: 4, 5: 8, 6: 1, 7: 1, 8: 2, 9: 4, 10: 8, 11: 4, 12: 8, 129: 1}
 _ITEM_BYTES |= {13: 4, 16: 8, 18: 8}  # offsets

@@ -31,16 +31,16 @@ def write_tiff(file: IO[bytes], pages: Iterator[Frame], count: int) -> None:
     first = next(pages)
     order, big = first.metadata.byte_order, first.pixels.nbytes * count >= _BIG_FROM_BYTES
     offset_kind, offset_bytes = (tags.LONG8, 8) if big else (tags.LONG, 4)
-    link = file.write(tags.header(order, 0, big)) - offset_bytes
+    link = file.write(tags.header(order, 0, big)) - offset_bytes  # points to the next page
     for page in itertools.chain([first], pages):
-        directory = _description(page.metadata, order) | _write_strips(
-            file, page.pixels, order, big
-        )
+        directory = _description(page.metadata, order)
+        directory |= _write_strips(file, page.pixels, order, big)
         start = file.tell()
         file.write(tags.pack_tags(directory, order, start, big))
         file.seek(link)
         file.write(tags.numbers(offset_kind, order, start).data)
-        link = start + (8 + 20 * len(directory) if big else 2 + 12 * len(directory))
+        count_bytes, entry_bytes = (8, 20) if big else (2, 12)
+        link = start + count_bytes + entry_bytes * len(directory)
         file.seek(0, io.SEEK_END)
 
 

@@ -9,7 +9,7 @@ from .frames import Frame, Wanted
 Picture = TypeVar("Picture")
 Timed = tuple[Picture, float, float]  # with its time and its duration, in seconds
 
-_ROUNDING = 1e-6
+ROUNDING = 1e-6  # seconds, between times that are meant to be one
 _LINGERING = 0.1  # seconds
 # Browsers show an animation's frame for a tenth of a second if it asks for next to no time.
 _NO_TIME, _BROWSERS_TIME = 10, 100  # milliseconds
@@ -33,12 +33,12 @@ def wanted_part(pictures: Iterable[Timed[Picture]], wanted: Wanted) -> Iterator[
     start, end, ending, is_empty = wanted.start, wanted.end, 0.0, True
     for picture, time, duration in pictures:
         ending = time + duration
-        if time >= end - _ROUNDING:
+        if time >= end - ROUNDING:
             break
-        if time >= start - _ROUNDING or ending >= min(start + _LINGERING, end):
+        if time >= start - ROUNDING or ending >= min(start + _LINGERING, end):
             time, is_empty = max(time, start), False
             yield picture, time - start, min(ending, end) - time
-        if ending >= end - _ROUNDING:
+        if ending >= end - ROUNDING:
             break
     if is_empty and not ending:
         raise InvalidArgument("it has no frame that can be decoded")

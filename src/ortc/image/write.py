@@ -4,9 +4,11 @@ import errno
 import io
 import itertools
 import logging
+import math
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
+from functools import partial
 from typing import IO
 
 import numpy as np
@@ -15,7 +17,7 @@ from PIL import Image
 from ..errors import InvalidArgument, OrtError
 from . import formats
 from .formats import Encoding, Format
-from .frames import Clip, Frame, Metadata, in_color, stripes, to_image
+from .frames import Clip, Frame, Metadata, check_size, in_color, stripes, to_image
 from .mark import add_mark
 
 log = logging.getLogger("ortc.image")
@@ -32,19 +34,19 @@ def check_fits(size: tuple[int, int], form: Format) -> None:
 
 def write_clip(file: IO[bytes], clip: Clip, encoding: Encoding) -> None:
     """Write the clip's frames as they come. Raises InvalidArgument if the format refuses them."""
-    not_ours: list[Exception] = []
+    reading_errors: list[Exception] = []
 
     def frames() -> Iterator[Frame]:
         try:
             yield from clip.frames
         except Exception as error:
-            not_ours.append(error)
+            reading_errors.append(error)
             raise
 
     try:
         _write(file, replace(clip, frames=frames()), encoding)
     except Exception as error:  # encoders raise many kinds for what they cannot store
-        if not_ours or isinstance(error, OrtError | MemoryError):
+        if reading_errors or isinstance(error, OrtError | MemoryError):
             raise
         if isinstance(error, OSError) and error.errno in errno.errorcode:
             raise OSError(error.errno, error.strerror) from error
@@ -57,14 +59,15 @@ def _write(file: IO[bytes], clip: Clip, encoding: Encoding) -> None:
     if form.is_video:
         from .video.target import write_video
 
-        write_video(file, replace(clip, frames=_alike(clip.frames)), encoding)
+        frames = _alike(_with_square_pixels(clip.frames, form))
+        write_video(file, replace(clip, frames=frames), encoding)
         add_mark(file, form, encoding.is_stream)
     elif not encoding.is_stream:
         _write_file(file, clip, encoding)
     else:
         has_pages = form is formats.TIFF and clip.count and not clip.video
-        is_one = form is formats.GIF or has_pages or (form.animates and clip.is_animation)
-        for each in [clip] if is_one else map(Clip.of, clip.frames):
+        is_one_file = form is formats.GIF or has_pages or (form.animates and clip.is_animation)
+        for each in [clip] if is_one_file else map(Clip.of, clip.frames):
             _write_file(encoded := io.BytesIO(), each, encoding)
             file.write(encoded.getbuffer())
             file.flush()
@@ -77,10 +80,10 @@ def _write_file(file: IO[bytes], clip: Clip, encoding: Encoding) -> None:
     if start[0].metadata.says_something and not form.has_metadata:
         log.warning("%s holds no EXIF, XMP or text, so they are left out", form.name)
     frames: Iterator[Frame] = itertools.chain(start, () if is_still else clip.frames)
-    frames = (
-        _fitted(frame, form)
-        for frame in (frames if is_still or not form.animates else _alike(frames))
-    )
+    frames = _with_square_pixels(frames, form)
+    if form.animates and not is_still:
+        frames = _alike(frames)
+    frames = (_with_channels_of(form, frame) for frame in frames)
     if form is formats.TIFF:
         from .tiff import write_tiff
 
@@ -92,7 +95,10 @@ def _write_file(file: IO[bytes], clip: Clip, encoding: Encoding) -> None:
     elif form is formats.PNG:
         from .png import write_apng, write_png
 
-        write_png(file, next(frames)) if is_still else write_apng(file, frames, clip.plays)
+        if is_still:
+            write_png(file, next(frames))
+        else:
+            write_apng(file, frames, clip.plays)
     elif is_still:
         frame = next(frames)
         file.write(_saved(to_image(frame.pixels), frame.metadata, encoding).getbuffer())
@@ -116,15 +122,33 @@ def _alike(frames: Iterator[Frame]) -> Iterator[Frame]:
         if frame.size != size:
             from PIL import ImageOps
 
-            # One at a time, and as floats: only so does Pillow scale 16 bits.
-            planes = map(Image.fromarray, np.moveaxis(pixels, 2, 0).astype(np.float32))
-            padded = [np.asarray(ImageOps.pad(p, size, Image.Resampling.BILINEAR)) for p in planes]
-            pixels = np.dstack(padded).round().astype(pixels.dtype)
+            pixels = _resized(pixels, partial(ImageOps.pad, size=size))
         yield replace(frame, pixels=pixels, was_grey=False)
 
 
-def _fitted(frame: Frame, form: Format) -> Frame:
-    """The frame with the channels that its file is to have."""
+def _with_square_pixels(frames: Iterator[Frame], form: Format) -> Iterator[Frame]:
+    """Stretched, unless the format, or the EXIF that goes along, can say that they are oblong."""
+    for frame in frames:
+        x, y = frame.metadata.dpi or (1, 1)
+        can_say = form.has_resolution or (form.has_metadata and frame.metadata.exif)
+        if can_say or math.isclose(x, y, rel_tol=0.01):
+            yield frame
+            continue
+        (width, height), dpi = frame.size, max(x, y)
+        size = round(width * dpi / x), round(height * dpi / y)
+        check_size(*size)
+        pixels = _resized(frame.pixels, partial(Image.Image.resize, size=size))
+        yield replace(frame, pixels=pixels, metadata=replace(frame.metadata, dpi=(dpi, dpi)))
+
+
+def _resized(pixels: np.ndarray, resize: Callable[[Image.Image], Image.Image]) -> np.ndarray:
+    """A channel at a time, and as floats: only so does Pillow scale 16 bits."""
+    planes = map(Image.fromarray, np.moveaxis(pixels, 2, 0).astype(np.float32))
+    resized = np.dstack([np.asarray(resize(plane)) for plane in planes])
+    return resized.round().clip(0, np.iinfo(pixels.dtype).max).astype(pixels.dtype)
+
+
+def _with_channels_of(form: Format, frame: Frame) -> Frame:
     pixels = frame.pixels
     if pixels.shape[2] == 4 and not form.has_alpha:
         pixels = in_color(pixels)

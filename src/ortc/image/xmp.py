@@ -1,10 +1,11 @@
 """XMP without the properties that restyling makes stale, under whatever prefix they are written."""
 
 import re
-from collections.abc import Callable
 from xml.dom import expatbuilder
 from xml.dom.minidom import Element
 from xml.parsers.expat import ExpatError
+
+from .formats import holds_picture
 
 _ADOBE, _GOOGLE = "http://ns.adobe.com/", "http://ns.google.com/photos/"
 
@@ -25,18 +26,18 @@ _STALE = {
 }
 
 
-def fresh_xmp(packet: bytes, is_preview: Callable[[bytes], bool]) -> bytes:
+def fresh_xmp(packet: bytes) -> bytes:
     """The packet without stale properties and previews. Raises ValueError if it is no XML."""
 
     def clean(element: Element, outer: dict[str, str]) -> None:
         attributes = dict(element.attributes.items())
         namespaces = outer | _declared(attributes)
         for name, value in attributes.items():
-            if _is_stale(name, namespaces) or is_preview(value.encode()):
+            if _is_stale(name, namespaces) or holds_picture(value):
                 element.removeAttribute(name)
         for child in list(element.childNodes):
             if not isinstance(child, Element):
-                if is_preview(child.data.encode()):
+                if holds_picture(child.data):
                     element.removeChild(child)
             elif _is_stale(child.tagName, namespaces | _declared(dict(child.attributes.items()))):
                 element.removeChild(child)

@@ -21,7 +21,7 @@ from .backup import keeping_foreign_file
 
 log = logging.getLogger("ortc.style")
 
-_NUMBERED = re.compile(r"([^%]*)%(0[1-9]|)d([^%]*)")
+_NUMBERED = re.compile(r"[^%]*(%0[1-9]d|%d(?![a-zA-Z]))[^%]*")  # 50%dark.png is a plain name
 
 
 @dataclass(frozen=True)
@@ -69,7 +69,7 @@ class Job:
     def is_numbered(self) -> bool:
         """Whether the target is a pattern such as %04d.png. No name taken from an input is one."""
         match = self.target and _NUMBERED.fullmatch(self.target.name)
-        return bool(match and not (self.source and f"%{match[2]}d" in self.source.name))
+        return bool(match and not (self.source and match[1] in self.source.name))
 
     @property
     def _is_stream(self) -> bool:

@@ -17,10 +17,11 @@ from .. import formats
 from ..cicp import UNSPECIFIED
 from ..formats import Format
 from ..frames import USUAL_RATE, Frame, in_color
-from .filters import FULL, Colors, Filters
+from .filters import Filters
 from .packets import Packet, fraction
 from .source import VideoSource
 from .sphere import add_spherical_stream
+from .view import FULL, PAL, RGB, YuvColors
 
 log = logging.getLogger("ortc.image")
 
@@ -54,6 +55,8 @@ def encoder_options(codec: str, quality: int) -> dict[str, str]:
     if codec == "libsvtav1":
         os.environ.setdefault("SVT_LOG", "1")  # its only switch for a page of chatter
         return {"crf": of_63}
+    if codec == "dnxhd":  # its other profiles take only some sizes and rates
+        return {"profile": "dnxhr_hq"}
     if codec.endswith("_nvenc"):
         return {"rc": "vbr", "cq": of_51}
     if codec.endswith("_qsv"):
@@ -73,7 +76,17 @@ def _layout(codec: av.Codec, has_alpha: bool) -> av.VideoFormat:
     usual = "yuva420p" if has_alpha else "yuv420p"
     offered = [layout for layout in codec.video_formats or () if layout.components]
     best = find_best_pix_fmt_of_list(offered, usual, has_alpha)[0] if offered else None
-    return best or av.VideoFormat(usual)
+    return best or av.VideoFormat("uyvy422")  # of raw video, MOV holds no planar kind
+
+
+def _tick(codec: av.Codec, rate: Fraction, source: VideoSource | None) -> Fraction:
+    """The unit of the result's times: the source's, divided until it is at most a millisecond."""
+    if codec.canonical_name in ("mpeg1video", "mpeg2video"):  # they count whole frames
+        return 1 / rate
+    tick = fraction(source.stream.time_base) if source else _MILLISECOND
+    tick /= math.ceil(tick / _MILLISECOND)
+    is_too_fine = codec.canonical_name == "mpeg4" and tick.denominator >= 2**16
+    return Fraction(1, 60_000) if is_too_fine else tick
 
 
 class VideoTrack:
@@ -88,39 +101,33 @@ class VideoTrack:
         quality: int,
         source: VideoSource | None,
     ) -> None:
-        is_transparent = first.pixels.shape[2] == 4
-        has_alpha = is_transparent and form.has_alpha
+        has_alpha = first.pixels.shape[2] == 4 and form.has_alpha
         codec = find_encoder(codec_name or _default_encoder(form, has_alpha))
         layout = _layout(codec, has_alpha)
         self._has_alpha = has_alpha and any(part.is_alpha for part in layout.components)
-        if is_transparent and not self._has_alpha and first.pixels[:, :, 3].min() < 255:
-            log.warning(
-                "this video holds no transparency, so it is laid on white: use .webm or .mov"
-            )
+        self._may_lose_alpha = first.pixels.shape[2] == 4 and not self._has_alpha
 
         width, height = first.size
-        if not codec.name.startswith("libvpx"):
-            width += width % 2 * (layout.chroma_width(2) == 1)
-            height += height % 2 * (layout.chroma_height(2) == 1)
+        if not codec.name.startswith("libvpx"):  # the others share a colour between two pixels
+            width += width % 2 if layout.chroma_width(2) == 1 else 0
+            height += height % 2 if layout.chroma_height(2) == 1 else 0
         if (width, height) != first.size:
             log.warning("the codec needs even sides: an edge is repeated, to %dx%d", width, height)
         self._size = width, height
 
-        colors = source.colors if source else Colors()
+        colors = source.colors if source else YuvColors()
         if codec.canonical_name == "mjpeg":
-            colors = colors._replace(matrix=5, range=FULL)  # JPEG knows no other
+            colors = colors._replace(matrix=PAL, range=FULL)  # JPEG knows no other
         elif layout.is_rgb or layout.has_palette:
-            colors = colors._replace(matrix=0, range=FULL)
+            colors = colors._replace(matrix=RGB, range=FULL)
         chroma = "center" if codec.canonical_name in _CENTRED_CHROMA else "left"
         scale = f"scale=flags=bicubic+accurate_rnd:out_range={colors.range}:out_chroma_loc={chroma}"
         scale += f":out_color_matrix={colors.matrix}" if colors.matrix else ""
         self._steps = [scale, f"format={layout.name}"]
-        self._filters: Filters | None = None
+        self._filters = Filters()
 
-        tick = fraction(source.stream.time_base) if source else _MILLISECOND
-        self._tick = tick / math.ceil(tick / _MILLISECOND)
-        if codec.canonical_name == "mpeg4" and self._tick.denominator >= 2**16:
-            self._tick = Fraction(1, 60_000)
+        rate = source.rate if source else Fraction(USUAL_RATE)
+        self._tick, self._last_ticks = _tick(codec, rate, source), -1
         self._durations: dict[int | None, int] = {}  # by time, of the frames inside the encoder
 
         stream = source and add_spherical_stream(output, form, codec, source)
@@ -129,7 +136,7 @@ class VideoTrack:
         context = stream.codec_context
         context.width, context.height, context.pix_fmt = width, height, layout.name
         context.time_base = stream.time_base = self._tick
-        context.framerate = source.rate if source else Fraction(USUAL_RATE)
+        context.framerate = rate
         context.thread_type = "AUTO"
         # MP4 stores durations in the order of decoding, so B-frames would upset an uneven rate.
         context.max_b_frames = 0
@@ -138,14 +145,14 @@ class VideoTrack:
             UNSPECIFIED if code in (0, 3) else code for code in colors.space[:2]
         )
         context.options = {"chroma_sample_location": chroma, **encoder_options(codec.name, quality)}
-        if codec.name == "libx265" and form.container == "mov":
+        if codec.name == "libx265" and form.demuxer == "mov":
             context.codec_tag = "hvc1"  # Apple's players take no other
         try:
             context.open()
         except av.FFmpegError as error:
             raise InvalidArgument(
                 f"the encoder {codec.name} cannot start on this machine, or not for "
-                f"{width}x{height} pixels at {float(context.framerate):.4g} frames a second: "
+                f"{width}x{height} pixels at {float(rate):.4g} frames a second: "
                 f"{error.strerror}"
             ) from error
         self._encode = stream.encode
@@ -158,13 +165,16 @@ class VideoTrack:
         return packets
 
     def _converted(self, frame: Frame) -> av.VideoFrame:
+        if self._may_lose_alpha and frame.pixels[:, :, 3].min() < 255:
+            log.warning("this video has no transparency, so it is laid on white: use .webm or .mov")
+            self._may_lose_alpha = False
         pixels = in_color(frame.pixels, self._has_alpha)
         if frame.size != self._size:
             right, below = np.subtract(self._size, frame.size)
             pixels = np.pad(pixels, [(0, below), (0, right), (0, 0)], "edge")
         rgb = av.VideoFrame.from_ndarray(pixels, "rgba" if self._has_alpha else "rgb24")
-        self._filters = self._filters or Filters(rgb, self._steps)
-        converted: av.VideoFrame = self._filters(rgb)[0]
-        converted.pts, converted.time_base = round(frame.time / self._tick), self._tick
+        converted: av.VideoFrame = self._filters.apply(rgb, self._steps)[0]
+        self._last_ticks = max(round(frame.time / self._tick), self._last_ticks + 1)
+        converted.pts, converted.time_base = self._last_ticks, self._tick
         self._durations[converted.pts] = max(1, round(frame.duration / self._tick))
         return converted

@@ -1,46 +1,49 @@
-"""FFmpeg's filters, and what the numbers in a video's frames mean."""
+"""FFmpeg's filters."""
 
-from typing import Any, NamedTuple
+from contextlib import suppress
+from typing import Any
 
 import av
 from av.filter import Graph
 
-from ..cicp import BT709, ColorSpace
-
-LIMITED, FULL = 1, 2
-
-
-class Colors(NamedTuple):
-    """How YUV stands for colours. The default is that of ordinary HD video."""
-
-    matrix: int = BT709
-    range: int = LIMITED
-    space: ColorSpace = ColorSpace()
-
 
 class Filters:
-    """A row of filters such as "scale=64:48", for video or audio frames that are like `first`."""
+    """A row of filters such as "scale=64:48". It is built anew whenever the frames change."""
 
-    def __init__(self, first: av.VideoFrame | av.AudioFrame, steps: list[str]) -> None:
-        if isinstance(first, av.VideoFrame):
-            source = f"buffer=video_size={first.width}x{first.height}:pix_fmt={first.format.name}"
-            source += f":colorspace={first.colorspace}:range={first.color_range}:time_base=1"
-            sink = "buffersink"
-        else:
-            source = f"abuffer=sample_rate={first.sample_rate}:sample_fmt={first.format.name}"
-            source += f":channel_layout={first.layout.name}:time_base=1/{first.sample_rate}"
-            sink = "abuffersink"
-        self._graph = graph = Graph()
-        graph.threads = 1  # the network has the other cores
-        nodes = [graph.add(*step.split("=", 1)) for step in (source, *steps, sink)]
-        graph.link_nodes(*nodes).configure()
+    def __init__(self) -> None:
+        self._graph: Graph | None = None
+        self._row: list[str] = []
 
-    def __call__(self, frame: av.VideoFrame | av.AudioFrame | None) -> list[Any]:
-        """The frames that are ready after this one; None is the end."""
+    def apply(self, frame: av.VideoFrame | av.AudioFrame, steps: list[str]) -> list[Any]:
+        """The frames that are ready after this one."""
         ready = []
-        try:
-            self._graph.push(frame)
-            while True:
-                ready.append(self._graph.pull())
-        except (BlockingIOError, EOFError):
-            return ready
+        if (row := _row(frame, steps)) != self._row:
+            ready = self.finish()
+            self._graph, self._row = (graph := Graph()), row
+            graph.threads = 1  # the network has the other cores
+            graph.link_nodes(*[graph.add(*step.split("=", 1)) for step in row]).configure()
+        return ready + self._push(frame)
+
+    def finish(self) -> list[Any]:
+        """The frames that are still inside."""
+        return self._push(None)
+
+    def _push(self, frame: av.VideoFrame | av.AudioFrame | None) -> list[Any]:
+        ready = []
+        with suppress(BlockingIOError, EOFError):  # no more for now, or for good
+            if self._graph:
+                self._graph.push(frame)
+                while True:
+                    ready.append(self._graph.pull())
+        return ready
+
+
+def _row(frame: av.VideoFrame | av.AudioFrame, steps: list[str]) -> list[str]:
+    """The steps between a source of such frames and a sink."""
+    if isinstance(frame, av.VideoFrame):
+        source = f"buffer=video_size={frame.width}x{frame.height}:pix_fmt={frame.format.name}"
+        source += f":colorspace={frame.colorspace}:range={frame.color_range}:time_base=1"
+        return [source, *steps, "buffersink"]
+    source = f"abuffer=sample_rate={frame.sample_rate}:sample_fmt={frame.format.name}"
+    source += f":channel_layout={frame.layout.name}:time_base=1/{frame.sample_rate}"
+    return [source, *steps, "abuffersink"]

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 import math
+from collections import deque
 from collections.abc import Iterable, Iterator
 from fractions import Fraction
 from typing import Any, TypeAlias
@@ -32,10 +33,15 @@ def fraction(ratio: Any) -> Fraction:
     return Fraction(ratio.numerator, ratio.denominator) if ratio else Fraction(0)
 
 
-def seconds(packet: Packet) -> float | None:
-    """When it is shown or heard."""
+def time_of(packet: Packet) -> float | None:
+    """When it is shown or heard, in seconds."""
     ticks = packet.dts if packet.pts is None else packet.pts
     return None if ticks is None else ticks * float(packet.time_base)
+
+
+def length_of(packet: Packet) -> float:
+    """In seconds; 0 if it is unknown."""
+    return (packet.duration or 0) * float(packet.time_base)
 
 
 def demuxed(container: InputContainer, streams: list[Stream]) -> Iterator[Packet]:
@@ -54,7 +60,7 @@ def true_rate(packets: Iterable[Packet], stated: Fraction) -> Fraction:
         span = times[-1] - times[0] if times else 0
         return (len(times) - 1) / span if span else float(stated)
 
-    shown = (seconds(packet) for packet in packets if not packet.is_discard)
+    shown = (time_of(packet) for packet in packets if not packet.is_discard)
     times = (time for time in shown if time is not None)
     first = sorted(itertools.islice(times, _TRIAL_FRAMES))
     if math.isclose(mean(first[: _TRIAL_FRAMES - _MOST_REORDERED]), stated, rel_tol=0.02):
@@ -67,15 +73,15 @@ def joined(packets: Iterable[Packet], video: av.VideoStream, origin: float) -> I
 
     It has no index, so only a gap in the times tells that frames were lost.
     """
-    shifts: dict[int, float] = {}
-    expected: dict[int, float] = {}
+    shifts: dict[int, float] = {}  # what is added to each track's times
+    expected: dict[int, float] = {}  # the shifted time of its next packet
     latest_shift, is_suspect = 0.0, False
     is_even = video.container.format.name == "mpeg"  # a transport stream flags its losses instead
     for packet in packets:
         index, tick = packet.stream_index, float(packet.time_base)
         shift = shifts.get(index, latest_shift)
         if packet.dts is not None and packet.stream.type in ("video", "audio"):
-            time, duration = packet.dts * tick, (packet.duration or 0) * tick
+            time, duration = packet.dts * tick, length_of(packet)
             gap = time + shift - expected.get(index, time + shift)
             if not -_LARGEST_STEP_BACK < gap < _LONGEST_PAUSE:
                 if abs(time + latest_shift - expected[index]) > 1 or shift == latest_shift:
@@ -96,9 +102,9 @@ def joined(packets: Iterable[Packet], video: av.VideoStream, origin: float) -> I
 
 def from_keyframe(packets: Iterator[Packet], start: float) -> Iterator[Packet]:
     """A video track's packets, from the last keyframe before `start` if there is one."""
-    kept: list[Packet] = []
+    kept: deque[Packet] = deque()
     for packet in packets:
-        time = seconds(packet)
+        time = time_of(packet)
         is_late = time is not None and time >= start
         if packet.is_keyframe and not is_late:
             kept.clear()
@@ -106,5 +112,5 @@ def from_keyframe(packets: Iterator[Packet], start: float) -> Iterator[Packet]:
         if is_late:
             break
     while kept:
-        yield kept.pop(0)
+        yield kept.popleft()
     yield from packets

@@ -5,6 +5,7 @@ from __future__ import annotations
 import itertools
 import logging
 import math
+import re
 from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -16,13 +17,22 @@ from av.stream import Disposition, Stream
 
 from ...errors import InvalidArgument, blaming
 from .. import formats
-from ..formats import Format
+from ..formats import Format, holds_picture
 from ..frames import USUAL_RATE, Clip, Frame, Wanted, check_size
-from ..timing import Timed, wanted_part
-from . import container
-from .filters import Colors
-from .packets import Damage, Packet, demuxed, fraction, from_keyframe, joined, seconds, true_rate
-from .view import Decoded, View
+from ..timing import ROUNDING, Timed, wanted_part
+from . import structure
+from .packets import (
+    Damage,
+    Packet,
+    demuxed,
+    fraction,
+    from_keyframe,
+    joined,
+    length_of,
+    time_of,
+    true_rate,
+)
+from .view import Decoded, View, YuvColors
 
 log = logging.getLogger("ortc.image")
 
@@ -35,12 +45,18 @@ _WITH_ALPHA = {"vp8": "libvpx", "vp9": "libvpx-vp9"}  # FFmpeg's own decoders dr
 _PATIENT = {"analyzeduration": str(120 * av.time_base), "probesize": str(50 * 2**20)}
 _NOT_MOVING = Disposition.attached_pic | Disposition.timed_thumbnails
 _LONGEST_SUBTITLE, _LONGEST_DELAY = 30, 1  # seconds; the delay is a decoder's, or a sound packet's
+# The labels that describe how the old file was written. The timecode moves with the start.
+_STALE_LABELS = (
+    "major_brand|minor_version|compatible_brands|encoder$|handler_name|vendor_id|timecode|alpha_mode"
+    "|stereo_mode|metadata_block_picture|duration|bps|number_of_|_statistics_"
+)
 
 
 @contextmanager
 def open_video(file: IO[bytes], form: Format, name: str, wanted: Wanted) -> Iterator[Clip]:
     """Open a video file. A bad one raises InvalidArgument, now or when its frame is reached."""
-    if not container.is_whole(file, form, wanted.start - _LONGEST_SUBTITLE, wanted.end):
+    end = wanted.end if wanted.sequence else wanted.start + _LONGEST_DELAY
+    if not structure.is_whole(file, form, wanted.start - _LONGEST_SUBTITLE, end):
         raise InvalidArgument(f"{name} is a damaged or cut-off {form.name} file")
     with _decoding(name, form):
         source = VideoSource(file, form, name, wanted)
@@ -54,10 +70,8 @@ def open_video(file: IO[bytes], form: Format, name: str, wanted: Wanted) -> Iter
             log.warning("%s is a video: its first frame is used", name)
             yield Clip(itertools.islice(frames(), 1), source.size, video=source)
             return
-        if not wanted.tracks and (
-            source.container.streams.audio or source.container.streams.subtitles
-        ):
-            log.warning("pictures hold no sound or subtitles, so those of %s are left out", name)
+        if not wanted.tracks and (rest := ", ".join(source.besides_frames())):
+            log.warning("pictures hold only frames, so of %s this is left out: %s", name, rest)
         yield Clip(frames(), source.size, source.estimated_count(), plays=0, video=source)
 
 
@@ -77,14 +91,17 @@ def _opened(file: IO[bytes], form: Format) -> InputContainer:
     file.seek(0)
     options = _PATIENT if form is formats.MPG else {}
     opened: InputContainer = av.open(
-        file, "r", form.container, container_options=options, **ANY_LABELS
+        file, "r", form.demuxer, container_options=options, **ANY_LABELS
     )
     return opened
 
 
+def _moving_tracks(opened: InputContainer) -> list[av.VideoStream]:
+    return [stream for stream in opened.streams.video if not stream.disposition & _NOT_MOVING]
+
+
 def _main_track(opened: InputContainer, name: str) -> av.VideoStream:
-    moving = [stream for stream in opened.streams.video if not stream.disposition & _NOT_MOVING]
-    if not moving:
+    if not (moving := _moving_tracks(opened)):
         raise InvalidArgument(f"{name} has no video track")
     best = opened.streams.best("video")
     stream = next((stream for stream in moving if stream is best), moving[0])
@@ -107,7 +124,7 @@ class VideoSource:
             self.rate = fraction(stream.guessed_rate or stream.average_rate or USUAL_RATE)
             if wanted.sequence and not self._is_mpeg:
                 self.rate = true_rate(demuxed(trial, [stream]), self.rate)
-            self._crop = container.crop(file, form, trial.streams.video.index(stream), self.size)
+            self._crop = structure.crop(file, form, trial.streams.video.index(stream), self.size)
         self.container = _opened(file, form)
         self.stream = _main_track(self.container, name)
         heard_or_seen = self.stream, *self.container.streams.audio
@@ -117,7 +134,7 @@ class VideoSource:
         self._origin = max(float(min(starts, default=0)), 0)
         # The wanted part, on the clock of the packets.
         self.start, self.end = self._origin + wanted.start, self._origin + wanted.end
-        self.colors = Colors()
+        self.colors = YuvColors()
         self.side_data: dict[str, bytes] = {}
         self.other_tracks: list[Stream] = [
             stream
@@ -125,7 +142,28 @@ class VideoSource:
             if wanted.tracks and stream is not self.stream
         ]
         self.other_packets: deque[Packet] = deque()  # read so far, for the writer to take
-        self._unfinished = {s.index for s in self.other_tracks if s.type == "audio"}
+        self._unfinished_sound = {s.index for s in self.other_tracks if s.type == "audio"}
+
+    def besides_frames(self) -> list[str]:
+        """The names of what else it holds."""
+        found = {
+            "sound": self.container.streams.audio,
+            "subtitles": self.container.streams.subtitles,
+            "a further video track": len(_moving_tracks(self.container)) > 1,
+            "chapters": self.container.chapters(),
+            "labels": self.labels(),
+        }
+        return [name for name, content in found.items() if content]
+
+    def labels(self, track: Stream | None = None) -> dict[str, str]:
+        """Those of a track, or of the file, that are wanted and stay true."""
+        needed = () if track in (None, self.stream) else ("language", "title")  # to choose a track
+        return {
+            key: text
+            for key, text in (track or self.container).metadata.items()
+            if self.wanted.metadata or key in needed
+            if not (re.match(_STALE_LABELS, key, re.IGNORECASE) or holds_picture(text))
+        }
 
     def estimated_count(self) -> int | None:
         """The number of frames, as far as the header tells."""
@@ -145,52 +183,52 @@ class VideoSource:
         view = View(first[0], self.name, self.wanted)
         self.colors = view.colors
         yield from view.frames(itertools.chain([first], part))
-        while self._unfinished and next(packets, None) is not None:
+        while self._unfinished_sound and next(packets, None) is not None:
             pass  # sound can be stored after its frames
 
     def _video_packets(self) -> Iterator[Packet]:
         """Those of the other tracks are put aside on the way."""
         earliest = self.start - _LONGEST_SUBTITLE
-        if self._form.container in ("mov", "matroska") and earliest > self._origin:
+        if self._form.demuxer in ("mov", "matroska") and earliest > self._origin:
             self.container.seek(math.floor(earliest * av.time_base))
         others = [s for s in self.other_tracks if s.type in ("audio", "subtitle", "data")]
         packets = demuxed(self.container, [self.stream, *others])
         for packet in joined(packets, self.stream, self._origin) if self._is_mpeg else packets:
-            time = seconds(packet)
-            if time is not None and time >= self.end:
-                self._unfinished.discard(packet.stream_index)
-            elif packet.is_corrupt:
+            time = time_of(packet)
+            is_late = time is not None and time >= self.end - ROUNDING
+            is_early = time is not None and time + length_of(packet) < self.start - _LONGEST_DELAY
+            if packet.is_corrupt and not (is_early or is_late):
                 raise Damage((time or 0) - self._origin)
-            elif packet.stream is not self.stream:
-                length = (packet.duration or 0) * float(packet.time_base)
-                if time is None or time + length > self.start - _LONGEST_DELAY:
-                    self.other_packets.append(packet)
             if packet.stream is self.stream:
                 yield packet
+            elif is_late:
+                self._unfinished_sound.discard(packet.stream_index)
+            elif not is_early:
+                self.other_packets.append(packet)
 
     def _decoded(self, packets: Iterator[Packet]) -> Iterator[Decoded]:
         decoder = self._decoder()
         # The container's shape of a pixel overrides the codec's, which can change in mid-clip.
         stated = fraction(self.stream.sample_aspect_ratio)
-        is_codecs = stated == fraction(self.stream.codec_context.sample_aspect_ratio)
-        aspects: dict[int | None, float] = {}  # by time, of the frames inside the decoder
-        slots: deque[int | None] = deque()  # their times in the order of decoding
+        is_overridden = stated != fraction(self.stream.codec_context.sample_aspect_ratio)
+        # Of the frames that are inside the decoder: their pixels' shape, and when they went in.
+        aspects: dict[int | None, float] = {}
+        entry_times: deque[int | None] = deque()
         for packet, frames in self._intact_frames(decoder, packets):
-            aspect = float((is_codecs and fraction(decoder.sample_aspect_ratio)) or stated or 1)
+            own = fraction(decoder.sample_aspect_ratio)
+            aspect = float((stated if is_overridden else own or stated) or 1)
             if packet:
                 aspects[packet.pts] = aspect
-                slots.append(packet.dts)
-            while packet and len(slots) > decoder.reorder_depth + len(frames):
-                slots.popleft()
+                entry_times.append(packet.dts)
+                while len(entry_times) > decoder.reorder_depth + len(frames):
+                    entry_times.popleft()  # a packet that gave no frame
             for frame in frames:
-                own_aspect, slot = (
-                    aspects.pop(frame.pts, aspect),
-                    slots.popleft() if slots else None,
-                )
-                if self._form is formats.AVI or frame.pts is None:  # AVI has no other times
-                    frame.pts = slot
                 crop = self._crop if (frame.width, frame.height) == self.size else None
-                yield Decoded(frame, own_aspect, crop)
+                decoded = Decoded(frame, aspects.pop(frame.pts, aspect), crop)
+                entry_time = entry_times.popleft() if entry_times else None
+                if self._form is formats.AVI or frame.pts is None:  # AVI has no other times
+                    frame.pts = entry_time
+                yield decoded
 
     def _intact_frames(
         self, decoder: av.VideoCodecContext, packets: Iterator[Packet]
@@ -198,12 +236,12 @@ class VideoSource:
         """A clip may begin with frames that lack their keyframe, and a recording end anywhere."""
         if self._is_mpeg:
             packets = itertools.dropwhile(lambda packet: not packet.is_keyframe, packets)
-        time, first_key = 0.0, math.inf
+        time, first_keyframe = 0.0, math.inf
         for packet, following in itertools.pairwise(itertools.chain(packets, [None, None])):
-            if packet and (own_time := seconds(packet)) is not None:
+            if packet and (own_time := time_of(packet)) is not None:
                 time = own_time
             if packet and packet.is_keyframe:
-                first_key = min(first_key, time)
+                first_keyframe = min(first_keyframe, time)
             try:
                 frames = decoder.decode(packet)
                 is_spoilt = any(frame.is_corrupt for frame in frames)
@@ -211,7 +249,9 @@ class VideoSource:
                 frames, is_spoilt = [], True
             if is_spoilt and self._is_mpeg and not following:
                 log.warning("%s ends within a frame, which is left out", self.name)
-            elif is_spoilt and not (packet and time < first_key):
+            elif is_spoilt and not (packet and time < first_keyframe):
+                if packet and packet.has_sidedata("encryption_info"):
+                    raise InvalidArgument("it is encrypted (DRM), and cannot be decoded")
                 raise Damage(time - self._origin)
             yield packet, [frame for frame in frames if not frame.is_corrupt]
 
@@ -234,7 +274,7 @@ class VideoSource:
             ticks = frame.pts
             own_time = time + duration if ticks is None else max(ticks * tick - self._origin, 0)
             if previous:
-                if own_time <= time:
+                if own_time <= time:  # its time repeats, or it has none of its own
                     own_time = time + (0.001 if ticks else duration)
                 yield previous, time, own_time - time
             previous, time = picture, own_time

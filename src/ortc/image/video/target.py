@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import io
 import itertools
 import logging
 import os
@@ -15,32 +14,30 @@ import av
 from av.container import OutputContainer
 
 from ...errors import InvalidArgument
-from .. import formats
-from ..formats import Encoding, Format
-from ..frames import Clip
-from ..metadata import holds_picture
+from ..formats import MKV, MOV, MP4, WEBM, Encoding, Format
+from ..frames import Clip, Frame
 from .encoder import VideoTrack, find_encoder
 from .packets import fraction
 from .source import ANY_LABELS, VideoSource
-from .tracks import add_tracks
+from .tracks import add_tracks, takes
 
 log = logging.getLogger("ortc.image")
 
-_MUXERS = {formats.MP4: "mp4", formats.MOV: "mov", formats.WEBM: "webm", formats.MKV: "matroska"}
-_STALE_LABELS = "major_brand minor_version compatible_brands encoder duration timecode".split()
-_STALE_LABELS += ["metadata_block_picture"]
+_MUXERS = {MP4: "mp4", MOV: "mov", WEBM: "webm", MKV: "matroska"}
+_SHORTEST_CHAPTER = 0.05  # seconds
 
 
 def check_codec(name: str, form: Format) -> None:
     """Raise InvalidArgument unless this is an encoder whose video the format can hold."""
     codec = find_encoder(name)
-    with av.open(io.BytesIO(), "w", _MUXERS[form]) as trial:
-        try:
-            trial.add_stream(codec.name)
-        except ValueError:
-            raise InvalidArgument(
-                f"{form.name} cannot hold {name} video: try .mkv or .mov"
-            ) from None
+
+    def add(trial: OutputContainer) -> None:
+        trial.add_mux_stream(codec.canonical_name, width=64, height=64)
+
+    # Matroska's header needs what only a running encoder gives.
+    if not takes(_MUXERS[form], add, with_header=form.demuxer == "mov"):
+        others = " or ".join(f".{each.name.lower()}" for each in (MKV, MOV) if each is not form)
+        raise InvalidArgument(f"{form.name} cannot hold {name} video: try {others}")
 
 
 def write_video(file: IO[bytes], clip: Clip, encoding: Encoding) -> None:
@@ -53,7 +50,7 @@ def write_video(file: IO[bytes], clip: Clip, encoding: Encoding) -> None:
         if source:
             _copy_chapters(source, output)
             _copy_labels(source, output)
-            video.stream.metadata.update(_timecode(source, first.time))
+            video.stream.metadata.update(source.labels(source.stream) | _timecode(source, first))
         elif first.metadata.says_something:
             log.warning("a video holds no EXIF, XMP or text of a picture, so they are left out")
         output.start_encoding()
@@ -70,7 +67,7 @@ def write_video(file: IO[bytes], clip: Clip, encoding: Encoding) -> None:
 @contextmanager
 def _container(file: IO[bytes], form: Format, is_stream: bool) -> Iterator[OutputContainer]:
     options = {}
-    if form.container == "mov":
+    if form.demuxer == "mov":
         # Players can start before they have it all. For that FFmpeg opens the file again, by name.
         options["movflags"] = "frag_keyframe+empty_moov+delay_moov" if is_stream else "faststart"
     sink = _Sink(file)
@@ -109,20 +106,22 @@ def _copy_chapters(source: VideoSource, output: OutputContainer) -> None:
         if 0 <= start < end:
             chapter["start"], chapter["end"] = round(start / tick), round(end / tick)
             chapters.append(chapter)
+    # MP4 stores only the chapters' lengths, so a late first one would move them all.
+    if chapters and output.format.name in ("mp4", "mov"):
+        before = chapters[0].copy()
+        before.update({"id": -1, "start": 0, "end": before["start"], "metadata": {"title": " "}})
+        if before["end"] * fraction(before["time_base"]) >= _SHORTEST_CHAPTER:
+            chapters.insert(0, before)
     output.set_chapters(chapters)
 
 
 def _copy_labels(source: VideoSource, output: OutputContainer) -> None:
-    if not source.wanted.metadata:
-        return
-    for key, text in source.container.metadata.items():
-        if key.lower() not in _STALE_LABELS and not holds_picture(text.encode(errors="replace")):
-            output.metadata[key] = text
+    output.metadata.update(source.labels())
     if any("." in key for key in output.metadata) and "movflags" in output.container_options:
         output.container_options["movflags"] += "+use_metadata_tags"  # such as an iPhone's
 
 
-def _timecode(source: VideoSource, first_time: float) -> dict[str, str]:
+def _timecode(source: VideoSource, first: Frame) -> dict[str, str]:
     """The label with the timecode of the result's first frame, if the source has one."""
     labels = [*(stream.metadata for stream in source.container.streams), source.container.metadata]
     stated = (text for each in labels for key, text in each.items() if key.lower() == "timecode")
@@ -133,9 +132,10 @@ def _timecode(source: VideoSource, first_time: float) -> dict[str, str]:
     # NTSC's skips some numbers at each minute but every tenth.
     skipped = 0 if match[4] == ":" else rate // 15
     count = (60 * minutes + seconds) * rate + frames - skipped * (minutes - minutes // 10)
-    count += round((source.wanted.start + first_time) * source.rate) if source.wanted.start else 0
-    tens, rest = divmod(count, 600 * rate - 9 * skipped)
-    count += skipped * (9 * tens + max(rest - skipped, 0) // (60 * rate - skipped))
+    if source.wanted.start:
+        count += round((source.wanted.start + first.time) * source.rate)
+    ten_minutes, rest = divmod(count, 600 * rate - 9 * skipped)
+    count += skipped * (9 * ten_minutes + max(rest - skipped, 0) // (60 * rate - skipped))
     seconds, frames = divmod(count, rate)
     clock = f"{seconds // 3600 % 24:02}:{seconds // 60 % 60:02}:{seconds % 60:02}"
     return {"timecode": f"{clock}{match[4]}{frames:02}"}

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import io
+import itertools
 import logging
 import math
 from collections import Counter
 from collections.abc import Callable
 from functools import partial
-from typing import cast
+from typing import Any, cast
 
 import av
 from av.container import OutputContainer
@@ -17,8 +18,9 @@ from av.subtitles.codeccontext import SubtitleCodecContext
 from av.subtitles.stream import SubtitleStream
 
 from ...errors import InvalidArgument
+from ..timing import ROUNDING
 from .filters import Filters
-from .packets import Packet, fraction, seconds
+from .packets import Packet, fraction, length_of, time_of
 from .source import ANY_LABELS, VideoSource
 
 log = logging.getLogger("ortc.image")
@@ -39,8 +41,9 @@ def add_tracks(output: OutputContainer, source: VideoSource) -> dict[int, Track]
             tracks[stream.index] = track
         elif what := _description(stream):
             left_out[what] += 1
-    left_out["closed captions"] += "A53_CC" in source.side_data
-    if names := [what + f" ({n})" * (n > 1) for what, n in left_out.items() if n]:
+    if "A53_CC" in source.side_data:
+        left_out["closed captions"] = 1
+    if names := [what if n == 1 else f"{what} ({n})" for what, n in left_out.items()]:
         log.warning("of %s, this is left out: %s", source.name, ", ".join(names))
     return tracks
 
@@ -79,7 +82,7 @@ def _add_track(output: OutputContainer, stream: Stream, source: VideoSource) -> 
         is_copied = bool(context) and (muxer != "mp4" or codec in _MP4_SOUND)
     else:
         is_copied = bool(context) and stream.type == "subtitle"
-    is_copied = is_copied and _takes(muxer, copy)
+    is_copied = is_copied and takes(muxer, copy)
 
     if isinstance(stream, av.AudioStream) and context:
         if not (stream.codec_context.sample_rate and stream.codec_context.channels):
@@ -95,12 +98,15 @@ def _add_track(output: OutputContainer, stream: Stream, source: VideoSource) -> 
     return None
 
 
-def _takes(muxer: str, add_stream: Callable[[OutputContainer], object]) -> bool:
-    """Only writing a header tells for sure."""
+def takes(
+    muxer: str, add_stream: Callable[[OutputContainer], object], with_header: bool = True
+) -> bool:
+    """Whether a format holds a track. Only writing its header tells for sure."""
     try:
         with av.open(io.BytesIO(), "w", muxer, **ANY_LABELS) as trial:
             add_stream(trial)
-            trial.start_encoding()
+            if with_header:
+                trial.start_encoding()
     except (av.FFmpegError, ValueError):
         return False
     return True
@@ -110,32 +116,37 @@ class Track:
     """Copies the packets of `old` to `new`, on the result's timeline."""
 
     def __init__(self, new: Stream, old: Stream, source: VideoSource) -> None:
-        new.metadata.update({k: v for k, v in old.metadata.items() if k in ("language", "title")})
+        new.metadata.update(source.labels(old))
         new.disposition = old.disposition
         self._new, self._source = new, source
-        has_edit_list = new.container.format.name in ("mp4", "mov")
-        self._earliest = -_LEAD_IN if new.type == "audio" and has_edit_list else -1e-4
-        self._next_time = 0.0
+        self._next_time = 0.0  # for a packet that has none
         self._last_ticks: int | None = None
 
     def packets(self, packet: Packet | None) -> list[Packet]:
         """The result's packets for one of the source's; None is the end."""
-        return self._placed(packet, self._source.start) if packet else []
-
-    def _placed(self, packet: Packet, zero: float) -> list[Packet]:
-        own_time = seconds(packet)
-        time = self._next_time if own_time is None else own_time - zero
-        self._next_time = end = time + (packet.duration or 0) * float(packet.time_base)
-        if self._new.type != "audio":
-            time, end = max(time, 0), min(end, self._source.end - self._source.start)
-            if end <= 0 and self._next_time != time:
-                return []
-        if end < self._earliest or (packet.is_discard and time >= 0):
+        if not packet:
             return []
+        own_time = time_of(packet)
+        time = self._next_time if own_time is None else own_time - self._source.start
+        self._next_time = end = time + length_of(packet)
+        if packet.is_discard and time >= 0:  # the source's edit list cuts it
+            return []
+        if self._new.type == "audio":
+            return self._placed(packet, time, end) if self._is_heard(time, end) else []
+        return self._placed(packet, max(time, 0), end) if end > 0 or time >= 0 else []
+
+    def _is_heard(self, time: float, end: float) -> bool:
+        """Without an edit list, a packet belongs to the part of a film in which it begins."""
+        if self._new.container.format.name in ("mp4", "mov"):
+            return end >= -_LEAD_IN
+        return (time if self._source.wanted.start else end) >= -ROUNDING
+
+    def _placed(self, packet: Packet, time: float, end: float) -> list[Packet]:
         tick = fraction(self._new.time_base)
         ticks = round(time / tick)
         if self._last_ticks is not None:  # MP4 takes no time twice
             ticks = max(ticks, self._last_ticks + 1)
+        end = min(end, self._source.end - self._source.start)
         packet.stream, packet.time_base = self._new, tick
         packet.pts = packet.dts = self._last_ticks = ticks
         packet.duration = max(0, round(end / tick) - ticks)
@@ -171,7 +182,7 @@ def _converted_sound(
     own, count = context.layout.name.removesuffix("(side)"), context.channels
     layouts = [own] if "channels" not in own else []
     layouts += [_USUAL_LAYOUTS.get(count, f"{count} channels")]
-    for codec in [*lossless, *["aac"] * (muxer != "webm"), "libopus", "pcm_s24le"]:
+    for codec in [*lossless, "aac", "libopus", "pcm_s24le"]:
         rates = av.Codec(codec, "w").audio_rates or [context.sample_rate]
         rate = context.sample_rate if context.sample_rate in rates else _USUAL_SAMPLE_RATE
         for layout in layouts:
@@ -179,7 +190,7 @@ def _converted_sound(
             if codec == "libopus" and count not in _USUAL_LAYOUTS:
                 options["mapping_family"] = "255"
             add = partial(_add_encoder, codec=codec, rate=rate, layout=layout, options=options)
-            if _takes(muxer, add):
+            if takes(muxer, add):
                 if codec not in lossless:
                     names = context.codec.canonical_name, source.name, codec.removeprefix("lib")
                     log.warning("this format cannot hold the %s sound of %s: it becomes %s", *names)
@@ -200,48 +211,42 @@ class _ConvertedSound(Track):
     def __init__(self, new: av.AudioStream, old: av.AudioStream, source: VideoSource) -> None:
         super().__init__(new, old, source)
         self._decoder, self._encoder = old.codec_context, new.codec_context
-        self._filters: Filters | None = None
-        self._kind: object = None
-        self._heard_until = 0.0
+        self._filters = Filters()
+        self._heard_until: float | None = None
         self._failure: Exception | None = None
 
     def packets(self, packet: Packet | None) -> list[Packet]:
-        frames: list[av.AudioFrame | None] = []
-        for decoded in self._decoded(packet):
-            frames += self._filtered(decoded)
+        frames = [ready for frame in self._decoded(packet) for ready in self._filtered(frame)]
         if not packet:
-            frames += [*(self._filters(None) if self._filters else ()), None]
-        encoded = [done for frame in frames for done in self._encoder.encode(frame)]
-        return [placed for done in encoded for placed in self._placed(done, 0)]
+            frames += [*self._filters.finish(), None]
+        result = []
+        for encoded in itertools.chain.from_iterable(map(self._encoder.encode, frames)):
+            time = time_of(encoded) or 0
+            result += self._placed(encoded, time, time + length_of(encoded))
+        return result
 
     def _decoded(self, packet: Packet | None) -> list[av.AudioFrame]:
-        """A recording may begin and end within a packet."""
+        """A recording may begin and end within a packet, so only one between others is damage."""
         if packet and self._failure:
             raise InvalidArgument(f"the sound of {self._source.name} is damaged") from self._failure
         try:
             return self._decoder.decode(packet)
         except av.FFmpegError as error:
-            self._failure = error if self._filters else None
+            self._failure = None if self._heard_until is None else error
             return []
 
-    def _filtered(self, frame: av.AudioFrame) -> list[av.AudioFrame]:
+    def _filtered(self, frame: av.AudioFrame) -> list[Any]:
         """In the encoder's form. Gaps in time become silence, and overlaps are cut."""
-        source, encoder, ready = self._source, self._encoder, []
-        time = self._heard_until if frame.time is None else frame.time - source.start
+        source, encoder = self._source, self._encoder
+        time = (self._heard_until or 0) if frame.time is None else frame.time - source.start
         frame.pts = round(time * frame.sample_rate)
         self._heard_until = time + frame.samples / frame.sample_rate
-        if self._kind != (kind := (frame.format.name, frame.layout.name, frame.sample_rate)):
-            ready = self._filters(None) if self._filters else []
-            steps = [
-                "atrim=start=0" + f":end={source.end - source.start:f}" * (source.end < math.inf)
-            ]
-            if frame.layout.nb_channels == encoder.channels:
-                order = "|".join(map(str, range(encoder.channels)))
-                steps.append(f"channelmap=map={order}:channel_layout={encoder.layout.name}")
-            steps.append("aresample=async=1")
-            steps.append(
-                f"aformat={encoder.format.name}:{encoder.sample_rate}:{encoder.layout.name}"
-            )
-            self._filters, self._kind = Filters(frame, steps), kind
-        assert self._filters
-        return ready + self._filters(frame)
+        steps = ["atrim=start=0"]
+        if source.end < math.inf:
+            steps.append(f"atrim=end={source.end - source.start:f}")
+        if frame.layout.nb_channels == encoder.channels:  # each keeps its place, and none is mixed
+            order = "|".join(map(str, range(encoder.channels)))
+            steps.append(f"channelmap=map={order}:channel_layout={encoder.layout.name}")
+        steps.append("aresample=async=1")
+        steps.append(f"aformat={encoder.format.name}:{encoder.sample_rate}:{encoder.layout.name}")
+        return self._filters.apply(frame, steps)

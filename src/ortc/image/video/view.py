@@ -14,16 +14,25 @@ from ..boxes import Crop
 from ..cicp import BT709, UNSPECIFIED, ColorSpace
 from ..frames import Frame, Wanted, check_size
 from ..timing import Timed
-from .filters import FULL, LIMITED, Colors, Filters
+from .filters import Filters
 
 log = logging.getLogger("ortc.image")
 
 _EXACT = Interpolation.BICUBIC | Interpolation.ACCURATE_RND | Interpolation.FULL_CHR_H_INT
-_RGB, _BT601 = 0, 6
-_USUAL_MATRICES = BT709, 5, _BT601, 9
-_RARE_MATRICES = 4, 7
+LIMITED, FULL = 1, 2  # ranges
+# Matrices, by the numbers of ITU-T H.273. PAL's, which JPEG has too, equals BT.601's.
+RGB, PAL, _RESERVED, _FCC, _BT601, _SMPTE240, _BT2020 = 0, 5, 3, 4, 6, 7, 9
+_USUAL_MATRICES = BT709, PAL, _BT601, _BT2020
 _MATRIX_NAMES = {8: "YCgCo", 10: "BT.2020 with constant luminance", 14: "ICtCp", 15: "IPT-C2"}
 _TELEVISION = 4, 5, 6, 7  # old primaries and curves, which players don't tell from BT.709's
+
+
+class YuvColors(NamedTuple):
+    """How YUV stands for colours. The default is that of ordinary HD video."""
+
+    matrix: int = BT709
+    range: int = LIMITED
+    space: ColorSpace = ColorSpace()
 
 
 class Decoded(NamedTuple):
@@ -55,20 +64,20 @@ class View:
         if stated := frame.side_data.get("DISPLAYMATRIX"):
             self._turn = np.frombuffer(bytes(stated), np.int32).reshape(3, 3)[:2, :2].astype(float)
         has_alpha = any(component.is_alpha for component in frame.format.components)
-        self._layouts = ("rgba", "rgba64le") if has_alpha else ("rgb24", "rgb48le")
+        self._layouts = {8: "rgba", 16: "rgba64le"} if has_alpha else {8: "rgb24", 16: "rgb48le"}
 
         space = ColorSpace(frame.color_primaries, frame.color_trc)
         matrix = _matrix(frame)
-        self.colors = Colors(matrix, frame.color_range or LIMITED, space)
+        self.colors = YuvColors(matrix, frame.color_range or LIMITED, space)
         if space.is_hdr:
             log.warning("%s is HDR, and is converted to ordinary colours (SDR)", name)
-            self.colors = Colors()
+            self.colors = YuvColors()
         elif frame.side_data.get("DOVI_METADATA") and frame.color_trc == UNSPECIFIED:
             raise InvalidArgument(
                 "it is HDR in Dolby Vision's own colours: export it as SDR, HDR10 or HLG"
             )
         elif matrix not in _USUAL_MATRICES:
-            self.colors = Colors(space=space)
+            self.colors = YuvColors(space=space)
 
     def frames(self, decoded: Iterable[Timed[Decoded]]) -> Iterator[Frame]:
         """One for each decoded frame, whose size and kind may change at any time."""
@@ -84,7 +93,7 @@ class View:
             frame,
             width,
             height,
-            self._layouts[bool(space) or self._wanted.depth == 16],
+            self._layouts[16 if space else self._wanted.depth],
             interpolation=_EXACT,
             src_color_range=frame.color_range,
             dst_color_range=FULL,
@@ -107,12 +116,11 @@ class View:
 
 
 def _progressive_and_cropped(decoded: Iterable[Timed[Decoded]]) -> Iterator[Timed[Decoded]]:
-    filters, kind, is_interlaced = None, None, False
+    filters, is_interlaced = Filters(), False
     waiting: deque[Timed[Decoded]] = deque()  # inside the filters
 
-    def ready(frame: av.VideoFrame | None) -> Iterator[Timed[Decoded]]:
-        done: list[av.VideoFrame] = filters(frame) if filters else []
-        for result in done:
+    def with_times(results: list[av.VideoFrame]) -> Iterator[Timed[Decoded]]:
+        for result in results:
             picture, time, duration = waiting.popleft()
             yield Decoded(result, picture.pixel_aspect, None), time, duration
 
@@ -123,22 +131,19 @@ def _progressive_and_cropped(decoded: Iterable[Timed[Decoded]]) -> Iterator[Time
         steps = ["bwdif=mode=send_frame:deint=interlaced"] if is_interlaced else []
         if picture.crop:
             steps.append("crop=x={}:y={}:w={}:h={}:exact=1".format(*picture.crop))
-        stored = frame.width, frame.height, frame.format.name, frame.color_range, frame.colorspace
-        if kind != (kind := (stored, steps)):
-            yield from ready(None)
-            filters = Filters(frame, steps)
         waiting.append((picture, time, duration))
-        yield from ready(frame)
-    yield from ready(None)
+        yield from with_times(filters.apply(frame, steps))
+    yield from with_times(filters.finish())
 
 
 def _matrix(frame: av.VideoFrame) -> int:
-    """Where none is stated, players go by the size."""
+    """Where none is stated, players take BT.709 for HD."""
     if frame.format.is_rgb or frame.format.has_palette:
-        return _RGB
-    if frame.colorspace in (_RGB, UNSPECIFIED, 3):
-        return BT709 if frame.width >= 1280 or frame.height > 576 else _BT601
-    if frame.colorspace not in _USUAL_MATRICES + _RARE_MATRICES:
+        return RGB
+    if frame.colorspace in (RGB, UNSPECIFIED, _RESERVED):
+        short, long = sorted([frame.width, frame.height])
+        return BT709 if short >= 720 or long >= 1280 else _BT601
+    if frame.colorspace not in (*_USUAL_MATRICES, _FCC, _SMPTE240):
         name = _MATRIX_NAMES.get(frame.colorspace, f"number {frame.colorspace}")
         raise InvalidArgument(f"ortc cannot convert its colour matrix, {name}: export it as BT.709")
     return frame.colorspace

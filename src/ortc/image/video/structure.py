@@ -18,18 +18,18 @@ _SAMPLE_ENTRY_BYTES = 78  # of a video's description, before its boxes
 
 def is_whole(file: IO[bytes], form: Format, start: float, end: float) -> bool:
     """Whether its parts fit together. Those outside `start` to `end` seconds may go unchecked."""
-    if form.container == "matroska":
+    if form.demuxer == "matroska":
         return matroska.is_whole(file, start, end)
-    if form.container == "mov":
+    if form.demuxer == "mov":
         return _are_boxes_whole(boxes.whole(file))
     return form is not formats.AVI or _are_chunks_whole(file)
 
 
 def crop(file: IO[bytes], form: Format, video_number: int, size: tuple[int, int]) -> Crop | None:
     """The part that is shown of the file's nth video track, whose frames have this size."""
-    if form.container == "matroska":
+    if form.demuxer == "matroska":
         return matroska.crop(file, video_number, size)
-    if form.container != "mov":
+    if form.demuxer != "mov":
         return None
     videos = [
         media
