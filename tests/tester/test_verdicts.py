@@ -15,7 +15,7 @@ from ortc.tester import Inputs, compare_models, make_data, run_case
 from support import data
 from support.cli import as_json, ortc
 from support.models import identity, model, proto, save
-from support.networks import noise, weights
+from support.networks import chain, noise, weights
 
 pytestmark = pytest.mark.usefixtures("here")
 
@@ -218,6 +218,21 @@ def test_a_stack_is_also_tried_at_a_batch_of_2(limits):
     b = model("(float[N, 4] x) => (float[] y) { y = CumSum(x, zero) }", zero=0)
     found = compare_models(SAME, b, Inputs(given={0: Path("all.npz")}), **limits)
     assert (found.status, found.samples, found.worst_sample) == ("failed", 3, "a batch of 2")
+
+
+def test_a_batch_of_2_is_not_held_to_the_cosine_of_one_sample():
+    """Each row keeps its direction, and the two together do not."""
+    b = model("(float[N, 4] x) => (float[] y) { m = ReduceMax(x, one) y = Div(x, m) }", one=[1])
+    assert compare_models(SAME, b, Inputs(given={0: Path(as_stack()[0])}), min_cosine=0.999).passed
+
+
+def test_zeros_of_two_widths_are_parallel():
+    a, b = (
+        chain(f"Cast<to = {to}>(x)", "Sub(@, @)", "Cast<to = 1>(@)", "Add(@, x)", shape="4")
+        for to in (1, 10)
+    )
+    found = compare_models(a, b, layers=True, min_cosine=0.99)
+    assert [layer.differs for layer in found.layers] == [False] * 4
 
 
 def test_samples_may_lack_the_batch_axis_or_have_a_wider_type(here):

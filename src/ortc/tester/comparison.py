@@ -146,7 +146,7 @@ def _add_layers(comparison: Comparison, tracer: Tracer, standard: Standard) -> N
     outputs = {output.name for output in comparison.outputs}
     if set(tracer.shared) <= outputs:
         comparison.warnings.append("there is no inner tensor that has the same name on both sides")
-    if standard.min_agreement is not None:  # one sample cannot show whether that is met
+    if standard.has_limits:  # one sample cannot always show whether they are met
         return
     if still_differ and not comparison.mismatches:
         comparison.warnings.append(

@@ -83,6 +83,10 @@ class Standard:
             if (limit := getattr(self, name)) is not None and not low <= limit <= 1:
                 raise InvalidArgument(f"`{name}` is from {low} to 1, not {limit}")
 
+    @property
+    def has_limits(self) -> bool:
+        return self.min_cosine is not None or self.min_agreement is not None
+
     def of_layer(self, name: str, a: Any, b: Any) -> Difference:
         """An inner tensor, or an output that `min_cosine` applies to."""
         if self.min_cosine is not None:

@@ -59,7 +59,7 @@ def measure_distance(actual: np.ndarray, expected: np.ndarray, tolerance: Tolera
     if distance.max_error is not None:
         apart, actual_length, expected_length = np.sqrt(sums[:3])
         distance.relative_error = float(apart and apart / expected_length)
-        cosine = float(sums[3] / (actual_length * expected_length))
+        cosine = float(sums[3] / (actual_length * expected_length)) if apart else 1.0
         distance.cosine = cosine if math.isfinite(cosine) else None
     return distance
 

@@ -147,11 +147,12 @@ class Judge:
         for name in self.names.keys() - random.keys():
             tally, pair = self._tallies[name], (name, expected[name], actual[self.names[name]])
             found = self._standard.of_output(*pair)
-            # Two rows cannot show whether a limit for all samples is met, but a leap in error can.
-            leaps = (found.relative_error or 0) > _FAR_WORSE * (tally.worst.relative_error or 0)
-            if leaps and not self._standard.agreement(*pair).all():
+            if not (found.differs or self._standard.agreement(*pair).all()):
                 found = self._standard.of_layer(*pair)
-            if found.differs:
+            # The limits are for one sample or for all, so here only a leap in the error counts.
+            error, usual = found.relative_error, tally.worst.relative_error or 0
+            leaps = error is None or any(found.not_finite) or error > _FAR_WORSE * usual
+            if found.differs and leaps:
                 tally.fail(replace(found, worst_sample=sample.name))
                 self.worst = sample
 
