@@ -9,7 +9,7 @@ import warnings
 from collections.abc import Sequence
 from contextlib import closing
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NoReturn
 
 from .._threads import submit
 from ..errors import InvalidArgument
@@ -22,8 +22,6 @@ if TYPE_CHECKING:
     from ..runtime.providers.choose import Choice
     from ..style import Styler
     from ..style.job import Job
-
-__all__ = ["main", "parser"]
 
 log = logging.getLogger("ortc.style")
 
@@ -187,8 +185,14 @@ def run(args: argparse.Namespace) -> int:
 
 
 def main(words: list[str] | None = None) -> int:
-    """The entry point."""
+    """Run a command line, by default the process's, and return the exit status."""
     if words is None:  # the process is ours
         stop_on_signals()
         warnings.showwarning = lambda message, *_: note(f"note: {message}")  # Pillow's, on bad EXIF
     return execute(run, parse(sys.argv[1:] if words is None else words), flags_of(parser()))
+
+
+def entry_point() -> NoReturn:
+    if status := main():
+        sys.exit(status)
+    os._exit(0)  # all is written, and Python's teardown would add 3% to one picture's time

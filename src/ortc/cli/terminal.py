@@ -2,7 +2,6 @@
 
 import argparse
 import io
-import json
 import logging
 import os
 import signal
@@ -61,6 +60,8 @@ def format_bytes(count: int) -> str:
 
 def print_json(document: object) -> None:
     """JSON has no NaN or infinity, so those become strings."""
+    import json
+
     strict = json.loads(json.dumps(document, default=str), parse_constant=str)
     print(json.dumps(strict, indent=2))
 
