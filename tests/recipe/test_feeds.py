@@ -98,3 +98,12 @@ def test_a_file_of_pickled_objects_is_refused(tmp_path):
     np.save(tmp_path / "b.npy", np.array([{}]))
     with pytest.raises(ortc.InvalidArgument, match="b.npy is no NumPy file of numbers"):
         Styler(with_second_input("float[1]", "y = Add(x, b)"), feed={"b": tmp_path / "b.npy"})
+
+
+def test_a_number_fills_a_map_of_a_fixed_size_at_any_other():
+    source = model(
+        "(float[1, 3, 8, 8] x, float[1, 1, 8, 8] more) => (float[1, 3, 8, 8] y) {y = Add(x, more)}"
+    )
+    picture = noise(20, 30) // 2
+    styled = restyle(source, picture, feed={"more": 7}, value_range=(0, 255))
+    np.testing.assert_array_equal(styled, picture + 7)

@@ -97,9 +97,8 @@ def classes(count, *steps):
 def test_of_many_classes_the_mask_is_all_but_the_first_or_one_that_is_taken(count, last):
     picture = noise(40, 50)
     shares = plain_run(classes(count, "Softmax<axis = 1>(@)"), picture, UNIT)
-    options = {"value_range": UNIT, "result": "mask" if count == 4 else None}
     source = classes(count, *last)
-    assert abs(restyle(source, picture, **options) - (255 - shares[:, :, :1])).max() <= 1
+    assert abs(restyle(source, picture, value_range=UNIT) - (255 - shares[:, :, :1])).max() <= 1
     assert (
         abs(restyle(source, picture, take="[3]", value_range=UNIT) - shares[:, :, 3:4]).max() <= 1
     )
@@ -167,8 +166,11 @@ def grid():
         (chain("Identity(x)"), {"result": "ab"}, "needs 2 of the 3 channels"),
         (chain("Identity(x)"), {"result": "depth"}, "needs 1 of the 3 channels"),
         (chain("Conv(x, w)", w=blur(1)[:2]), {"result": "picture"}, "2 channels"),
+        (chain("Conv(x, w, b)", w=3 * blur(1)[:2], b=np.float32([-20, 30])), {}, "`result='ab'`"),
+        (chain("Conv(x, w)", w=np.ones((4, 3, 1, 1), "f")), {"result": "masks"}, "four masks"),
+        (chain("Conv(x, w)", w=blur(1)[:1]), {"take": "[0:3]"}, "lacks: it has 1"),
     ],
-    ids=range(10),
+    ids=range(13),
 )
 def test_a_result_that_cannot_be_what_the_recipe_says_is_refused(source, options, message):
     with pytest.raises(ortc.InvalidArgument, match=message):
@@ -178,3 +180,22 @@ def test_a_result_that_cannot_be_what_the_recipe_says_is_refused(source, options
 def test_a_mask_of_one_grey_is_refused():
     with pytest.raises(ortc.InvalidArgument, match="same grey all over"):
         restyle(chain("Conv(x, w)", "Sigmoid(@)", w=0 * blur(1)[:1]), photo(40, 40))
+
+
+def test_logits_of_many_classes_need_not_be_negative():
+    constants = {"w": np.ones((21, 3, 1, 1), "f"), "b": np.float32([9] + [1] * 20)}
+    mask = restyle(chain("Conv(x, w, b)", **constants), noise(20, 20), value_range=UNIT)
+    assert (mask == round(255 * 20 / (20 + np.exp(8)))).all()
+
+
+def test_a_fourth_channel_that_is_not_given_back_is_in_doubt(caplog):
+    source = chain("Conv(x, w)", shape="1, 4, H, W", w=blur(1, 4)[:3])
+    restyle(source, noise(9, 9), channels="rgba")
+    assert "guessing" not in caplog.text
+    restyle(source, noise(9, 9))
+    assert "guessing `channels='rgba'`" in caplog.text
+
+
+def test_a_background_for_a_bare_mask_points_to_the_cutout(caplog):
+    restyle(chain("Conv(x, w)", "Sigmoid(@)", w=blur(1)[:1]), noise(9, 9), background="red")
+    assert "`cutout`" in caplog.text

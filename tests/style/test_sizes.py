@@ -13,11 +13,15 @@ import ortc
 from ortc._library import library
 from ortc.model.graph import Graph
 from ortc.model.shapes import infer
+from ortc.recipe.describe import PictureModel, describe
+from ortc.recipe.overrides import Overrides
 from ortc.rewrite.free_size import declare_inputs, size_free_nodes, supersede
 from ortc.style import Styler
+from ortc.style.options import StyleOptions
+from ortc.style.plan import make_plan
 
 from support import python
-from support.models import save, to_ort_format
+from support.models import model, save, to_ort_format
 from support.networks import blur, chain, noise, photo, plain_run, pytorch_like, restyle, weights
 
 BYTES = {"value_range": (0, 255), "output_range": (0, 255)}
@@ -241,8 +245,8 @@ def test_a_graph_that_cannot_be_followed_is_measured_by_trial(tmp_path):
         s=np.float32([1, 1, 3, 3]),
     )
     picture = noise(70, 81)
-    for model in source, to_ort_format(source, tmp_path / "m.ort"):
-        np.testing.assert_array_equal(restyle(model, picture), picture.repeat(3, 0).repeat(3, 1))
+    for each in source, to_ort_format(source, tmp_path / "m.ort"):
+        np.testing.assert_array_equal(restyle(each, picture), picture.repeat(3, 0).repeat(3, 1))
 
 
 def test_a_result_past_the_limit_is_refused_before_the_work():
@@ -292,3 +296,28 @@ def test_a_damaged_tensor_is_an_error(name):
     is_named = name == "s" or library().api_version > 24  # 1.24 does not say which weight it is
     with pytest.raises(ortc.OrtError, match=rf"\b{name}\b" if is_named else "Exception during"):
         restyle(built.SerializeToString(), noise(9, 9))
+
+
+def test_patches_of_14_pixels_cover_the_whole_picture():
+    steps = "Conv<strides = [14, 14]>(x, w)", 'Resize(@, "", back)'
+    source = chain(*steps, w=blur(14), back=np.float32([1, 1, 14, 14]))
+    picture = noise(3, 4).repeat(14, 0).repeat(14, 1)[:37, :50]
+    np.testing.assert_array_equal(restyle(source, picture, **BYTES)[:28, :42], picture[:28, :42])
+
+
+def test_attention_over_the_whole_picture_gets_a_size_that_fits_in_memory():
+    source = model(
+        """(float[1, 3, H, W] x) => (float[1, 3, H, W] y) {
+            patches = AveragePool<kernel_shape = [8, 8], strides = [8, 8]>(x)
+            row = Reshape(patches, flat)
+            column = Transpose<perm = [0, 2, 1]>(row)
+            table = MatMul(column, row)
+            most = ReduceMax<keepdims = 0>(table)
+            y = Min(x, most)
+        }""",
+        opset=17,
+        flat=[1, 3, -1],
+    )
+    recipe = describe(PictureModel.read(source), Overrides(result="painting", **BYTES))
+    height, width = make_plan((3000, 4000), recipe, StyleOptions()).size
+    assert 1.8e9 < 4 * (height * width / 64) ** 2 < 2.1e9

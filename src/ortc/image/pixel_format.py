@@ -1,7 +1,6 @@
 """From a picture's pixels to a tensor of floats in any layout, and back."""
 
-from dataclasses import dataclass
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -11,8 +10,7 @@ from .layout import hwc_to_chw, merge_planes
 MeanAndStd: TypeAlias = tuple[tuple[float, ...], tuple[float, ...]]
 
 
-@dataclass(frozen=True)
-class PixelFormat:
+class PixelFormat(NamedTuple):
     """The form of a tensor that holds a picture."""
 
     channels: int

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from contextlib import closing, suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from typing import NamedTuple, Self
 
@@ -71,8 +71,7 @@ class PictureModel(NamedTuple):
         return graph
 
 
-@dataclass(frozen=True)
-class Recipe:
+class Recipe(NamedTuple):
     """All that running a picture model needs to know of it."""
 
     feeding: Feeding
@@ -104,51 +103,44 @@ def describe(model: PictureModel, overrides: Overrides) -> Recipe:
         geometry = survey.geometry(trials.shape_at)
         run = partial(trials.run, _trial_size(geometry))
         channels = survey.result_channels or len(run(known.scale if known else UNIT).result)
-        upscales = bool(geometry.rule and geometry.rule.upscales)
-        output_scale = _said_output_scale(said, overrides, photo, output, channels)
         evidence = Evidence(
-            model.graph,
-            feeding,
-            output,
-            channels,
-            upscales,
-            run,
-            known,
-            output_scale,
-            said.result,
-            taken,
+            graph=model.graph,
+            feeding=feeding,
+            output=output,
+            channels=channels,
+            upscales=bool(geometry.rule and geometry.rule.upscales),
+            run=run,
+            known=known,
+            output_scale=_said_output_scale(said, overrides, photo, output, channels),
+            kind=said.result,
+            taken=taken,
         )
-        if (not evidence.count and not evidence.gives_labels) or (
-            taken and (taken.stop or 0) > channels > 1
-        ):
-            raise InvalidArgument(
-                f"`take` asks for channels that {output.name!r} lacks: it has {channels}"
-            )
         guess, result = (guess_map if gives_a_map(evidence) else guess_picture)(evidence)
         hole = hole_level(evidence, guess.scale, result)
     if hole is not None:
-        result = replace(result, kind="painting")  # the photo's detail in a hole is what is to go
+        result = result._replace(kind="painting")  # the photo's detail in a hole is what is to go
 
-    def source_of(keyword: str, otherwise: str) -> str:
+    def source_of(keyword: str, otherwise: str = "from the graph or trial runs") -> str:
         return _source_of(keyword, said, overrides) or otherwise
 
-    form = feeding.format
+    form, is_described = feeding.format, declared.channel_order(said, photo)
     order = "gray" if form.channels == 1 else ("bgra" if form.bgr else "rgba")[: form.channels]
-    is_described = declared.channel_order(said, photo)
     reasons = {
         "input": f"{photo}, read as {'NHWC' if form.channels_last else 'NCHW'}",
         "channels": f"{order}, "
         + source_of("channels", "from the input's description" if is_described else "by default"),
         "range": f"{guess.scale}, {guess.reason}",
         "output": f"{output}, {source_of('take', 'from the graph')}",
-        "result": f"{result.kind}, {source_of('result', 'from the graph or trial runs')}",
-        "output range": f"{result.values}, {source_of('output_range', 'likewise')}",
+        "result": f"{result.kind}, {source_of('result')}",
+        "output range": f"{result.values}, {source_of('output_range')}",
         "size": f"fixed, by {survey.freeing.obstacle}" if survey.freeing.obstacle else "free",
     }
     doubts = {} if guess.is_sure else guess.scale.keywords()
+    if form.channels == 4 != channels and not is_described:
+        doubts["channels"] = order  # the fourth may be a mask or a level of noise
     if result.kind == "mask" and channels > 2 and not (said.result or taken):
         doubts["result"] = "mask"  # class 0 need not be a background
-    feeding = replace(feeding, scale=guess.scale)
+    feeding = feeding._replace(scale=guess.scale)
     return Recipe(feeding, result, geometry, survey.freeing, hole, reasons, doubts)
 
 
@@ -162,10 +154,11 @@ def describe_input(
         with suppress(OrtError):
             others = {other.name: 1 for other in model.info.inputs if other.name != value.name}
             recipe = describe(model, replace(said, feed=others | dict(said.feed or {})))
-            return replace(feeding, scale=recipe.feeding.scale), recipe.doubts.keys() <= {"result"}
+            scale = recipe.feeding.scale
+            return feeding._replace(scale=scale), recipe.doubts.keys().isdisjoint(scale.keywords())
     usual = Guess(UNIT if picture_outputs(model.info.outputs) else BYTES, "by default", False)
     guess = known or scale_of_training(model.graph, value.name) or usual
-    return replace(feeding, scale=guess.scale), guess.is_sure
+    return feeding._replace(scale=guess.scale), guess.is_sure
 
 
 def _source_of(keyword: str, said: Overrides, given: Overrides) -> str | None:

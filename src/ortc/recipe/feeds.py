@@ -3,8 +3,8 @@
 import math
 import os
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 from PIL import Image
@@ -22,8 +22,7 @@ from .ports import channel_axis, takes_picture
 from .scales import BYTES, UNIT, Scale
 
 
-@dataclass(frozen=True)
-class TensorFeed:
+class TensorFeed(NamedTuple):
     name: str
     tensor: np.ndarray
     size_axes: tuple[int, int] | None = None  # if its one number is repeated for each pixel
@@ -33,8 +32,7 @@ class TensorFeed:
         return tuple(sides.get(axis, side) for axis, side in enumerate(self.tensor.shape))
 
 
-@dataclass(frozen=True)
-class PictureFeed:
+class PictureFeed(NamedTuple):
     """A guide lies over the photo, so it is resized and tiled along with that."""
 
     name: str
@@ -50,8 +48,7 @@ class PictureFeed:
         return self.format.shape(*size if self.is_guide else self.pixels.shape[:2])
 
 
-@dataclass(frozen=True)
-class Feeding:
+class Feeding(NamedTuple):
     """Guides travel as further channels of the photo, so that padding and tiles apply to them."""
 
     name: str  # of the photo's input
@@ -83,10 +80,10 @@ class Feeding:
     def with_pictures(self, change: Callable[[PictureFeed], np.ndarray]) -> "Feeding":
         """The same, with other pixels in each picture that is fed."""
         feeds = (
-            replace(feed, pixels=change(feed)) if isinstance(feed, PictureFeed) else feed
+            feed._replace(pixels=change(feed)) if isinstance(feed, PictureFeed) else feed
             for feed in self.feeds
         )
-        return replace(self, feeds=tuple(feeds))
+        return self._replace(feeds=tuple(feeds))
 
     def stacked(self, photo: np.ndarray, size: HeightWidth) -> np.ndarray:
         """The photo at this size in the network's channels, followed by those of the guides."""
@@ -127,7 +124,7 @@ def photo_feeding(value: ValueInfo, order: str | None) -> Feeding:
 
 def with_feeds(photo: Feeding, given: Mapping[ValueInfo, Fed], graph: Graph | None) -> Feeding:
     """Raises InvalidArgument for a value that does not suit its input."""
-    feeding = replace(photo, feeds=tuple(_feed(*pair, photo) for pair in given.items()))
+    feeding = photo._replace(feeds=tuple(_feed(*pair, photo) for pair in given.items()))
     height, width = size = photo.size or (768, 768)
 
     def settled(feed: TensorFeed | PictureFeed, value: ValueInfo) -> TensorFeed | PictureFeed:
@@ -145,9 +142,9 @@ def with_feeds(photo: Feeding, given: Mapping[ValueInfo, Fed], graph: Graph | No
             if is_guide:
                 return feed
         own = _declared_size(value, feed.format) or shrunk(feed.pixels.shape[:2], LONGEST_SIDE)
-        return replace(feed, pixels=resized(feed.pixels, own), is_guide=False)
+        return feed._replace(pixels=resized(feed.pixels, own), is_guide=False)
 
-    return replace(feeding, feeds=tuple(map(settled, feeding.feeds, given)))
+    return feeding._replace(feeds=tuple(map(settled, feeding.feeds, given)))
 
 
 def _feed(value: ValueInfo, given: Fed, photo: Feeding) -> TensorFeed | PictureFeed:
@@ -161,8 +158,9 @@ def _feed(value: ValueInfo, given: Fed, photo: Feeding) -> TensorFeed | PictureF
         raise InvalidArgument(f"`feed` gives a picture to {value}, which takes numbers")
     tensor = _tensor_for(value, array)
     # Free channels mark a state that a run broadcasts, and not a map of the photo.
-    is_map = array.size == 1 and like_photo and channel_axis(value.shape)
-    return TensorFeed(value.name, tensor, form.size_axes if form and is_map else None)
+    if form and array.size == 1 and like_photo and channel_axis(value.shape):
+        return TensorFeed(value.name, np.full(form.shape(1, 1), tensor.flat[0]), form.size_axes)
+    return TensorFeed(value.name, tensor)
 
 
 def loaded(given: Fed, name: str) -> np.ndarray:
@@ -250,8 +248,7 @@ def _format_of(value: ValueInfo, like: PixelFormat) -> PixelFormat:
     shape = value.shape or like.shape(0, 0)
     axis = channel_axis(shape, prefer_last=like.channels_last) or -3
     channels, batch = shape[axis], shape[0]
-    return replace(
-        like,
+    return like._replace(
         channels=channels if isinstance(channels, int) else like.channels,
         channels_last=axis == -1,
         dtype=value.dtype,

@@ -1,7 +1,6 @@
 """What a model gives, and how that becomes pixels."""
 
-from dataclasses import dataclass
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -13,8 +12,7 @@ from .scales import UNIT, Scale
 Values: TypeAlias = Scale | Literal["logits", "labels"]
 
 
-@dataclass(frozen=True)
-class Result:
+class Result(NamedTuple):
     """One output of a model. `kind` is one of `overrides.KINDS`, but never "picture"."""
 
     name: str

@@ -51,6 +51,7 @@ class Scale(NamedTuple):
 
 
 BYTES, UNIT, SIGNED = Scale(0, 255), Scale(0, 1), Scale(-1, 1)
+LIGHTNESS = Scale(0, 100)  # Lab's
 IMAGENET = Scale(0, 1, (0.485, 0.456, 0.406), (0.229, 0.224, 0.225))
 
 

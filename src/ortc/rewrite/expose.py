@@ -1,7 +1,6 @@
 """The rule that makes inner tensors outputs."""
 
 from collections.abc import Iterable
-from difflib import get_close_matches
 
 from ..errors import InvalidArgument
 from ..model.graph import Graph
@@ -13,6 +12,8 @@ def expose(graph: Graph, names: Iterable[str]) -> None:
     inputs = {value.name for value in graph.proto.input}
     for name in names:
         if graph.producer(name) is None and graph.stored(name) is None and name not in inputs:
+            from difflib import get_close_matches
+
             known = [text(output) for node in graph.nodes() for output in node.output]
             similar = ", ".join(map(repr, get_close_matches(name, known)))
             hint = f"; similar ones are {similar}" if similar else ""

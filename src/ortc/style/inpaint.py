@@ -1,7 +1,5 @@
 """Painting over the hole in a mask, and leaving the rest of the photo as it is."""
 
-from dataclasses import replace
-
 import numpy as np
 from PIL import Image, ImageFilter
 
@@ -38,7 +36,7 @@ def inpainted(
             return np.asarray((wider == bool(recipe.hole)) * 255, np.uint8)[:, :, None]
         return resized(feed.pixels, size)[crop] if feed.is_guide else feed.pixels
 
-    recipe_of_part = replace(recipe, feeding=recipe.feeding.with_pictures(cropped))
+    recipe_of_part = recipe._replace(feeding=recipe.feeding.with_pictures(cropped))
     painted = resized(run_photo(photo[crop], recipe_of_part, network, plan, progress), part_size)
     result = photo[:, :, :3].copy()
     np.copyto(result[crop], converted(painted, 3), where=hole[crop][:, :, None])

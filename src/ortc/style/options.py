@@ -68,9 +68,8 @@ def color(given: tuple[int, int, int] | str) -> tuple[int, int, int]:
 
     text = given if isinstance(given, str) else ",".join(map(str, given))
     text = f"rgb({text})" if re.fullmatch(r"[\d, ]+,[\d ]+", text) else text
-    text = (
-        f"#{text}" if re.fullmatch(r"[\da-fA-F]{6}", text) else text
-    )  # a shell takes # for a comment
+    if re.fullmatch(r"[\da-fA-F]{6}", text):  # a shell takes # for a comment
+        text = f"#{text}"
     try:
         red, green, blue = ImageColor.getrgb(text)  # type: ignore[misc]
     except ValueError:

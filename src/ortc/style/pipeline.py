@@ -218,6 +218,9 @@ class Styler(StyleOptions):
             result = colored(photo, result)
         elif advice := _if_blank(result, photo, recipe):
             self._say_once(advice)
+        is_opaque_mask = recipe.result.kind == "mask" and not self.cutout and pixels.shape[2] == 3
+        if is_opaque_mask and self.background is not None:
+            self._say_once("`background` lies under transparency, which a mask has with `cutout`")
         return finished(result, pixels, photo, size, recipe, self)
 
     def _run(

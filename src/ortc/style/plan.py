@@ -93,7 +93,8 @@ class _Planner(NamedTuple):
             if plan := self._as_mask_was_learnt():
                 return plan
             if not exact:
-                size = shrunk(size, LONGEST_SIDE)
+                share = self._side_of_attention(_MOST_BYTES) / math.sqrt(math.prod(size))
+                size = shrunk(size, min(LONGEST_SIDE, share * max(size)))
         if tileable and tile != "off":
             if exact:
                 return self._in_exact_tiles(size, tileable, exact)
@@ -132,7 +133,12 @@ class _Planner(NamedTuple):
         return self._tiled(size, rule, tile, self._blended_overlap(tile))
 
     def _side_within(self, memory: float) -> int:
-        return int(math.sqrt(memory / self.geometry.bytes_a_pixel))
+        side = math.sqrt(memory / self.geometry.bytes_a_pixel)
+        return int(min(side, self._side_of_attention(memory)))
+
+    def _side_of_attention(self, memory: float) -> float:
+        pair = self.geometry.bytes_a_pair
+        return math.pow(memory / pair, 1 / 4) if pair else math.inf
 
     def _exact_overlap(self, side: int) -> Overlap | None:
         """With this overlap, tiles give what a whole run does. None if too little would be kept."""

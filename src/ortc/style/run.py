@@ -1,7 +1,6 @@
 """Taking a photo through a network by its recipe, to the pixels of the result."""
 
 import threading
-from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -56,7 +55,7 @@ def _run_tile(recipe: Recipe, network: Network, stack: np.ndarray) -> np.ndarray
     planes = as_planes(network.run(tensors, result.name), result.channels, form.channels_last)
     if result.kind == "noise":
         photo = as_planes(tensors[feeding.name], form.channels, form.channels_last)
-        planes, result = photo - planes[result.taken or slice(None)], replace(result, taken=None)
+        planes, result = photo - planes[result.taken or slice(None)], result._replace(taken=None)
     try:
         return result.pixels(planes, form.bgr, stack.dtype)
     except FloatingPointError:

@@ -83,11 +83,11 @@ class Recipes:
         with suppress(OrtError):
             said = self._overrides(next(iter(self._feedings), ""))
             recipe = describe(model, replace(said, take=value.name))
-            feeding = replace(
-                feeding, format=replace(feeding.format, bgr=recipe.feeding.format.bgr)
+            feeding = feeding._replace(
+                format=feeding.format._replace(bgr=recipe.feeding.format.bgr)
             )
             if isinstance(recipe.result.values, Scale):
-                feeding = replace(feeding, scale=recipe.result.values)
+                feeding = feeding._replace(scale=recipe.result.values)
         size = _sizes(pixels, value, feeding)[0]
         return feeding.tensors(feeding.stacked(pixels, size))[value.name]
 

@@ -96,6 +96,7 @@ _ELEMENTWISE: dict[str, Callable[..., Any]] = {
     "Neg": operator.neg,
     "Not": operator.not_,
     "Or": operator.or_,
+    "Pow": math.pow,
     "Reciprocal": lambda value: 1 / value,
     "Round": lambda value: float(round(value)),
     "Sqrt": math.sqrt,

@@ -1,6 +1,6 @@
 """The sizes that a network takes, and the sizes of its results."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from fractions import Fraction
 from typing import NamedTuple, TypeAlias
 
@@ -9,7 +9,7 @@ from ...image.planes import HeightWidth
 # From the size of a picture to that of the result, or to None if the network does not take it.
 Measure: TypeAlias = Callable[[HeightWidth], HeightWidth | None]
 
-STEPS = 1, 2, 3, 4, 6, 8, 12, 16, 32, 64, 128, 256
+STEPS = 1, 2, 3, 4, 6, 8, 12, 14, 16, 32, 64, 128, 256
 
 
 class SizeRule(NamedTuple):
@@ -60,12 +60,15 @@ def _trim(size: HeightWidth, result: HeightWidth, factor: Fraction) -> HeightWid
 
 
 def find_rule(
-    measure: Measure, starts: Iterable[HeightWidth], leap: int, steps: Sequence[int] = STEPS
+    measure: Measure, starts: Iterable[HeightWidth], leap: int, grid: int = 1
 ) -> SizeRule | None:
-    """Search from each start. A network that takes a side must take it with `leap` added."""
+    """Search from each start. A network that takes a side must take it with `leap` added.
+
+    `grid` is the network's deepest stride, which is the likeliest step.
+    """
     found = []
     for start in starts:
-        if rule := _rule_from(start, measure, leap, steps):
+        if rule := _rule_from(start, measure, leap, grid):
             found.append(rule)
             if rule.trim == (0, 0):  # else it may only be rounding, at a start that suits it ill
                 break
@@ -84,17 +87,20 @@ def lowered(rule: SizeRule, measure: Measure, floors: Iterable[int]) -> SizeRule
     return rule
 
 
-def _rule_from(
-    start: HeightWidth, measure: Measure, leap: int, steps: Sequence[int]
-) -> SizeRule | None:
+def _rule_from(start: HeightWidth, measure: Measure, leap: int, grid: int) -> SizeRule | None:
     height, width = start
     first = measure(start)
     far = first and measure((height + leap, width + 2 * leap))
     if not (first and far and far[0] > first[0]):
         return None
     factor = Fraction(far[0] - first[0], leap)
-    for step in steps:
-        near = measure((height + step, width + 3 * step))
-        if near and 3 * (near[0] - first[0]) == near[1] - first[1] == 3 * step * factor:
-            return SizeRule(start, step, factor, _trim(start, first, factor))
-    return None
+
+    def holds(step: int) -> bool:
+        near = measure((height + step, width + 3 * step)) or first
+        return 3 * (near[0] - first[0]) == near[1] - first[1] == 3 * step * factor
+
+    steps = [step for step in STEPS if grid % step == 0 or step % grid == 0]
+    if grid % 4 == 0 and not holds(grid // 2):  # then none of its divisors does
+        steps = [step for step in steps if grid // 2 % step]
+    step = next(filter(holds, steps), None)
+    return SizeRule(start, step, factor, _trim(start, first, factor)) if step else None

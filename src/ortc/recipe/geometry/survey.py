@@ -16,7 +16,7 @@ from ..result import picture_sides
 from .reach import Reach, find_reach
 from .size_rule import STEPS, Measure, SizeRule, find_rule, lowered, one_size
 
-_STARTS = (64, 64), (192, 192), (256, 256)
+_STARTS = (64, 64), (192, 192), (224, 224), (256, 256)
 _FLOORS = 8, 16, 32, 64, 128, 256, 512
 _USUAL_SIZE = 768, 768
 _USUAL_BYTES_A_PIXEL = 2048  # for a graph that cannot be followed
@@ -31,6 +31,7 @@ class Geometry(NamedTuple):
     reach: Reach | None
     shortest_side: int  # that leaves no tensor in it empty, where there is no rule
     bytes_a_pixel: float  # about what a run needs
+    bytes_a_pair: float  # of pixels, where each attends to all the others
 
 
 class Freeing(NamedTuple):
@@ -150,9 +151,14 @@ class Survey:
         safe = (side for side in _FLOORS if not self._is_hopeless((side, side)))
         shortest = 1 if rule else max(next(safe, 1), 1 if self._usual else 64)
         memory = self._usual and 4 * self._usual.peak_elements() / math.prod(self._usual_size)
-        return Geometry(
-            rule, tile_rule, export_rule, reach, shortest, memory or _USUAL_BYTES_A_PIXEL
-        )
+        memory = memory or _USUAL_BYTES_A_PIXEL
+        return Geometry(rule, tile_rule, export_rule, reach, shortest, memory, self._bytes_a_pair())
+
+    def _bytes_a_pair(self) -> float:
+        """In a picture as large as this, nothing counts beside the tables of attention."""
+        size = _much_larger(self._usual_size)
+        found = self._graph and self._graph.nodes("MatMul", "Einsum") and self._at(size)
+        return 4 * found.peak_elements() / math.prod(size) ** 2 if found else 0
 
     def _reach(self) -> Reach | None:
         reach = self._reach_in(self._usual)
@@ -176,10 +182,10 @@ class Survey:
         return 1
 
     def _search(self, measure: Measure, reach: Reach | None) -> SizeRule | None:
-        grid = reach.grid if reach else 1
-        steps = [step for step in STEPS if grid % step == 0 or step % grid == 0]
         # The layers may fit together only at sizes like the export size.
-        rule = find_rule(measure, [self._usual_size, *_STARTS], MUCH_LONGER, steps)
+        rule = find_rule(
+            measure, [self._usual_size, *_STARTS], MUCH_LONGER, reach.grid if reach else 1
+        )
         # Padding changes the border, so a local network gets as little of it as may be.
         return rule and lowered(rule, measure, _FLOORS if reach and reach.local else _FLOORS[3:])
 

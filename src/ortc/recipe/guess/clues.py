@@ -9,7 +9,7 @@ from ...model.graph import Graph
 from ...model.nodes import Node, attribute, names_read, operator_of
 from ...model.shapes import kinds
 from ...types import ElementType
-from ..scales import BYTES, SIGNED, UNIT, Range, Scale
+from ..scales import BYTES, LIGHTNESS, SIGNED, UNIT, Range, Scale
 
 _KEEP_VALUES = kinds.MOVES | kinds.RESIZES | {"Pad", "Round"}
 _BOUNDS = {"Tanh": (-1, 1), "Sigmoid": (0, 1), "HardSigmoid": (0, 1), "Softmax": (0, 1)}
@@ -69,6 +69,7 @@ def first_layer(graph: Graph, name: str) -> tuple[Node | None, float, float]:
         users = [user for user in graph.users(name) if operator_of(user) != "Shape"]
         scaling = _scaling(graph, users[0]) if len(users) == 1 else None
         if not scaling:
+            users.sort(key=lambda user: operator_of(user) != "Conv")
             return (users[0] if users else None), gain, offset
         gain, offset, name = gain * scaling[1], offset * scaling[1] + scaling[2], users[0].output[0]
     return None, gain, offset
@@ -80,8 +81,8 @@ def scale_of_input(graph: Graph, name: str) -> Scale | None:
     if not gain:
         return None
     centre, gain = -offset / gain, abs(gain)
-    if math.isclose(centre, 50) and math.isclose(gain, 1 / 100, rel_tol=1e-6):  # Lab's lightness
-        return Scale(0, 100)
+    if math.isclose(centre, 50) and math.isclose(gain, 1 / 100, rel_tol=1e-6):
+        return LIGHTNESS
     if abs(centre) >= 4 or (gain <= 1 / 100 and centre >= 0):
         return BYTES
     if centre == -1 and gain in (0.5, 127.5):

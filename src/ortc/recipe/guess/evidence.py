@@ -26,7 +26,7 @@ class Guess(NamedTuple):
     is_sure: bool = True
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False, repr=False)
 class Evidence:
     graph: Graph | None
     feeding: Feeding
@@ -39,6 +39,13 @@ class Evidence:
     output_scale: Scale | None
     kind: str | None
     taken: slice | None
+
+    def __post_init__(self) -> None:
+        stop = (self.taken and self.taken.stop) or 0
+        if (not self.count or stop > self.channels) and not self.gives_labels:
+            raise InvalidArgument(
+                f"`take` asks for channels that {self.output.name!r} lacks: it has {self.channels}"
+            )
 
     @property
     def count(self) -> int:
@@ -59,11 +66,13 @@ class Evidence:
             return BYTES
         return clues.scale_of_output(self.graph, self.output.name) if self.graph else None
 
+    def ends_in(self, *operators: str) -> bool:
+        last = self.graph and clues.last_layer(self.graph, self.output.name)
+        return bool(last and operator_of(last) in operators)
+
     @property
     def gives_labels(self) -> bool:
-        last = self.graph and clues.last_layer(self.graph, self.output.name)
-        is_argmax = bool(last and operator_of(last) == "ArgMax")
-        return self.channels == 1 and (is_argmax or has_elements(self.output, LABELS))
+        return self.channels == 1 and (self.ends_in("ArgMax") or has_elements(self.output, LABELS))
 
     def is_linear(self) -> bool:
         """As for a plain filter: 255 times the picture gives 255 times the result."""

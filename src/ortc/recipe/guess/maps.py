@@ -4,7 +4,7 @@ import numpy as np
 
 from ...errors import InvalidArgument
 from ..result import Result, Values
-from ..scales import BYTES, SIGNED, UNIT, Scale
+from ..scales import BYTES, LIGHTNESS, SIGNED, UNIT, Scale
 from . import clues
 from .evidence import SEE_CANDIDATES, Evidence, Guess
 from .training import scale_of_training
@@ -17,7 +17,8 @@ def gives_a_map(evidence: Evidence) -> bool:
     if evidence.kind:
         return evidence.kind in ("mask", "depth", "ab")
     count, inputs = evidence.count, evidence.feeding.format.channels
-    return evidence.gives_labels or count not in (1, 3, 4) or count == 1 < inputs
+    gives_classes = evidence.gives_labels or evidence.ends_in("Softmax", "LogSoftmax")
+    return gives_classes or count not in (1, 3, 4) or count == 1 < inputs
 
 
 def guess_map(evidence: Evidence) -> tuple[Guess, Result]:
@@ -68,7 +69,8 @@ def _gives_depths(evidence: Evidence, scale: Scale) -> bool:
 
 def _mask_values(evidence: Evidence, scale: Scale, known: Scale | None) -> Values:
     count = evidence.count
-    if evidence.channels > 1 and (values := as_classes(evidence.run(scale).result, known)):
+    may_be_classes = evidence.channels > 1 and scale != LIGHTNESS
+    if may_be_classes and (values := as_classes(evidence.run(scale).result, known)):
         return values
     if count > 1 and not evidence.kind:
         advice = "say so with `result='ab'` if they are Lab's colours, or " * (count == 2)
@@ -93,9 +95,11 @@ def as_classes(planes: np.ndarray, known: Scale | None) -> Values | None:
         return known if len(planes) == 2 and abs(total / known.high - 1).mean() < 0.15 else None
     if len(planes) == 2:  # training moves only their difference, and so makes them opposites
         difference = planes[1] - planes[0]
-        is_opposite = np.linalg.norm(total) < np.linalg.norm(difference) / 2
-        return "logits" if is_opposite or total.std() < difference.std() / 4 else None
-    return "logits" if planes.min() < -0.5 and 4 < np.ptp(planes) < 500 else None
+        cancel = np.linalg.norm(total) < np.linalg.norm(difference) / 2  # so may Lab's, for green
+        are_opposite = total.std() <= difference.std() / (1.5 if cancel else 4)
+        return "logits" if are_opposite else None
+    are_no_levels = planes.min() < -0.5 or (len(planes) > 4 and planes.max() < 64)
+    return "logits" if are_no_levels and 4 < np.ptp(planes) < 500 else None
 
 
 def _is_sampling_grid(planes: np.ndarray) -> bool:

@@ -3,7 +3,7 @@
 import numpy as np
 
 from ...errors import InvalidArgument
-from ..result import Result
+from ..result import Result, Values
 from ..scales import BYTES, IMAGENET, SIGNED, UNIT, Scale
 from . import clues
 from .evidence import SEE_CANDIDATES, Evidence, Guess
@@ -32,16 +32,24 @@ def guess_picture(evidence: Evidence) -> tuple[Guess, Result]:
     guess = evidence.known or _input_scale(evidence)
     if repaints:  # its first normalisation makes the same of any scale
         guess = guess._replace(is_sure=True)
+    elif not (evidence.known or guess.scale == SIGNED) and evidence.trial(guess.scale).is_unlike:
+        guess = scale_of_training(graph, evidence.feeding.name) or guess
     values = evidence.output_scale or _output_scale(evidence, guess.scale)
     if evidence.known and kind and (evidence.output_scale or evidence.shown_scale):
         return guess, evidence.result(kind, values)  # nothing was guessed by trial
     trial = evidence.trial(guess.scale)
-    if trial.likeness < 0.5 and kind in (None, "masks") and _are_logits(evidence, guess.scale):
-        return guess, evidence.result("masks" if evidence.kind else "mask", "logits")
+    is_odd = trial.is_unlike or (trial.result.min() < -4 and not guess.scale.is_wide)
+    if is_odd and kind in (None, "masks") and (classes := _as_classes(evidence, guess.scale)):
+        return guess, evidence.result("masks" if evidence.kind else "mask", classes)
     kind = kind or _effect(evidence, trial, values)
+    if kind == "masks" and count == 4:  # the last would become the others' transparency
+        raise InvalidArgument(
+            f"{evidence.output.name!r} holds four masks, and a picture shows one or three: "
+            "choose with `take`, as in [1] or [0:3]"
+        )
     if kind != "masks":
         is_said = evidence.known or evidence.output_scale or evidence.kind
-        may_be_dark = is_said or trial.likeness >= 0.5 or evidence.is_linear()
+        may_be_dark = is_said or not trial.is_unlike or evidence.is_linear()
         evidence.refuse_a_constant(guess.scale, None if may_be_dark else values)
     return guess, evidence.result(kind, values)
 
@@ -75,22 +83,18 @@ def _grain_left(trial: Trial, scale: Scale) -> float:
     return left if correlation(grain, noise) > 0.4 else 1 + left
 
 
-def _are_logits(evidence: Evidence, scale: Scale) -> bool:
-    """As for three or four classes, or for one in a grey picture."""
-    if evidence.output_scale or evidence.shown_scale or not evidence.gives_logits(scale):
-        return False
+def _as_classes(evidence: Evidence, scale: Scale) -> Values | None:
+    """How to read the planes, if they are three or four classes, or one in a grey picture."""
     planes = evidence.run(scale).result
-    return len(planes) == 1 or (as_classes(planes, None) == "logits" and abs(planes).max() < 100)
+    if len(planes) > 1 and planes.min() >= 0 and np.allclose(planes.sum(axis=0), 1, 0.01):
+        return UNIT
+    if evidence.output_scale or evidence.shown_scale or not evidence.gives_logits(scale):
+        return None
+    are_logits = as_classes(planes, None) == "logits" and abs(planes).max() < 100
+    return "logits" if are_logits or len(planes) == 1 else None
 
 
 def _input_scale(evidence: Evidence) -> Guess:
-    guess = _input_scale_by_trial(evidence)
-    if guess.scale != SIGNED and evidence.trial(guess.scale).likeness < 0.5:
-        return scale_of_training(evidence.graph, evidence.feeding.name) or guess
-    return guess
-
-
-def _input_scale_by_trial(evidence: Evidence) -> Guess:
     shown = evidence.output_scale or evidence.shown_scale
     out = shown or (BYTES if evidence.trial(UNIT).level > 8 else UNIT)
     if not shown and out == UNIT:  # the result may be on whichever scale it is asked in
@@ -154,7 +158,7 @@ def _is_for_centred(evidence: Evidence, scale: Scale) -> bool:
     is_rgb = evidence.count == evidence.feeding.format.channels == 3
     if np.mean(evidence.trial(UNIT).result < -0.1) < 0.05 or not (is_rgb or scale == SIGNED):
         return False
-    return (trial := evidence.trial(scale)).likeness > 0.5 and _fault(trial, scale) < 0.1
+    return not (trial := evidence.trial(scale)).is_unlike and _fault(trial, scale) < 0.1
 
 
 def _output_scale(evidence: Evidence, scale: Scale) -> Scale:
@@ -180,7 +184,7 @@ def _effect(evidence: Evidence, trial: Trial, scale: Scale) -> str:
     if evidence.upscales:
         return "detail"
     shown = trial.seen(scale)
-    if trial.likeness < 0.5:
+    if trial.is_unlike:
         is_two_tone = evidence.shown_scale == UNIT and np.mean(abs(shown - 0.5) > 0.4) > 0.8
         return "masks" if is_two_tone and len(shown) > 1 else "painting"
     picture, result = trial.beside_picture(shown)

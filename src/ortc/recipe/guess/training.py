@@ -12,6 +12,7 @@ from .evidence import Guess
 
 # Of photos, on the scale of 0 to 1. The last two are correlations.
 _MEAN, _DEVIATION, _OF_NEIGHBOURS, _OF_COLORS = 0.45, 0.26, 0.96, 0.88
+_WIDTHS = {UNIT: 1, SIGNED: 2, IMAGENET: 4.4, BYTES: 255}  # from black to white
 
 
 def scale_of_training(graph: Graph | None, name: str) -> Guess | None:
@@ -57,10 +58,10 @@ def _from_statistics(filters: np.ndarray, mean: np.ndarray, variance: np.ndarray
     sums = filters.sum(axis=(1, 2, 3))
     width = float(np.sqrt(variance.sum() / np.square(_responses(filters)).sum()))
     is_centred = abs(sums @ mean / (sums @ sums)) < _MEAN / 2 * width
-    known = {SIGNED: 2, IMAGENET: 4.4} if is_centred else {UNIT: 1, BYTES: 255}
+    known = (SIGNED, IMAGENET) if is_centred else (UNIT, BYTES)
     if not 0 < width < math.inf:
         return None
-    misfit, scale = min((abs(math.log(width / known[scale])), scale) for scale in known)
+    misfit, scale = min((abs(math.log(width / _WIDTHS[scale])), scale) for scale in known)
     if misfit < math.log(2):
         return _guess(scale, misfit < math.log(1.4))
     return _guess(_centred(width), False) if is_centred else None
@@ -79,7 +80,7 @@ def _from_folded(filters: np.ndarray, bias: np.ndarray) -> Guess | None:
     typical = float(np.median(responses))
     lengths = np.linalg.norm(filters.reshape(len(filters), -1), axis=1)
     # Normalisation leaves each filter at a scale of its own. Without it, biases tell nothing.
-    is_normalized = np.log(lengths).std() > 0.4 and np.mean(abs(bias) / responses) > 0.3
+    is_normalized = np.log(lengths).std() > 0.4
     if typical < 0.012:
         return _guess(BYTES, is_normalized)
     if not is_normalized:
@@ -93,8 +94,8 @@ def _from_folded(filters: np.ndarray, bias: np.ndarray) -> Guess | None:
     error = np.std(shifts + mean * sums) / np.linalg.norm(sums)
     if mean > _MEAN / 2 and error < _MEAN:
         return _guess(UNIT, bool(mean > 2.5 * error))
-    # Both are centred, and only the custom that results stay under 2 speaks for one of them.
-    return _guess(SIGNED if 4.4 * typical > 2 else IMAGENET, False)
+    # All that is left is the custom that results stay under 2: take the widest input that allows.
+    return _guess(next((s for s in (IMAGENET, SIGNED) if _WIDTHS[s] * typical <= 2), UNIT), False)
 
 
 def _guess(scale: Scale, is_sure: bool) -> Guess:

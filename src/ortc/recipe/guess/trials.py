@@ -3,7 +3,6 @@
 import logging
 import random
 from collections.abc import Callable
-from dataclasses import replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -93,6 +92,11 @@ class Trial(NamedTuple):
         pair = self.beside_picture(self.result)
         return correlation(*(block_means(part, part.shape[1] // 16).mean(axis=0) for part in pair))
 
+    @property
+    def is_unlike(self) -> bool:
+        """Whether the result is something else than a version of the picture."""
+        return self.likeness < 0.5
+
     def change(self, scale: Scale) -> np.ndarray:
         picture, result = self.beside_picture(self.shown(scale))
         return np.asarray(result - picture)
@@ -130,7 +134,7 @@ class Trials:
             own = size if feed.is_guide else (feed.pixels.shape[0], feed.pixels.shape[1])
             return converted(_scene(own, GRAINY), feed.format.channels)
 
-        feeding = replace(self._feeding.with_pictures(stand_in), scale=scale)
+        feeding = self._feeding.with_pictures(stand_in)._replace(scale=scale)
         selection = self._core.signature.select([self._output])
         tensors = feeding.tensors(feeding.stacked(picture, size))
         return np.asarray(self._core.run(tensors, selection)[self._output])
