@@ -1,6 +1,7 @@
 """The network sees a clip as a player shows it: its shape, its colours and its time."""
 
 import os
+import re
 import struct
 from fractions import Fraction
 from pathlib import Path
@@ -24,7 +25,9 @@ from support.clips import (
     remuxed,
     rgb,
     shown,
+    sound_packets,
 )
+from support.files import encoded
 from support.networks import noise, pixels
 
 pytestmark = pytest.mark.usefixtures("video_here")
@@ -86,6 +89,14 @@ def test_a_camcorders_clip_is_deinterlaced_and_then_stretched(convert, order):
     assert abs(np.diff(frames[2], axis=0)).mean() < 3
 
 
+def test_fields_that_only_the_container_states(convert):
+    picture = np.zeros((64, 64, 3), np.uint8)
+    picture[::2, :32] = 230
+    options = {"codec": "mjpeg", "layout": "yuvj420p", "encoder": {"field_order": "tt"}}
+    clip = make_clip("in.mkv", [picture, picture[:, ::-1].copy()] * 2, **options)
+    assert abs(np.diff(rgb(decoded(convert(clip, "out.mp4"))[1]), axis=0)).mean() < 5
+
+
 def test_a_size_that_changes_is_fitted_into_the_first(convert):
     upright = np.full((64, 32, 3), 200, np.uint8)
     clip = joined("in.ts", make_clip("a.ts"), make_clip("b.ts", [upright] * 5))
@@ -131,7 +142,38 @@ def test_what_an_edit_list_cuts_stays_cut(convert, target):
     result = convert(clip, f"out.{target}")
     assert shown(result) == list(range(15, 26))
     assert decoded(result)[0].time < 0.03
+    assert decoded(result, "audio")[0].time < 0.03
     assert heard(result).shape[1] / 48000 == pytest.approx(0.4, abs=0.05)
+
+
+def test_an_edit_list_of_two_pieces(convert):
+    options = {"sound": "aac", "encoder": {"bf": "0"}, "movie_timescale": "1000"}
+    data = Path(make_clip("in.mp4", numbered(50), **options)).read_bytes()
+    for number, ticks in enumerate([12800, 48000]):  # a second of each track
+        at = [found.start() for found in re.finditer(b"edts", data)][number] - 4
+        pieces = [struct.pack(">3L", 400, int(start * ticks), 2**16) for start in (0.2, 1.2)]
+        edits = struct.pack(">L4sL4s2L", 48, b"edts", 40, b"elst", 0, 2) + b"".join(pieces)
+        data = bytearray(data[:at] + edits + data[at + 36 :])
+        for parent in (data.rindex(kind, 0, at) - 4 for kind in (b"moov", b"trak")):
+            data[parent : parent + 4] = (int.from_bytes(data[parent : parent + 4]) + 12).to_bytes(4)
+    result = convert(bytes(data), "out.mp4")
+    assert shown(result) == [*range(5, 15), *range(30, 40)]
+    assert heard(result).shape[1] / 48000 == pytest.approx(0.8, abs=0.04)
+
+
+def test_a_broadcasts_clock_can_wrap_around(convert):
+    start = str(2**33 / 90_000 - 0.5)
+    clip = make_clip("in.ts", numbered(25), sound="ac3", output_ts_offset=start)
+    result = convert(clip, "out.mp4")
+    assert decoded(result)[-1].time == pytest.approx(0.96, abs=0.01)
+    assert sound_packets(result) == sound_packets(clip)
+
+
+def test_a_clip_from_an_animation_states_its_rate(convert):
+    first, *rest = map(Image.fromarray, numbered(6))
+    gif = encoded(first, "GIF", save_all=True, append_images=rest, duration=[900] + [20] * 5)
+    with pyav().open(str(convert(gif, "out.mkv"))) as clip:
+        assert float(clip.streams.video[0].average_rate) == 50
 
 
 @pytest.mark.parametrize("target", ["gif", "png", "webp"])

@@ -54,7 +54,8 @@ def make_clip(
     codec = codec or ("libvpx-vp9" if str(path).endswith("webm") else "libx264")
     with av.open(str(path), "w", container_options=container_options) as output:
         output.metadata.update(labels or {})
-        video = output.add_stream(codec, rate, {"crf": "5", "qmax": "5", **(encoder or {})})
+        fine = {"crf": "5"} if codec.startswith("lib") else {"qmax": "5"}
+        video = output.add_stream(codec, rate, {**fine, **(encoder or {})})
         context = video.codec_context
         context.height, context.width = pictures[0].shape[:2]
         context.pix_fmt, context.time_base = layout, tick

@@ -95,21 +95,24 @@ GIF = Format("GIF", ".gif", rb"GIF8[79]a", 65535, has_alpha=True, animates=True)
 PICTURES = PNG, JPEG, WEBP, AVIF, HEIF, TIFF, BMP, GIF
 
 _video = partial(Format, longest_side=16384, has_alpha=True, animates=True)
-MOV = _video("MOV", ".mov", rb"....(ftypqt|moov|mdat|wide)", demuxer="mov")
+MOV = _video("MOV", ".mov", rb"....(ftypqt|moov|mdat|wide|pnot)", demuxer="mov")
 MP4 = _video("MP4", ".mp4 .m4v", rb"....ftyp", demuxer="mov", has_alpha=False)
 WEBM = _video("WebM", ".webm", rb"\x1aE\xdf\xa3.{,56}webm", demuxer="matroska")
 MKV = _video("MKV", ".mkv", rb"\x1aE\xdf\xa3", demuxer="matroska")
 
 # These are only read.
 AVI = Format("AVI", ".avi", rb"RIFF....AVI ", demuxer="avi")
-MPG = Format("MPG", ".mpg .mpeg .vob", rb"\0*\0\0\x01\xba", demuxer="mpeg")
+MPG = Format("MPG", ".mpg .mpeg .vob .mod", rb"\0*\0\0\x01\xba", demuxer="mpeg")
 # Packets of 188 bytes, or of 192 from a camcorder. Text can have its G's in those places too.
 MTS = Format(
-    "MTS", ".mts .m2ts .ts", rb"(?=.*\0).{,191}?G((.{187}G){3}|(.{191}G){3})", demuxer="mpegts"
+    "MTS",
+    ".mts .m2ts .m2t .ts .tod",
+    rb"(?=.*\0).{,191}?G((.{187}G){3}|(.{191}G){3})",
+    demuxer="mpegts",
 )
 _RARER = (
     Format("3GP", ".3gp .3g2", rb"....ftyp3g", demuxer="mov"),
-    Format("WMV", ".wmv", rb"0&\xb2u\x8ef\xcf\x11", demuxer="asf"),
+    Format("WMV", ".wmv .asf", rb"0&\xb2u\x8ef\xcf\x11", demuxer="asf"),
     Format("FLV", ".flv", rb"FLV\x01", demuxer="flv"),
     Format("Ogg", ".ogv", rb"OggS\0", demuxer="ogg"),
     Format("MXF", ".mxf", rb"\x06\x0e\+4\x02\x05\x01\x01", demuxer="mxf"),
@@ -156,8 +159,8 @@ def format_of(path: Path) -> Format | None:
 
 
 def is_clip(path: Path) -> bool:
-    """Whether a file is named as a video. TypeScript's files have two of those extensions too."""
-    if path.suffix.lower() in (".ts", ".mts"):
+    """Whether a file is named as a video. Programmers use three of those extensions too."""
+    if path.suffix.lower() in (".ts", ".mts", ".mod"):
         return os.path.isfile(path) and format_of(path) is not None
     return path.suffix.lower() in _CLIP_EXTENSIONS
 

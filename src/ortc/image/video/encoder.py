@@ -14,14 +14,14 @@ from av.container import OutputContainer
 
 from ...errors import InvalidArgument
 from .. import formats
-from ..cicp import UNSPECIFIED
-from ..formats import Format
-from ..frames import USUAL_RATE, Frame, in_color
+from ..cicp import BT709, UNSPECIFIED
+from ..formats import Encoding, Format
+from ..frames import Frame, in_color
 from .filters import Filters
 from .packets import Packet, fraction
 from .source import VideoSource
 from .sphere import add_spherical_stream
-from .view import FULL, PAL, RGB, YuvColors
+from .view import FULL, LIMITED, PAL, RGB, YuvColors
 
 log = logging.getLogger("ortc.image")
 
@@ -79,6 +79,14 @@ def _layout(codec: av.Codec, has_alpha: bool) -> av.VideoFormat:
     return best or av.VideoFormat("uyvy422")  # of raw video, MOV holds no planar kind
 
 
+def _colors(codec: av.Codec, layout: av.VideoFormat, own: YuvColors) -> YuvColors:
+    """The source's, unless the codec knows only one matrix."""
+    if layout.is_rgb or layout.has_palette:
+        return own._replace(matrix=RGB, range=FULL)
+    fixed = {"mjpeg": (PAL, FULL), "dnxhd": (BT709, LIMITED)}.get(codec.canonical_name)
+    return YuvColors(*fixed, own.space) if fixed else own
+
+
 def _tick(codec: av.Codec, rate: Fraction, source: VideoSource | None) -> Fraction:
     """The unit of the result's times: the source's, divided until it is at most a millisecond."""
     if codec.canonical_name in ("mpeg1video", "mpeg2video"):  # they count whole frames
@@ -96,13 +104,13 @@ class VideoTrack:
         self,
         output: OutputContainer,
         first: Frame,
-        form: Format,
-        codec_name: str | None,
-        quality: int,
+        rate: Fraction,
+        encoding: Encoding,
         source: VideoSource | None,
     ) -> None:
+        form = encoding.form
         has_alpha = first.pixels.shape[2] == 4 and form.has_alpha
-        codec = find_encoder(codec_name or _default_encoder(form, has_alpha))
+        codec = find_encoder(encoding.codec or _default_encoder(form, has_alpha))
         layout = _layout(codec, has_alpha)
         self._has_alpha = has_alpha and any(part.is_alpha for part in layout.components)
         self._may_lose_alpha = first.pixels.shape[2] == 4 and not self._has_alpha
@@ -115,18 +123,13 @@ class VideoTrack:
             log.warning("the codec needs even sides: an edge is repeated, to %dx%d", width, height)
         self._size = width, height
 
-        colors = source.colors if source else YuvColors()
-        if codec.canonical_name == "mjpeg":
-            colors = colors._replace(matrix=PAL, range=FULL)  # JPEG knows no other
-        elif layout.is_rgb or layout.has_palette:
-            colors = colors._replace(matrix=RGB, range=FULL)
+        colors = _colors(codec, layout, source.colors if source else YuvColors())
         chroma = "center" if codec.canonical_name in _CENTRED_CHROMA else "left"
         scale = f"scale=flags=bicubic+accurate_rnd:out_range={colors.range}:out_chroma_loc={chroma}"
         scale += f":out_color_matrix={colors.matrix}" if colors.matrix else ""
         self._steps = [scale, f"format={layout.name}"]
         self._filters = Filters()
 
-        rate = source.rate if source else Fraction(USUAL_RATE)
         self._tick, self._last_ticks = _tick(codec, rate, source), -1
         self._durations: dict[int | None, int] = {}  # by time, of the frames inside the encoder
 
@@ -144,7 +147,10 @@ class VideoTrack:
         context.color_primaries, context.color_trc = (
             UNSPECIFIED if code in (0, 3) else code for code in colors.space[:2]
         )
-        context.options = {"chroma_sample_location": chroma, **encoder_options(codec.name, quality)}
+        context.options = {
+            "chroma_sample_location": chroma,
+            **encoder_options(codec.name, encoding.quality),
+        }
         if codec.name == "libx265" and form.demuxer == "mov":
             context.codec_tag = "hvc1"  # Apple's players take no other
         try:

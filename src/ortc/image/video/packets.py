@@ -17,7 +17,7 @@ from ...errors import InvalidArgument
 
 Packet: TypeAlias = "av.Packet[Any]"
 
-_TRIAL_FRAMES, _MOST_REORDERED = 136, 16
+_TRIAL_FRAMES, MOST_REORDERED = 136, 16
 _LONGEST_PAUSE, _LARGEST_STEP_BACK = 10, 0.1  # seconds, within one recording
 
 
@@ -63,7 +63,7 @@ def true_rate(packets: Iterable[Packet], stated: Fraction) -> Fraction:
     shown = (time_of(packet) for packet in packets if not packet.is_discard)
     times = (time for time in shown if time is not None)
     first = sorted(itertools.islice(times, _TRIAL_FRAMES))
-    if math.isclose(mean(first[: _TRIAL_FRAMES - _MOST_REORDERED]), stated, rel_tol=0.02):
+    if math.isclose(mean(first[: _TRIAL_FRAMES - MOST_REORDERED]), stated, rel_tol=0.02):
         return stated
     return Fraction(mean(sorted([*first, *times]))).limit_denominator(1001) or stated
 

@@ -22,6 +22,7 @@ from ..frames import USUAL_RATE, Clip, Frame, Wanted, check_size
 from ..timing import ROUNDING, Timed, wanted_part
 from . import structure
 from .packets import (
+    MOST_REORDERED,
     Damage,
     Packet,
     demuxed,
@@ -43,6 +44,7 @@ ANY_LABELS: dict[str, Any] = (
 _WITH_ALPHA = {"vp8": "libvpx", "vp9": "libvpx-vp9"}  # FFmpeg's own decoders drop it
 # A DVD's file has no list of its tracks: they are found by reading, and subtitles can begin late.
 _PATIENT = {"analyzeduration": str(120 * av.time_base), "probesize": str(50 * 2**20)}
+_FIRST_FIELDS = {2: "tff", 3: "bff", 4: "tff", 5: "bff"}  # by FFmpeg's AVFieldOrder
 _NOT_MOVING = Disposition.attached_pic | Disposition.timed_thumbnails
 _LONGEST_SUBTITLE, _LONGEST_DELAY = 30, 1  # seconds; the delay is a decoder's, or a sound packet's
 # The labels that describe how the old file was written. The timecode moves with the start.
@@ -131,7 +133,9 @@ class VideoSource:
         starts = [
             s.start_time * fraction(s.time_base) for s in heard_or_seen if s.start_time is not None
         ]
-        self._origin = max(float(min(starts, default=0)), 0)
+        self._origin = float(min(starts, default=0))
+        if not self._is_mpeg:  # whose clock wraps around; elsewhere, what is before zero is cut
+            self._origin = max(self._origin, 0)
         # The wanted part, on the clock of the packets.
         self.start, self.end = self._origin + wanted.start, self._origin + wanted.end
         self.colors = YuvColors()
@@ -182,9 +186,14 @@ class VideoSource:
                 self.side_data[kind] = bytes(found)
         view = View(first[0], self.name, self.wanted)
         self.colors = view.colors
-        yield from view.frames(itertools.chain([first], part))
+        yield from view.frames(itertools.chain([first], part), self._stated_fields())
         while self._unfinished_sound and next(packets, None) is not None:
             pass  # sound can be stored after its frames
+
+    def _stated_fields(self) -> str | None:
+        """Which field comes first, if the container says so. Simple codecs have no flag for it."""
+        context = self.stream.codec_context
+        return _FIRST_FIELDS.get(context.field_order) if context.codec.intra_only else None
 
     def _video_packets(self) -> Iterator[Packet]:
         """Those of the other tracks are put aside on the way."""
@@ -222,6 +231,8 @@ class VideoSource:
                 entry_times.append(packet.dts)
                 while len(entry_times) > decoder.reorder_depth + len(frames):
                     entry_times.popleft()  # a packet that gave no frame
+                if len(aspects) > 2 * MOST_REORDERED:
+                    del aspects[next(iter(aspects))]
             for frame in frames:
                 crop = self._crop if (frame.width, frame.height) == self.size else None
                 decoded = Decoded(frame, aspects.pop(frame.pts, aspect), crop)

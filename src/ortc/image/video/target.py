@@ -6,8 +6,10 @@ import itertools
 import logging
 import os
 import re
+import statistics
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from fractions import Fraction
 from typing import IO
 
 import av
@@ -24,6 +26,7 @@ from .tracks import add_tracks, takes
 log = logging.getLogger("ortc.image")
 
 _MUXERS = {MP4: "mp4", MOV: "mov", WEBM: "webm", MKV: "matroska"}
+_FRAMES_FOR_A_RATE = 5
 _SHORTEST_CHAPTER = 0.05  # seconds
 
 
@@ -43,9 +46,10 @@ def check_codec(name: str, form: Format) -> None:
 def write_video(file: IO[bytes], clip: Clip, encoding: Encoding) -> None:
     """Encode the clip's frames, which have one shape."""
     source = clip.video if isinstance(clip.video, VideoSource) else None
-    first = next(clip.frames)
+    start = list(itertools.islice(clip.frames, 1 if source else _FRAMES_FOR_A_RATE))
+    first, rate = start[0], source.rate if source else _usual_rate(start)
     with _container(file, encoding.form, encoding.is_stream) as output:
-        video = VideoTrack(output, first, encoding.form, encoding.codec, encoding.quality, source)
+        video = VideoTrack(output, first, rate, encoding, source)
         tracks = add_tracks(output, source) if source else {}
         if source:
             _copy_chapters(source, output)
@@ -54,7 +58,7 @@ def write_video(file: IO[bytes], clip: Clip, encoding: Encoding) -> None:
         elif first.metadata.says_something:
             log.warning("a video holds no EXIF, XMP or text of a picture, so they are left out")
         output.start_encoding()
-        for frame in itertools.chain([first], clip.frames, [None]):
+        for frame in itertools.chain(start, clip.frames, [None]):
             while source and source.other_packets:
                 packet = source.other_packets.popleft()
                 if track := tracks.get(packet.stream_index):
@@ -62,6 +66,11 @@ def write_video(file: IO[bytes], clip: Clip, encoding: Encoding) -> None:
             output.mux(video.encode(frame))
         for track in tracks.values():
             output.mux(track.packets(None))
+
+
+def _usual_rate(frames: list[Frame]) -> Fraction:
+    """An animation states none, and may hold some frames for long."""
+    return Fraction(1 / statistics.median_low(f.duration for f in frames)).limit_denominator(1001)
 
 
 @contextmanager

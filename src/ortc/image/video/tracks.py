@@ -89,13 +89,24 @@ def _add_track(output: OutputContainer, stream: Stream, source: VideoSource) -> 
             return None  # it is announced, but never heard
         # Raw sound comes in long packets, and loses nothing by being cut and packed again.
         if is_copied and not (codec.startswith("pcm_") and source.wanted.is_part):
-            return Track(copy(output), stream, source)
+            return Track(_without_old_edit(copy(output)), stream, source)
         return _converted_sound(output, stream, source, [codec] if is_copied else [])
     if is_copied:
         return Track(copy(output), stream, source)
     if isinstance(stream, SubtitleStream) and context and context.codec.text_sub:
         return _ConvertedText(output, stream, source)
     return None
+
+
+def _without_old_edit(sound: Any) -> Stream:
+    """From PyAV 19 on, a copied track would skip as much of its start as the source's edit list."""
+    context = sound.codec_context
+    if getattr(context, "initial_padding", 0):
+        is_opus = context.codec.canonical_name == "opus"  # whose header tells what it needs
+        context.initial_padding = (
+            int.from_bytes(context.extradata[10:12], "little") if is_opus else 0
+        )
+    return cast(Stream, sound)
 
 
 def takes(
@@ -120,6 +131,7 @@ class Track:
         new.disposition = old.disposition
         self._new, self._source = new, source
         self._next_time = 0.0  # for a packet that has none
+        self._latest = -math.inf
         self._last_ticks: int | None = None
 
     def packets(self, packet: Packet | None) -> list[Packet]:
@@ -129,8 +141,9 @@ class Track:
         own_time = time_of(packet)
         time = self._next_time if own_time is None else own_time - self._source.start
         self._next_time = end = time + length_of(packet)
-        if packet.is_discard and time >= 0:  # the source's edit list cuts it
+        if packet.is_discard and not self._latest < time < 0:  # cut by an edit list, and no lead-in
             return []
+        self._latest = time
         if self._new.type == "audio":
             return self._placed(packet, time, end) if self._is_heard(time, end) else []
         return self._placed(packet, max(time, 0), end) if end > 0 or time >= 0 else []

@@ -79,9 +79,12 @@ class View:
         elif matrix not in _USUAL_MATRICES:
             self.colors = YuvColors(space=space)
 
-    def frames(self, decoded: Iterable[Timed[Decoded]]) -> Iterator[Frame]:
-        """One for each decoded frame, whose size and kind may change at any time."""
-        for picture, time, duration in _progressive_and_cropped(decoded):
+    def frames(self, decoded: Iterable[Timed[Decoded]], fields: str | None) -> Iterator[Frame]:
+        """One for each decoded frame, whose size and kind may change at any time.
+
+        `fields` is "tff" or "bff" if all are interlaced, whatever they say themselves.
+        """
+        for picture, time, duration in _progressive_and_cropped(decoded, fields):
             yield Frame(self._pixels(picture.frame, picture.size), time, duration)
 
     def _pixels(self, frame: av.VideoFrame, size: tuple[int, int]) -> np.ndarray:
@@ -115,8 +118,10 @@ class View:
         return space if space.is_hdr or not (space.is_srgb or self._wanted.tracks) else None
 
 
-def _progressive_and_cropped(decoded: Iterable[Timed[Decoded]]) -> Iterator[Timed[Decoded]]:
-    filters, is_interlaced = Filters(), False
+def _progressive_and_cropped(
+    decoded: Iterable[Timed[Decoded]], fields: str | None
+) -> Iterator[Timed[Decoded]]:
+    filters, is_interlaced = Filters(), bool(fields)
     waiting: deque[Timed[Decoded]] = deque()  # inside the filters
 
     def with_times(results: list[av.VideoFrame]) -> Iterator[Timed[Decoded]]:
@@ -128,7 +133,9 @@ def _progressive_and_cropped(decoded: Iterable[Timed[Decoded]]) -> Iterator[Time
         frame = picture.frame
         frame.colorspace, frame.pts = _matrix(frame), number
         is_interlaced |= frame.interlaced_frame
-        steps = ["bwdif=mode=send_frame:deint=interlaced"] if is_interlaced else []
+        steps = [f"setfield={fields}"] if fields else []
+        if is_interlaced:
+            steps.append("bwdif=mode=send_frame:deint=interlaced")
         if picture.crop:
             steps.append("crop=x={}:y={}:w={}:h={}:exact=1".format(*picture.crop))
         waiting.append((picture, time, duration))
