@@ -58,9 +58,3 @@ def random_outputs(
     again = core.run(feeds)
     differing = (n for n in outputs if any(find_mismatches(n, again[n], outputs[n], tolerance)))
     return dict.fromkeys(differing, subject.randomness)
-
-
-def is_constant_input(value: Any, feeds: Values) -> bool:
-    """Whether the output holds just the one number with which an input is filled."""
-    filled = (x for x in feeds.values() if is_float(x) and x.size and (x == x.item(0)).all())
-    return is_float(value) and value.size > 0 and any((value == x.item(0)).all() for x in filled)

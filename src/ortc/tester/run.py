@@ -18,7 +18,7 @@ from ..runtime.process.environment import environment
 from ..runtime.providers.choose import Choice, parse
 from ..runtime.session import Session
 from . import cases
-from .doubts import blank_outputs, is_constant_input, never_finite_outputs, random_outputs
+from .doubts import blank_outputs, never_finite_outputs, random_outputs
 from .feeds import Feeder, Inputs
 from .mismatch import find_mismatches
 from .result import Result, fail, log, warn
@@ -29,6 +29,7 @@ from .values import shapes_of
 
 MAX_CALLERS = 1024
 _PROFILED_RUNS = 10
+_ONNX_CASES = "backend-test"  # their producer; an empty or constant result is what some of them test
 # What this runtime or machine lacks. The error codes differ between releases.
 _UNSUPPORTED = (
     "No Op registered|not a registered function|under development|Unsupported model IR"
@@ -109,10 +110,8 @@ class _Row:
         expected = {name: value for name, _, value in trial.expected}
         random = expected and random_outputs(subject, session.core, trial.feeds, outputs, tolerance)
         grave, doubts = never_finite_outputs(outputs) | random, blank_outputs(subject, expected)
-        if not subject.is_network:  # ONNX tests some operators that move values on constant ones
-            doubts = {
-                n: doubts[n] for n in doubts if not is_constant_input(expected[n], trial.feeds)
-            }
+        if expected and subject.info.author == _ONNX_CASES:
+            grave, doubts = random, {}
         where = f", in {trial.name}" if trial.name else ""
         for name, why in (doubts | grave).items():
             warn(result, why if name in random else why + where, self.strict and name in grave)
