@@ -124,9 +124,8 @@ def _findings(comparison: Comparison, has_limits: bool) -> Iterator[str]:
     if origin := comparison.first_not_finite:
         yield f"The first node that makes NaN or infinity, in {origin.side}, is {_node(origin)}."
     if names := comparison.vanishes_with:
-        which = (
-            repr(names[0]) if len(names) == 1 else f"the tensors from {names[0]!r} to {names[-1]!r}"
-        )
+        first_name, last_name = map(repr, (names[0], names[-1]))
+        which = f"the tensors from {first_name} to {last_name}" if names[1:] else first_name
         yield (
             f"The difference vanishes on exposing {which}. That undoes a fusion or another "
             "optimization there, which is the likely cause."

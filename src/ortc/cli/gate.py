@@ -1,8 +1,8 @@
 """What `ortc test` and `ortc bench` do with their results: baseline, reports and exit status."""
 
 import argparse
+import os
 from collections.abc import Sequence
-from dataclasses import replace
 from pathlib import Path
 
 from .._files import ensure_writable
@@ -20,13 +20,12 @@ class Gate:
     def __init__(self, args: argparse.Namespace, inputs: Sequence[str | Path]) -> None:
         if args.max_slowdown is not None and not args.baseline:
             args.wrong_usage("--max-slowdown needs --baseline")
-        if (junit := args.junit) and junit.exists():
-            read = [
-                path for path in map(Path, filter(None, [*inputs, args.baseline])) if path.exists()
-            ]
-            if junit.suffix in _CASE_SUFFIXES or any(map(junit.samefile, read)):
+        if junit := args.junit:
+            read = filter(os.path.exists, filter(None, [*inputs, args.baseline]))
+            if junit.exists() and (
+                junit.suffix in _CASE_SUFFIXES or any(map(junit.samefile, read))
+            ):
                 raise InvalidArgument(f"--junit would overwrite {junit}: choose another file")
-        if junit:
             ensure_writable(junit)
         self._args = args
         self._baseline = Baseline(args.baseline) if args.baseline else None
@@ -36,12 +35,9 @@ class Gate:
         args = self._args
         if self._baseline:
             self._baseline.check(results, args.max_slowdown, strict=args.strict)
-        results = [
-            replace(
-                r, error=r.error and as_flags(r.error), warnings=list(map(as_flags, r.warnings))
-            )
-            for r in results
-        ]
+        for result in results:
+            result.error = result.error and as_flags(result.error)
+            result.warnings = list(map(as_flags, result.warnings))
         if args.junit:
             write_junit(results, args.junit)
         if args.json:

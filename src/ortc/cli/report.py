@@ -45,9 +45,8 @@ def _sizes(result: Result) -> str:
 
 
 def _where(result: Result) -> str:
-    return " ".join(
-        filter(None, [result.name, _sizes(result), result.provider and "on", _label(result)])
-    )
+    provider = result.provider and f"on {_label(result)}"
+    return " ".join(filter(None, [result.name, _sizes(result), provider]))
 
 
 def _counted(count: int, noun: str) -> str:

@@ -14,6 +14,7 @@ from ..types import (
     ValueInfo,
     ValueType,
 )
+from .nodes import subgraphs
 from .proto import pb, text
 
 Body = pb.GraphProto | pb.FunctionProto
@@ -29,19 +30,11 @@ _PACKED_INPUTS = {
 
 def bodies(model: pb.ModelProto) -> Iterator[Body]:
     """The graph, the functions, and every subgraph of either."""
-
-    def descend(body: Body) -> Iterator[Body]:
-        yield body
-        for node in body.node:
-            for attribute in node.attribute:
-                if attribute.HasField("g"):
-                    yield from descend(attribute.g)
-                for graph in attribute.graphs:
-                    yield from descend(graph)
-
-    yield from descend(model.graph)
-    for function in model.functions:
-        yield from descend(function)
+    roots: list[Body] = [model.graph, *model.functions]
+    for root in roots:
+        yield root
+        for node in root.node:
+            yield from subgraphs(node)
 
 
 def initializers(graph: pb.GraphProto) -> list[pb.TensorProto]:

@@ -3,6 +3,7 @@
 Each session reads them as it loads, so this walks the file by itself, without protobuf.
 """
 
+from os import SEEK_END
 from typing import IO
 
 from .source import Source, is_ort_format, open_source
@@ -14,9 +15,9 @@ _INPUT, _OUTPUT = 11, 12
 _NAME, _DESCRIPTION = 1, 3
 
 
-def _parts(file: IO[bytes], start: int, stop: int, *numbers: int) -> list[Field]:
-    file.seek(start)
-    found = fields(file, stop, outermost=False)
+def _parts(file: IO[bytes], message: Field, *numbers: int) -> list[Field]:
+    file.seek(message.stop - message.size)
+    found = fields(file, message.stop, outermost=False)
     return [field for field in found if field.number in numbers and field.wire_type == DELIMITED]
 
 
@@ -26,13 +27,12 @@ def read_descriptions(source: Source) -> dict[str, str]:
     if is_ort_format(source):
         return descriptions
     with open_source(source) as file:
+        size = file.seek(0, SEEK_END)
         try:
-            for graph in _parts(file, 0, file.seek(0, 2), _GRAPH):
-                for value in _parts(file, graph.stop - graph.size, graph.stop, _INPUT, _OUTPUT):
+            for graph in _parts(file, Field(0, DELIMITED, 0, stop=size, size=size), _GRAPH):
+                for value in _parts(file, graph, _INPUT, _OUTPUT):
                     texts = {}
-                    for field in _parts(
-                        file, value.stop - value.size, value.stop, _NAME, _DESCRIPTION
-                    ):
+                    for field in _parts(file, value, _NAME, _DESCRIPTION):
                         file.seek(field.stop - field.size)
                         texts[field.number] = file.read(field.size).decode(errors="replace")
                     descriptions.setdefault(texts.get(_NAME, ""), texts.get(_DESCRIPTION, ""))

@@ -36,7 +36,7 @@ _ALL_TOKENS = "past_sequence_length + sequence_length"
 _SUMS = {"total_sequence_length": _ALL_TOKENS}
 
 
-class Guess(NamedTuple):
+class FreeSizes(NamedTuple):
     """What free dimensions become. The first of an input is its batch."""
 
     batch: int = 1
@@ -46,7 +46,7 @@ class Guess(NamedTuple):
     one_token: bool = True  # or else a decoder's "past + 1" stands for any number of new tokens
 
 
-class Guessed(NamedTuple):
+class GuessedSize(NamedTuple):
     """A named dimension with its size, or an input that has unnamed ones with its shape."""
 
     name: str
@@ -170,8 +170,8 @@ def picture_axes(kind: ValueType) -> tuple[int, ...]:
 
 
 def choose_shapes(
-    inputs: Sequence[ValueInfo], dimensions: Mapping[str, int], guess: Guess
-) -> tuple[dict[str, tuple[int, ...]], list[Guessed]]:
+    inputs: Sequence[ValueInfo], dimensions: Mapping[str, int], guess: FreeSizes
+) -> tuple[dict[str, tuple[int, ...]], list[GuessedSize]]:
     """A shape for each input of known rank, and the guesses that went into them."""
     sizes, chosen, guesses = dict(dimensions), {}, []
     names = dimension_names(inputs) | sizes.keys()
@@ -194,7 +194,7 @@ def choose_shapes(
                 unnamed_axes.append(axis)
             elif isinstance(size, str) and size not in sizes and size not in formulas:
                 sizes[size] = guessed
-                guesses.append(Guessed(size, guessed, is_batch=axis == 0 and 0 not in sides))
+                guesses.append(GuessedSize(size, guessed, is_batch=axis == 0 and 0 not in sides))
         chosen[value.name] = shape, unnamed_axes
     sizes |= {name: _worked_out(name, names, sizes) or 0 for name in formulas}
     if not guess.one_token and (mask := "past_sequence_length + 1") in formulas:
@@ -203,5 +203,5 @@ def choose_shapes(
     for name, (shape, unnamed_axes) in chosen.items():
         shapes[name] = tuple(sizes.get(size, size) for size in shape)
         if unnamed_axes:
-            guesses.append(Guessed(name, shapes[name], is_batch=unnamed_axes == [0]))
+            guesses.append(GuessedSize(name, shapes[name], is_batch=unnamed_axes == [0]))
     return shapes, guesses

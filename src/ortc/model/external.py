@@ -17,6 +17,10 @@ def _entries(tensor: pb.TensorProto) -> dict[str, str]:
     return {entry.key: text(entry.value) for entry in tensor.external_data}
 
 
+def location(tensor: pb.TensorProto) -> str:
+    return _entries(tensor).get("location", "")
+
+
 @dataclass(frozen=True)
 class ExternalData:
     """`real_folder` is where the model's own link leads, as in the Hugging Face cache."""
@@ -32,7 +36,7 @@ class ExternalData:
         return cls(source.parent, source.resolve().parent) if isinstance(source, Path) else None
 
     def path(self, tensor: pb.TensorProto) -> Path:
-        return self.folder / _entries(tensor).get("location", "")
+        return self.folder / location(tensor)
 
     def inlined(self, tensor: pb.TensorProto) -> pb.TensorProto:
         """The same tensor, holding its values itself."""

@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Container, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from copy import copy, deepcopy
 from itertools import count
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
-from google.protobuf.message import DecodeError, EncodeError
+from google.protobuf.message import EncodeError
 
 from ..errors import InvalidArgument, blaming
 from ..types import ElementType, Shape
@@ -19,7 +19,8 @@ from .external import ExternalData, is_external
 from .info import ModelInfo, info_of
 from .nodes import AttributeValue, Node, attribute, make_node, names_read, operator_of, subgraphs
 from .proto import pb, text
-from .source import Source, not_a_model
+from .skeleton import parsed
+from .source import Source
 
 if TYPE_CHECKING:  # the methods import NumPy, since `ortc info` needs a graph without it
     import numpy as np
@@ -39,14 +40,7 @@ def read_model(source: Source) -> tuple[ModelInfo, Graph]:
 
 
 def _parse(source: Source) -> pb.ModelProto:
-    try:
-        data = source.read_bytes() if isinstance(source, Path) else source
-        model = pb.ModelProto.FromString(data)
-    except DecodeError:
-        raise not_a_model(source, "is damaged or cut off") from None
-    if not model.HasField("graph"):
-        raise not_a_model(source, "has no graph: it is cut off, or not an ONNX model")
-    return model
+    return parsed(source, source.read_bytes() if isinstance(source, Path) else source)
 
 
 class Graph:
@@ -124,6 +118,10 @@ class Graph:
     def users(self, name: str) -> list[Node]:
         """The nodes that read this tensor, themselves or in a subgraph."""
         return list(self._users[name].values())
+
+    def ancestors(self, names: Iterable[str], known: Container[str] = ()) -> list[Node]:
+        """The nodes that compute these tensors from those that are `known`, in order."""
+        return self._with_ancestors(filter(None, map(self.producer, names)), known)
 
     def dependents(self, names: Iterable[str], but_through: Collection[str] = ()) -> set[str]:
         """These tensors, and all that is computed from them by other operators than those named."""
@@ -317,11 +315,10 @@ class Graph:
             raise InvalidArgument("the edited model is over protobuf's limit of 2 GB") from None
 
     def _needed_nodes(self) -> list[Node]:
-        last = filter(None, map(self.producer, self._outputs))
-        needed = set(map(id, self._with_ancestors(last)))
+        needed = set(map(id, self.ancestors(self._outputs)))
         return [node for node in self.nodes() if id(node) in needed]
 
-    def _with_ancestors(self, roots: Iterable[Node]) -> list[Node]:
+    def _with_ancestors(self, roots: Iterable[Node], known: Container[str] = ()) -> list[Node]:
         """Depth first, with a stack of its own: networks are deeper than Python's recursion."""
         ordered, seen = [], set()
         stack = [(node, False) for node in roots][::-1]
@@ -332,8 +329,8 @@ class Graph:
             elif id(node) not in seen:
                 seen.add(id(node))
                 stack.append((node, True))
-                parents = filter(None, map(self.producer, reversed(names_read(node))))
-                stack += [(parent, False) for parent in parents]
+                read = (name for name in reversed(names_read(node)) if name not in known)
+                stack += [(parent, False) for parent in map(self.producer, read) if parent]
         return ordered
 
 

@@ -9,6 +9,7 @@ from typing import Any, Self, TypeVar
 from ..errors import InvalidGraph
 from ..types import ElementType, ValueInfo
 from . import contents
+from .external import is_external, location
 from .nodes import operator_of
 from .proto import pb, text
 from .skeleton import read_skeleton
@@ -147,12 +148,8 @@ def info_of(proto: pb.ModelProto) -> ModelInfo:
         operators=dict(operators.most_common()),
         parameter_count=sum(map(contents.parameter_counter(proto), tensors)),
         weight_bytes=sum((count + 7) // 8 for count in bits),
-        external_data=tuple(dict.fromkeys(_external_files(tensors))),
+        external_data=tuple(
+            filter(None, dict.fromkeys(map(location, filter(is_external, tensors))))
+        ),
         first_float16=next(contents.float16_uses(proto), None),
     )
-
-
-def _external_files(tensors: list[pb.TensorProto]) -> Iterator[str]:
-    for tensor in tensors:
-        if tensor.data_location == pb.TensorProto.EXTERNAL:
-            yield from (text(e.value) for e in tensor.external_data if e.key == "location")

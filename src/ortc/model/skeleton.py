@@ -55,12 +55,18 @@ def read_skeleton(source: Source) -> pb.ModelProto:
         size = file.seek(0, io.SEEK_END)
         file.seek(0)
         try:
-            model = pb.ModelProto.FromString(bytes(_strip(file, size, pb.ModelProto.DESCRIPTOR)))
+            return parsed(source, bytes(_strip(file, size, pb.ModelProto.DESCRIPTOR)))
         except wire.Damaged as damage:
             raise not_a_model(source, str(damage)) from None
-        except DecodeError:
-            problem = f"is damaged, or nests more than {MAX_DEPTH} messages deep"
-            raise not_a_model(source, problem) from None
+
+
+def parsed(source: Source, data: bytes) -> pb.ModelProto:
+    """The model in `data`, which is from `source`. Raises InvalidProtobuf for a bad one."""
+    try:
+        model = pb.ModelProto.FromString(data)
+    except DecodeError:
+        problem = f"is damaged or cut off, or nests more than {MAX_DEPTH} messages deep"
+        raise not_a_model(source, problem) from None
     if not model.HasField("graph"):
         raise not_a_model(source, "has no graph: it is cut off, or not an ONNX model")
     return model

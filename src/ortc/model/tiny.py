@@ -10,9 +10,8 @@ from .nodes import make_node
 def relu() -> bytes:
     """From `x` to `y`, both float32 [1, 1, 2, 2]."""
     graph = Graph.new("Relu")
-    graph.add_node(
-        make_node("Relu", [graph.add_input("x", ElementType.FLOAT32, (1, 1, 2, 2))], "y")
-    )
+    x = graph.add_input("x", ElementType.FLOAT32, (1, 1, 2, 2))
+    graph.add_node(make_node("Relu", [x], "y"))
     graph.add_output("y", ElementType.FLOAT32, (1, 1, 2, 2))
     return graph.serialize()
 

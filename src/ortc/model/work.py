@@ -7,7 +7,7 @@ from typing import Any
 
 from ..types import ElementType, format_shape
 from . import contents
-from .dimensions import Guess, apply_sizes, choose_shapes
+from .dimensions import FreeSizes, apply_sizes, choose_shapes
 from .graph import Graph
 from .nodes import Node, attribute, names_read, operator_of, subgraphs
 from .proto import pb, text
@@ -51,7 +51,7 @@ class Work:
         self._count = contents.parameter_counter(proto)
         self._weights = {t.name: self._count(t) for t in contents.initializers(proto.graph)}
         self._proto = proto
-        self.shapes, self.guesses = choose_shapes([*inputs.values()], sizes, Guess())
+        self.shapes, self.guesses = choose_shapes([*inputs.values()], sizes, FreeSizes())
 
     @cached_property
     def _graph(self) -> Graph:

@@ -7,8 +7,7 @@ import numpy as np
 
 from ..errors import InvalidArgument
 from ..model.dimensions import is_cache
-from .distance import measure_distance
-from .mismatch import Mismatch, element_name, find_mismatches, mismatch_at
+from .mismatch import Mismatch, compare_tensors, element_name, find_mismatches
 from .tolerances import Tolerance
 from .values import count_not_finite, is_float, is_numeric
 
@@ -60,13 +59,13 @@ def _measure(name: str, a: Any, b: Any, tolerance: Tolerance) -> Difference:
         return replace(found, mismatches=tuple(find_mismatches(name, b, a, tolerance)))
     if a.dtype == b.dtype and np.array_equal(a, b):  # most are, and this takes a tenth of the time
         return replace(found, max_error=0.0, relative_error=0.0, cosine=1.0)
-    distance = measure_distance(b, a, tolerance)
+    distance, mismatches = compare_tensors(name, b, a, tolerance)
     return replace(
         found,
         max_error=distance.max_error,
         relative_error=distance.relative_error,
         cosine=distance.cosine,
-        mismatches=(mismatch_at(distance, name, b, a),) if distance.differing else (),
+        mismatches=mismatches,
     )
 
 

@@ -11,10 +11,10 @@ from .subject import Subject
 from .tolerances import Tolerance
 from .values import count_not_finite, count_values, is_float, is_residue, tensors_in
 
-Values = Mapping[str, Any]
+Named = Mapping[str, Any]
 
 
-def blank_outputs(subject: Subject, outputs: Values) -> dict[str, str]:
+def blank_outputs(subject: Subject, outputs: Named) -> dict[str, str]:
     """Those that a wrong model gives as easily, as when a detector finds nothing in noise."""
     blank = {n: why for n, value in outputs.items() if (why := _why_blank(subject, n, value))}
     blank |= never_finite_outputs(outputs)
@@ -39,7 +39,7 @@ def _why_blank(subject: Subject, name: str, value: Any) -> str | None:
     return None
 
 
-def never_finite_outputs(outputs: Values) -> dict[str, str]:
+def never_finite_outputs(outputs: Named) -> dict[str, str]:
     found = {}
     for name, value in outputs.items():
         if 0 < count_not_finite(value) == count_values(value):
@@ -50,7 +50,7 @@ def never_finite_outputs(outputs: Values) -> dict[str, str]:
 
 
 def random_outputs(
-    subject: Subject, core: Core, feeds: Values, outputs: Values, tolerance: Tolerance
+    subject: Subject, core: Core, feeds: Named, outputs: Named, tolerance: Tolerance
 ) -> dict[str, str]:
     """Those that a second run gives differently."""
     if not subject.randomness:

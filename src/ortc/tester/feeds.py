@@ -12,8 +12,8 @@ import numpy as np
 from ..errors import InvalidArgument, OrtError, blaming
 from ..model.dimensions import (
     USUAL_SIDES,
-    Guess,
-    Guessed,
+    FreeSizes,
+    GuessedSize,
     apply_sizes,
     choose_shapes,
     learn_sizes,
@@ -31,13 +31,13 @@ from .values import shapes_of
 # Tried in turn when a model fails at the first guess: networks for sound need a longer input,
 # some for pictures a size that their windows divide, and some a single channel.
 _LATER_GUESSES = [
-    Guess(one_token=False),
-    Guess(length=256),
-    Guess(side=224, length=224),
-    Guess(channels=1),
-    *(Guess(side=side, length=side) for side in USUAL_SIDES),
-    Guess(length=1024),
-    Guess(side=1, channels=1),
+    FreeSizes(one_token=False),
+    FreeSizes(length=256),
+    FreeSizes(side=224, length=224),
+    FreeSizes(channels=1),
+    *(FreeSizes(side=side, length=side) for side in USUAL_SIDES),
+    FreeSizes(length=1024),
+    FreeSizes(side=1, channels=1),
 ]
 _ROWS_A_RUN = 16
 
@@ -82,7 +82,7 @@ class Feeder:
         self._subject, self._inputs = subject, inputs
         self.recipes = Recipes(subject, inputs.channels, inputs.normalize, inputs.ranges)
         self._seed = default_seed if inputs.seed is None else inputs.seed
-        self._guess: Guess | None = None  # the one that suits the model, once it is found
+        self._guess: FreeSizes | None = None  # the one that suits the model, once it is found
 
     def samples(self, batch: int = _ROWS_A_RUN) -> Iterator[Sample]:
         """At least one. Those that are stacked on a free batch axis come `batch` at a time."""
@@ -136,8 +136,8 @@ class Feeder:
         return feeds
 
     def _shapes(
-        self, given: Mapping[str, Any], guess: Guess
-    ) -> tuple[dict[str, tuple[int, ...]], list[Guessed]]:
+        self, given: Mapping[str, Any], guess: FreeSizes
+    ) -> tuple[dict[str, tuple[int, ...]], list[GuessedSize]]:
         """Of all inputs, as far as they have one."""
         sizes = dict(self._sizes)
         fed = shapes_of(given)
@@ -148,14 +148,14 @@ class Feeder:
         return shapes | fed, guessed
 
     def _generated(
-        self, given: dict[str, Any], guess: Guess, note: Callable[[str], None] = lambda _: None
+        self, given: dict[str, Any], guess: FreeSizes, note: Callable[[str], None] = lambda _: None
     ) -> dict[str, Any]:
         random, (shapes, _) = np.random.default_rng(self._seed), self._shapes(given, guess)
         generator = Generator(self._subject, random, self._inputs.ranges, self.recipes, note)
         rest = [value for value in self._declared if value.name not in given]
         return {value.name: generator.make(value, shapes.get(value.name)) for value in rest} | given
 
-    def _choose_guess(self, given: dict[str, Any]) -> Guess:
+    def _choose_guess(self, given: dict[str, Any]) -> FreeSizes:
         """The first that runs on the CPU. If none does, the caller's own run reports why."""
         guesses = self._safe_guesses(given)
         first = list(islice(guesses, 2))
@@ -166,15 +166,15 @@ class Feeder:
                     with suppress(OrtError):
                         session.run(feeds)
                         return guess
-        return first[0] if first else Guess()
+        return first[0] if first else FreeSizes()
 
-    def _safe_guesses(self, given: Mapping[str, Any]) -> Iterator[Guess]:
+    def _safe_guesses(self, given: Mapping[str, Any]) -> Iterator[FreeSizes]:
         """Those that give other shapes. One that may leave a tensor empty waits for larger ones."""
         # A model that only claims a free size often still declares its real one on an output.
         outputs = [v.shape for v in self._subject.info.outputs if len(v.shape or ()) == 4]
         sides = [shape[2] for shape in outputs if shape and isinstance(shape[2], int)]
         seen, doubtful = [], []
-        for guess in [Guess(), *(Guess(side=side) for side in sides[:1]), *_LATER_GUESSES]:
+        for guess in [FreeSizes(), *(FreeSizes(side=side) for side in sides[:1]), *_LATER_GUESSES]:
             shapes, _ = self._shapes(given, guess)
             if shapes in seen:
                 continue

@@ -12,7 +12,7 @@ import numpy as np
 from ..errors import InvalidArgument, OrtError, blaming, plain_message
 from ..runtime.core import Core
 from .difference import Difference, Standard
-from .doubts import Values, blank_outputs, random_outputs
+from .doubts import blank_outputs, random_outputs
 from .sides import Pair, PairedFeeder, Side, pair_names
 from .taps import maker_of
 from .timing import Progress
@@ -33,7 +33,7 @@ class _Tally:
     standard: Standard
     worst: Difference
     doubt: str | None  # why it proves nothing, as long as that is so in each sample
-    sums: Any = field(default_factory=Counter)
+    sums: Any = field(default_factory=Counter)  # of floats too, which Counter's type rules out
 
     def add(self, found: Difference, a: Any, b: Any, doubt: str | None) -> None:
         agrees = self.standard.agreement(found.name, a, b)
@@ -165,6 +165,6 @@ class Judge:
         return {name: tally.doubt for name, tally in self._tallies.items() if tally.doubt}
 
 
-def _run(side: Side, core: Core, name: str, feeds: Values) -> dict[str, Any]:
+def _run(side: Side, core: Core, name: str, feeds: dict[str, Any]) -> dict[str, Any]:
     with side.blaming(), blaming(f"on {name}") if name else nullcontext():
         return core.run(feeds)

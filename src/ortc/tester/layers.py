@@ -4,7 +4,6 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from ..model.nodes import names_read
 from .difference import Difference, Standard
 from .stages import Stages
 from .taps import Tapped, inner_tensors, maker_of
@@ -87,15 +86,9 @@ class Tracer:
 
     def _first_unshared_cause(self, side: Tapped, name: str) -> str | None:
         """The cause may be a node that only this side has, such as a cast to float16."""
-        graph, shared = side.graph, set(self.shared)
-        before: set[str] = set()
-        pending = [name]
-        while pending:
-            if node := graph.producer(pending.pop()):
-                new = set(names_read(node)) - shared - before
-                before |= new
-                pending += new
-        if not (suspects := [name for name in inner_tensors(graph) if name in before]):
+        nodes = side.graph.ancestors([name], known=set(self.shared))[:-1]
+        before = {made for node in nodes for made in node.output}
+        if not (suspects := [name for name in inner_tensors(side.graph) if name in before]):
             return None
         stages = Stages(side, suspects)
         for batch in side.batches(suspects):

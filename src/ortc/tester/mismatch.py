@@ -77,27 +77,23 @@ def find_mismatches(
             yield from find_mismatches(f"{name}[{index}]", pair[0], pair[1], tolerance)
     elif isinstance(expected, dict):
         got, wanted = (np.array([side[k] for k in sorted(side)]) for side in (actual, expected))
-        yield from _compare_tensors(name, got, wanted, tolerance)
+        yield from compare_tensors(name, got, wanted, tolerance)[1]
     elif expected is not None:
-        yield from _compare_tensors(name, actual, expected, tolerance)
+        yield from compare_tensors(name, actual, expected, tolerance)[1]
 
 
-def _compare_tensors(
+def compare_tensors(
     name: str, actual: np.ndarray, expected: np.ndarray, tolerance: Tolerance
-) -> list[Mismatch]:
+) -> tuple[Distance, tuple[Mismatch, ...]]:
+    """For two of one shape: their distance, and the Mismatch if there is one."""
     if actual.dtype.kind in "OU":
         wrong = np.flatnonzero(actual != expected)
         distance = Distance(differing=len(wrong), worst=int(wrong[0]) if len(wrong) else 0)
     else:
         distance = measure_distance(actual, expected, tolerance)
-    return [mismatch_at(distance, name, actual, expected)] if distance.differing else []
-
-
-def mismatch_at(
-    distance: Distance, name: str, actual: np.ndarray, expected: np.ndarray
-) -> Mismatch:
-    """The Mismatch of two tensors whose distance has been measured."""
-    return Mismatch(
+    if not distance.differing:
+        return distance, ()
+    mismatch = Mismatch(
         output=name,
         actual=actual.item(distance.worst),
         expected=expected.item(distance.worst),
@@ -108,6 +104,7 @@ def mismatch_at(
         passing_atol=_rounded_up(distance.least_atol) if is_float(actual) else None,
         passing_rtol=_rounded_up(distance.least_rtol) if is_float(actual) else None,
     )
+    return distance, (mismatch,)
 
 
 def _rounded_up(value: float) -> float | None:

@@ -29,7 +29,9 @@ from .values import shapes_of
 
 MAX_CALLERS = 1024
 _PROFILED_RUNS = 10
-_ONNX_CASES = "backend-test"  # their producer; an empty or constant result is what some of them test
+_ONNX_CASES = (
+    "backend-test"  # their producer; an empty or constant result is what some of them test
+)
 # What this runtime or machine lacks. The error codes differ between releases.
 _UNSUPPORTED = (
     "No Op registered|not a registered function|under development|Unsupported model IR"

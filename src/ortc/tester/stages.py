@@ -51,7 +51,7 @@ class Stages:
         """The values of these tensors."""
         values: dict[str, Any] = dict(self._held)
         if missing := [name for name in names if name not in values]:
-            nodes = self._nodes_for(missing)
+            nodes = self._graph.ancestors(missing, known=self._held)
             self._has_run.update(map(id, nodes))
             onward = [name for node in nodes for name in node.output if self._is_needed(name)]
             part = self._part(nodes, [*missing, *onward])
@@ -62,15 +62,6 @@ class Stages:
                 self._inferred |= {output.name: output.shape for output in core.signature.outputs}
             self._hold(values)
         return {name: values[name] for name in names}
-
-    def _nodes_for(self, names: Sequence[str]) -> list[Node]:
-        nodes, pending = {}, list(names)
-        while pending:
-            node = self._graph.producer(pending.pop())
-            if node and id(node) not in nodes:
-                nodes[id(node)] = node
-                pending += [name for name in names_read(node) if name not in self._held]
-        return list(nodes.values())
 
     def _is_needed(self, name: str) -> bool:
         """A quantised tensor is held in place of its floats, so that the next node is fused."""

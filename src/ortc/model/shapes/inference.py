@@ -95,9 +95,7 @@ def infer(
                 found.tensors[value.name] = Known(tuple(shapes[value.name]), kind.elem_type)
             elif 0 < len(kind.shape.dim) <= _MOST_AXES:  # for a scalar, the runtime takes any rank
                 sides = (
-                    dim.dim_value
-                    if dim.dim_value > 0
-                    else unknown(TYPICAL_LENGTH if axis else 1, results)
+                    max(0, dim.dim_value) or unknown(TYPICAL_LENGTH if axis else 1, results)
                     for axis, dim in enumerate(kind.shape.dim)
                 )
                 found.tensors[value.name] = Known(_checked(tuple(sides)), kind.elem_type)
@@ -182,12 +180,8 @@ def _take_branch(step: Step, graph: Graph, outer: Inference, trusting: bool) -> 
 def _constant(graph: Graph, name: str) -> Known:
     if (proto := graph.stored(name)) is None:
         raise ValueError(f"{name!r} is no constant")
-    if (
-        graph.external
-        and is_external(proto)
-        and proto.data_type in STORAGE
-        and is_small(proto.dims)
-    ):
+    is_worth_reading = proto.data_type in STORAGE and is_small(proto.dims)
+    if graph.external and is_external(proto) and is_worth_reading:
         with suppress(OrtError):  # the runtime says best what is wrong with the file
             proto = graph.external.inlined(proto)
     return stored(proto)

@@ -70,12 +70,8 @@ def multiply_adds(step: Step) -> int | None:
     if step.branch is not None:
         counts = list(map(multiply_adds, step.branch))
         return None if None in counts else sum(filter(None, counts))
-    with suppress(*NO_ANSWER):
-        if (
-            step.outputs
-            and step.operator in _WORK
-            and is_fixed(count := _WORK[step.operator](step))
-        ):
+    with suppress(*NO_ANSWER):  # which a node without a rule raises too
+        if step.outputs and is_fixed(count := _WORK[step.operator](step)):
             return count
     inside = (operator_of(inner) for body in subgraphs(step.node) for inner in body.node)
     return None if any(map(may_sum_products, [step.operator, *inside])) else 0

@@ -51,7 +51,7 @@ def _element(step: Step, index: int) -> int:
         return int(fill.data_type if (fill := step.setting("value")) else ElementType.FLOAT32)
     if (index and name != "Split") or _OTHER_ELEMENT.search(name):
         return ElementType.UNDEFINED
-    source = step.tensors[name in _LIKE_SECOND_INPUT]
+    source = step.tensors[1 if name in _LIKE_SECOND_INPUT else 0]
     return _ELEMENTS.get(name, source.element if source else ElementType.UNDEFINED)
 
 
