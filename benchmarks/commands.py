@@ -35,7 +35,7 @@ def style() -> Iterator[Row]:
         commands = {"ours": [*STYLE, FISH, ours], "theirs": [*PEER, FISH, theirs]}
         seconds, memory = time_processes(commands, rounds=21)
         assert_within_one_level(ours, theirs)
-        yield Row("`ortc-style`, Candy, 720²", "a script", **seconds, target=0.55)
+        yield Row("`ortc-style`, Candy, 720²", "a script", **seconds, target=0.48)
         yield Row("its peak memory", "a script", **memory, target=1, unit="B")
 
 

@@ -38,7 +38,10 @@ def _styler(args: argparse.Namespace, inputs: Sequence[Path] = ()) -> "Styler":
     if inputs and (tuned := for_mixed_sizes(providers)) != providers and differ_in_size(inputs):
         log.info("the pictures differ in size, so cuDNN chooses its algorithms by its heuristic")
         providers = tuned
-    return Styler(args.model, providers, **given(args, StyleOptions))
+    styler = Styler(args.model, providers, **given(args, StyleOptions))
+    gc.freeze()
+    gc.enable()
+    return styler
 
 
 def _refuse_to_replace_what_is_used(args: argparse.Namespace, target: Path) -> None:
@@ -166,7 +169,6 @@ def _run_with_progress(styler: "Styler", jobs: list["Job"]) -> int:
 
 def run(args: argparse.Namespace) -> int:
     """Do what the parsed command line asks for, and return the exit status."""
-    gc.disable()  # imports make many objects and no garbage
     from ..runtime.process.environment import environment
 
     starting = submit(environment)  # needs no GIL, so it is done when the imports are
@@ -174,8 +176,6 @@ def run(args: argparse.Namespace) -> int:
 
     from ..style import Styler  # noqa: F401
 
-    gc.freeze()
-    gc.enable()
     starting.exception()  # waits; a failure comes again when the model is loaded
     Image.MAX_IMAGE_PIXELS = None  # Pillow's limit is below a phone's 200 megapixels
     settle_paths(args)
@@ -187,6 +187,7 @@ def run(args: argparse.Namespace) -> int:
 def main(words: list[str] | None = None) -> int:
     """Run a command line, by default the process's, and return the exit status."""
     if words is None:  # the process is ours
+        gc.disable()  # until the model is loaded: so far there are many objects and no garbage
         stop_on_signals()
         warnings.showwarning = lambda message, *_: note(f"note: {message}")  # Pillow's, on bad EXIF
     return execute(run, parse(sys.argv[1:] if words is None else words), flags_of(parser()))
