@@ -145,6 +145,12 @@ def test_xmp_is_matched_by_namespace_and_holds_no_preview(convert):
     assert [word in kept for word in ("kept 1", "kept 2", "stale", "/9j/")] == [1, 1, 0, 0]
 
 
+def test_extended_xmp_is_named(convert, caplog):
+    source = encoded(noise(8, 8), "JPEG", xmp=b'<rdf:Description xmpNote:HasExtendedXMP="1"/>')
+    assert b"Extended" not in convert(source, keep_metadata=True).read_bytes()
+    assert "extended XMP is left out" in caplog.text
+
+
 @settings(max_examples=60)
 @given(st.dictionaries(st.integers(8, 150), st.integers(0, 255), max_size=6), st.booleans())
 def test_whatever_is_read_of_damaged_tags_can_be_written_and_read_again(damage, big):

@@ -169,6 +169,15 @@ def test_a_broadcasts_clock_can_wrap_around(convert):
     assert sound_packets(result) == sound_packets(clip)
 
 
+def test_frames_that_a_broadcast_has_lost_after_a_keyframe_are_damage(convert):
+    clip = make_clip("in.ts", numbered(20), encoder={"g": "5", "bf": "0", "sc_threshold": "0"})
+    with pyav().open(clip) as opened:
+        places = [packet.pos for packet in opened.demux()]
+    data = Path(clip).read_bytes()
+    with pytest.raises(ortc.InvalidArgument, match="damaged or cut off at 0.2 s"):
+        convert(data[: places[6]] + data[places[10] :], "out.mp4")
+
+
 def test_a_clip_from_an_animation_states_its_rate(convert):
     first, *rest = map(Image.fromarray, numbered(6))
     gif = encoded(first, "GIF", save_all=True, append_images=rest, duration=[900] + [20] * 5)
@@ -209,7 +218,6 @@ OLDER = {
     "vob": ("mpeg2video", "ac3", {"bf": "2"}),
     "3gp": ("mpeg4", "aac", {}),
     "flv": ("libx264", "aac", {}),
-    "wmv": ("wmv2", "aac", {}),
 }
 
 

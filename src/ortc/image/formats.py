@@ -110,16 +110,11 @@ MTS = Format(
     rb"(?=.*\0).{,191}?G((.{187}G){3}|(.{191}G){3})",
     demuxer="mpegts",
 )
-_RARER = (
-    Format("3GP", ".3gp .3g2", rb"....ftyp3g", demuxer="mov"),
-    Format("WMV", ".wmv .asf", rb"0&\xb2u\x8ef\xcf\x11", demuxer="asf"),
-    Format("FLV", ".flv", rb"FLV\x01", demuxer="flv"),
-    Format("Ogg", ".ogv", rb"OggS\0", demuxer="ogg"),
-    Format("MXF", ".mxf", rb"\x06\x0e\+4\x02\x05\x01\x01", demuxer="mxf"),
-)
+_3GP = Format("3GP", ".3gp .3g2", rb"....ftyp3g", demuxer="mov")
+_FLV = Format("FLV", ".flv", rb"FLV\x01", demuxer="flv")
 
 _WRITTEN = *PICTURES, MOV, MP4, WEBM, MKV
-_IN_ORDER = *_RARER, *_WRITTEN, AVI, MPG, MTS  # the first match wins
+_IN_ORDER = _3GP, *_WRITTEN, _FLV, AVI, MPG, MTS  # the first match wins
 FORMATS = {extension: form for form in _WRITTEN for extension in form.extensions.split()}
 _CLIP_EXTENSIONS = " ".join(form.extensions for form in _IN_ORDER if form.is_video).split()
 

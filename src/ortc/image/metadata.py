@@ -134,6 +134,8 @@ def _fresh_xmp(image: Image.Image) -> bytes:
         return b""
     from .xmp import fresh_xmp
 
+    if isinstance(packet, bytes) and b"HasExtendedXMP" in packet:
+        log.warning("the picture's extended XMP is left out: it may hold a preview of the original")
     try:
         packet = packet or bytes.fromhex("".join(in_hex))
         return fresh_xmp(packet.encode() if isinstance(packet, str) else packet)

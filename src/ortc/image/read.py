@@ -69,7 +69,7 @@ def _recognise(head: bytes, name: str) -> Format:
     if not form:
         raise InvalidArgument(
             f"{name} is not a picture (PNG, JPEG, WebP, AVIF, HEIC, TIFF, BMP, GIF) "
-            "or a video (MP4, MOV, WebM, MKV, AVI, MTS, MPG, WMV, FLV, Ogg, MXF)"
+            "or a video (MP4, MOV, WebM, MKV, AVI, MTS, MPG, 3GP, FLV)"
         )
     with blaming(name):
         formats.require_extra(form)

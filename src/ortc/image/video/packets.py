@@ -19,6 +19,7 @@ Packet: TypeAlias = "av.Packet[Any]"
 
 _TRIAL_FRAMES, MOST_REORDERED = 136, 16
 _LONGEST_PAUSE, _LARGEST_STEP_BACK = 10, 0.1  # seconds, within one recording
+_NEARBY = 1  # second
 
 
 class Damage(InvalidArgument):
@@ -71,27 +72,31 @@ def true_rate(packets: Iterable[Packet], stated: Fraction) -> Fraction:
 def joined(packets: Iterable[Packet], video: av.VideoStream, origin: float) -> Iterator[Packet]:
     """The packets of an MPEG stream, whose clock starts anew where recordings were joined.
 
-    It has no index, so only a gap in the times tells that frames were lost.
+    It has no index, so only a gap in the times tells that frames were lost. A transport stream's
+    rate can be uneven, so there a gap counts only soon after a packet that is flagged as corrupt.
     """
     shifts: dict[int, float] = {}  # what is added to each track's times
     expected: dict[int, float] = {}  # the shifted time of its next packet
-    latest_shift, is_suspect = 0.0, False
-    is_even = video.container.format.name == "mpeg"  # a transport stream flags its losses instead
+    newest_shift = 0.0
+    suspect_until = -math.inf if video.container.format.name == "mpegts" else math.inf
     for packet in packets:
         index, tick = packet.stream_index, float(packet.time_base)
-        shift = shifts.get(index, latest_shift)
+        shift = shifts.get(index, newest_shift)
         if packet.dts is not None and packet.stream.type in ("video", "audio"):
-            time, duration = packet.dts * tick, length_of(packet)
-            gap = time + shift - expected.get(index, time + shift)
+            time, length = packet.dts * tick, length_of(packet)
+            due = expected.get(index, time + shift)
+            gap = time + shift - due
             if not -_LARGEST_STEP_BACK < gap < _LONGEST_PAUSE:
-                if abs(time + latest_shift - expected[index]) > 1 or shift == latest_shift:
-                    latest_shift = shift - gap  # this track is the first to jump
-                shift = latest_shift
+                # The first track to reach a joint sets the shift for all, to keep them in step.
+                if shift == newest_shift or abs(time + newest_shift - due) > _NEARBY:
+                    newest_shift = due - time
+                shift = newest_shift
             elif packet.stream is video:
-                if 0 < 0.9 * duration < gap and (is_even or is_suspect or packet.is_corrupt):
-                    raise Damage(expected[index] - origin)
-                is_suspect = packet.is_corrupt or (is_suspect and not packet.is_keyframe)
-            shifts[index], expected[index] = shift, time + shift + duration
+                if packet.is_corrupt:
+                    suspect_until = max(suspect_until, due + _NEARBY)
+                if due < suspect_until and 0 < 0.9 * length < gap:
+                    raise Damage(due - origin)
+            shifts[index], expected[index] = shift, time + shift + length
         if packet.pts is not None:
             packet.pts += round(shift / tick)
         if packet.dts is not None:
