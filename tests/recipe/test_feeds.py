@@ -107,3 +107,11 @@ def test_a_number_fills_a_map_of_a_fixed_size_at_any_other():
     picture = noise(20, 30) // 2
     styled = restyle(source, picture, feed={"more": 7}, value_range=(0, 255))
     np.testing.assert_array_equal(styled, picture + 7)
+
+
+def test_a_mask_that_comes_first_is_not_taken_for_the_photo():
+    source = model(
+        "(float[1, 1, H, W] mask, float[1, 3, H, W] x) => (float[1, 3, H, W] y) {y = Mul(x, mask)}"
+    )
+    with pytest.raises(ortc.InvalidArgument, match="add `feed={'mask': PICTURE}`"):
+        restyle(source, noise(9, 9))

@@ -97,3 +97,9 @@ def test_a_mask_that_marks_nothing_or_two_things_is_refused():
     for fed, message in (0 * mask, "is empty"), (np.dstack([picture, 255 - mask]), "transparency"):
         with pytest.raises(ortc.InvalidArgument, match=message):
             restyle(inpainter("H, W"), picture, feed={"mask": fed}, **UNIT)
+
+
+def test_a_mask_that_seems_inverted_gets_a_note(caplog):
+    picture, mask = blot()
+    restyle(inpainter("H, W", "other"), picture, feed={"mask": mask}, **UNIT)
+    assert "paints where the mask is black" in caplog.text

@@ -9,7 +9,7 @@ from ..errors import InvalidArgument
 from ..model.info import IMAGE_METADATA, ModelInfo
 from ..types import ValueInfo
 from .overrides import CHANNELS, KINDS, Overrides, Take
-from .ports import channel_axis, picture_outputs, takes_picture
+from .ports import channel_axis, photo_input, picture_outputs, takes_picture
 from .scales import BYTES, SIGNED, UNIT, Scale, normalized, numbers, range_scale
 
 FEED_KEY = "Image.Feed."  # and then the input's name
@@ -121,7 +121,7 @@ def summary(info: ModelInfo) -> dict[str, str] | None:
         said = with_metadata(Overrides(), info)
         feed = said.feed or {}
         unfed = [value for value in info.inputs if value.name not in feed]
-        if photo := next(filter(takes_picture, unfed), None):
+        if photo := photo_input(unfed):
             layout = "NHWC" if channel_axis(photo.shape) == -1 else "NCHW"
             parts |= {"input": photo.name, "layout": layout[-len(photo.shape or layout) :]}
             parts |= {"channels": channel_order(said, photo), "range": input_scale(said, photo)}

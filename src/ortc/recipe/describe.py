@@ -28,7 +28,7 @@ from .guess.pictures import guess_picture, hole_level
 from .guess.training import scale_of_training
 from .guess.trials import Trials
 from .overrides import CHANNELS, Overrides, Take
-from .ports import gives_planes, listed, picture_outputs, takes_picture
+from .ports import gives_planes, listed, photo_input, picture_outputs, takes_picture
 from .result import Result
 from .scales import BYTES, UNIT, Scale, range_scale
 
@@ -91,7 +91,7 @@ def describe(model: PictureModel, overrides: Overrides) -> Recipe:
             f"{label(model.source)} does not turn one picture (NCHW or NHWC) into another. "
             f"Inputs: {listed(info.inputs)}. Outputs: {listed(info.outputs)}."
         )
-    photo, (output, taken) = _photo_input(info, said), _result_output(model, said)
+    photo, (output, taken) = _unfed_input(info, said), _result_output(model, said)
     model = model.for_output(output.name)
     feeding, known = _known_of_input(model, photo, said, overrides)
     fed = {value: (said.feed or {})[value.name] for value in info.inputs if value is not photo}
@@ -135,6 +135,8 @@ def describe(model: PictureModel, overrides: Overrides) -> Recipe:
         "output range": f"{result.values}, {source_of('output_range')}",
         "size": f"fixed, by {survey.freeing.obstacle}" if survey.freeing.obstacle else "free",
     }
+    if hole is not None:
+        reasons["hole"] = f"where the mask is {'white' if hole else 'black'}, from a trial run"
     doubts = {} if guess.is_sure else guess.scale.keywords()
     if form.channels == 4 != channels and not is_described:
         doubts["channels"] = order  # the fourth may be a mask or a level of noise
@@ -167,14 +169,14 @@ def _source_of(keyword: str, said: Overrides, given: Overrides) -> str | None:
     return None if getattr(said, keyword) is None else "from the model's metadata"
 
 
-def _photo_input(info: ModelInfo, said: Overrides) -> ValueInfo:
+def _unfed_input(info: ModelInfo, said: Overrides) -> ValueInfo:
     feed = said.feed or {}
     for name in feed.keys() - {value.name for value in info.inputs}:
         raise InvalidArgument(
             f"`feed` names {name!r}, which is no input of the model. It has {listed(info.inputs)}"
         )
     unfed = [value for value in info.inputs if value.name not in feed]
-    photo = next(filter(takes_picture, unfed), None)
+    photo = photo_input(unfed)
     if photo is None:
         raise InvalidArgument("`feed` leaves no input for the photo: leave that one out")
     if missing := [value for value in unfed if value is not photo]:

@@ -16,6 +16,12 @@ def takes_picture(value: ValueInfo) -> bool:
     return has_elements(value, LEVELS) and _could_hold_picture(value.shape, (1, 3, 4))
 
 
+def photo_input(inputs: Iterable[ValueInfo]) -> ValueInfo | None:
+    """The first that can take a picture. One in colour comes before what may be its mask."""
+    pictures = filter(takes_picture, inputs)
+    return min(pictures, key=lambda value: not channel_axis(value.shape, (3, 4)), default=None)
+
+
 def gives_planes(value: ValueInfo, most: int = 4096) -> bool:
     """Whether an output could be up to `most` planes that lie over the picture."""
     shape = value.shape

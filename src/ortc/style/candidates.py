@@ -18,26 +18,25 @@ from ..recipe.describe import PictureModel, Recipe, describe
 from ..recipe.overrides import Take, mentioned
 from ..recipe.ports import picture_outputs
 from ..recipe.result import picture_sides
-from ..recipe.scales import BYTES, IMAGENET, SIGNED, UNIT
+from ..recipe.scales import BYTES, IMAGENET, SIGNED, UNIT, Scale
 from .options import StyleOptions
 
 log = logging.getLogger("ortc.style")
 
 WORKING_SIDE = 768
-_CELL, _CAPTION, _LINE, _COLUMNS = 384, 56, 17, 4
-_MOST = 32
+_CELL, _CAPTION, _COLUMNS = 384, 56, 5
+_MOST = 30
+_SCALES = UNIT, BYTES, SIGNED, IMAGENET, Scale(-0.5, 0.5)
+_ORDERS = "rgb", "bgr"
+_Keywords = dict[str, Any]
 
 
 def candidates(model: PictureModel, options: StyleOptions) -> dict[str, Recipe]:
     """By the keywords that give them. What the user has given stays as it is."""
-    scales: list[dict[str, Any]] = [scale.keywords() for scale in (UNIT, BYTES, SIGNED, IMAGENET)]
-    is_given = options.value_range is not None or options.normalize is not None
-    orders: list[dict[str, Any]] = (
-        [{}] if options.channels else [{"channels": "rgb"}, {"channels": "bgr"}]
-    )
     readings = list(_readings(model, options))
-    said = declared.with_metadata(options, model.info)
-    scales = [{}] if is_given or said.normalize is not None else scales
+    is_given = options.value_range or declared.with_metadata(options, model.info).normalize
+    scales: list[_Keywords] = [{}] if is_given else [scale.keywords() for scale in _SCALES]
+    orders: list[_Keywords] = [{}] if options.channels else [{"channels": c} for c in _ORDERS]
     if len(readings) * len(scales) * len(orders) > _MOST:
         orders = [{}]
     if len(readings) * len(scales) > _MOST:
@@ -57,7 +56,7 @@ def candidates(model: PictureModel, options: StyleOptions) -> dict[str, Recipe]:
     return found
 
 
-def _readings(model: PictureModel, options: StyleOptions) -> Iterator[dict[str, Any]]:
+def _readings(model: PictureModel, options: StyleOptions) -> Iterator[_Keywords]:
     """Each output, and each way to read its channels."""
     outputs, take = picture_outputs(model.info.outputs), Take.parse(options.take or "")
     if take.channels or not outputs:

@@ -1,5 +1,7 @@
 """Painting over the hole in a mask, and leaving the rest of the photo as it is."""
 
+import logging
+
 import numpy as np
 from PIL import Image, ImageFilter
 
@@ -13,6 +15,8 @@ from .plan import make_plan
 from .run import run_photo
 from .tiles import Progress
 
+log = logging.getLogger("ortc.style")
+
 
 def inpainted(
     photo: np.ndarray, recipe: Recipe, network: Network, options: StyleOptions, progress: Progress
@@ -22,8 +26,10 @@ def inpainted(
     assert mask and recipe.hole is not None
     marks = mask.pixels if recipe.hole else top_level(mask.pixels) - mask.pixels
     hole = _hole_at(marks[:, :, 0] > top_level(marks) // 8, size)  # JPEG leaves some specks
+    shade = "white" if recipe.hole else "black"
+    if hole.mean() > 0.5:
+        log.warning("this model paints where the mask is %s, and that is most of it", shade)
     if not hole.any():
-        shade = "white" if recipe.hole else "black"
         raise InvalidArgument(f"the mask for {mask.name!r} is empty: paint the hole in {shade}")
     crop = _crop_around(hole, recipe, options)
     part_size = hole[crop].shape[0], hole[crop].shape[1]

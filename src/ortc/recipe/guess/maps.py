@@ -52,6 +52,8 @@ def guess_map(evidence: Evidence) -> tuple[Guess, Result]:
 
 def _input_scale(evidence: Evidence) -> Guess:
     """Our picture holds nothing to find, so a trial tells little."""
+    if evidence.graph and clues.repaints(evidence.graph, evidence.feeding.name):
+        return Guess(UNIT, "as any would do")
     if trained := scale_of_training(evidence.graph, evidence.feeding.name):
         return trained
     is_open = evidence.channels == 1 and not (evidence.shown_scale or evidence.gives_labels)
