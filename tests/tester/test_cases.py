@@ -258,6 +258,13 @@ def test_the_cases_in_the_onnx_package():
     assert results["test_gradient_of_add"] == "not supported"
 
 
+@pytest.mark.parametrize(("producer", "status"), [("backend-test", "passed"), ("", "not checked")])
+def test_only_onnxs_own_cases_pass_with_a_constant_result(make, producer, status):
+    built = onnx.load_from_string(model("(float[4] x) => (float[4] y) { y = Sub(x, x) }"))
+    built.producer_name = producer
+    assert run_case(make(built).parent).status == status
+
+
 def test_bench_counts_runs_across_callers_and_reports_progress():
     phases = []
     (result,) = bench(RELU, runs=50, callers=4, progress=lambda label, *_: phases.append(label))

@@ -207,6 +207,12 @@ def test_each_row_of_a_stack_is_run_by_itself(first):
     assert (found.samples, found.outputs[0].max_error, found.passed) == (4, 0, True)
 
 
+def test_a_scalar_holds_for_each_row_of_a_stack():
+    np.savez("all.npz", x=X, k=2)
+    source = model("(float[N, 4] x, int32 k) => (float[N, 4] x, int32 k) {}")
+    assert compare_models(source, None, Inputs(given={0: Path("all.npz")})).samples == 4
+
+
 def test_a_sequence_is_no_stack():
     inputs = Inputs(given={0: Path(as_stack()[0])})
     assert compare_models(identity("float[time, 4]"), None, inputs).samples == 1

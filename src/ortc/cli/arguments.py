@@ -193,7 +193,7 @@ def add_input_flags(parser: argparse.ArgumentParser, default_seed: str, rows: bo
     add("-i", "--input", metavar="[NAME=]FILE", action="append", default=[], help=meaning)
     bounds, meaning = _named(value_range), "an input's values, both ends included"
     add("--range", metavar="NAME=LOW:HIGH", type=bounds, action=ByName, default={}, help=meaning)
-    add("--channels", type=str.lower, choices=CHANNELS, help="a picture's order in the model")
+    add("--channels", type=str.lower, choices=[*CHANNELS], help="a picture's order in the model")
     meaning = "take a mean off a picture, and divide"
     add("--normalize", metavar="imagenet|MEAN/STD", type=_normalization, help=meaning)
     add("--seed", type=number(int, 0), help=f"default: {default_seed}")

@@ -132,6 +132,7 @@ def info_of(proto: pb.ModelProto) -> ModelInfo:
     graph, bodies = proto.graph, list(contents.bodies(proto))
     tensors = [tensor for body in bodies for tensor in contents.tensors(body)]
     bits = [contents.element_count(t) * ElementType(t.data_type).bits for t in tensors]
+    files = (location(tensor) for tensor in tensors if is_external(tensor))
     operators = Counter(operator_of(node) for body in bodies for node in body.node)
     return ModelInfo(
         author=text(proto.producer_name),
@@ -148,8 +149,6 @@ def info_of(proto: pb.ModelProto) -> ModelInfo:
         operators=dict(operators.most_common()),
         parameter_count=sum(map(contents.parameter_counter(proto), tensors)),
         weight_bytes=sum((count + 7) // 8 for count in bits),
-        external_data=tuple(
-            filter(None, dict.fromkeys(map(location, filter(is_external, tensors))))
-        ),
+        external_data=tuple(dict.fromkeys(filter(None, files))),
         first_float16=next(contents.float16_uses(proto), None),
     )

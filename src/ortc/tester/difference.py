@@ -44,6 +44,11 @@ class Difference:
         """Whether it is outside the tolerance."""
         return bool(self.mismatches)
 
+    @property
+    def is_equally_finite(self) -> bool:
+        """Whether both sides have as many NaNs and infinities."""
+        return self.not_finite[0] == self.not_finite[1]
+
     def failing(self, actual: str, expected: str) -> Self:
         """The same, with one more mismatch."""
         mismatch = Mismatch(output=self.name, actual=actual, expected=expected)
@@ -92,7 +97,7 @@ class Standard:
             a, b = _as_table(a), _as_table(b)
         a, b = _without_masks(a, b)
         found = _measure(name, a, b, self.tolerance)
-        is_comparable = found.max_error is not None and _is_equally_finite(found)
+        is_comparable = found.max_error is not None and found.is_equally_finite
         return self.by_cosine(found) if is_comparable and _is_vector(a) else found
 
     def by_cosine(self, found: Difference) -> Difference:
@@ -108,7 +113,7 @@ class Standard:
         if self.min_cosine is not None and _is_vector(_as_table(a)):
             return self.of_layer(name, a, b)
         found = _measure(name, a, b, self.tolerance)
-        if self.min_agreement is None or not _is_equally_finite(found):
+        if self.min_agreement is None or not found.is_equally_finite:
             return found
         is_covered = self.agreement(name, a, b).size or (is_cache(name) and _is_alike(a, b))
         return replace(found, mismatches=()) if is_covered else found
@@ -126,10 +131,6 @@ def _is_alike(a: Any, b: Any) -> bool:
     """Whether they are tensors of one shape, with the same kind of answers."""
     are_tensors = isinstance(a, np.ndarray) and isinstance(b, np.ndarray)
     return are_tensors and a.shape == b.shape and _has_scores(a) == _has_scores(b)
-
-
-def _is_equally_finite(found: Difference) -> bool:
-    return found.not_finite[0] == found.not_finite[1]
 
 
 @np.errstate(all="ignore")

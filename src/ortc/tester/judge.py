@@ -150,8 +150,8 @@ class Judge:
             if not (found.differs or self._standard.agreement(*pair).all()):
                 found = self._standard.of_layer(*pair)
             # The limits are for one sample or for all, so here only a leap in the error counts.
-            error, usual = found.relative_error, tally.worst.relative_error or 0
-            leaps = error is None or any(found.not_finite) or error > _FAR_WORSE * usual
+            now, usual = found.relative_error, tally.worst.relative_error or 0
+            leaps = now is None or now > _FAR_WORSE * usual or not found.is_equally_finite
             if found.differs and leaps:
                 tally.fail(replace(found, worst_sample=sample.name))
                 self.worst = sample

@@ -75,7 +75,7 @@ class Tracer:
     def first_not_finite(self, differences: Sequence[Difference]) -> Origin | None:
         """Infinities that both sides share, as in a mask, count only if there are no others."""
         found = [difference for difference in differences if any(difference.not_finite)]
-        one_sided = [d for d in found if d.not_finite[0] != d.not_finite[1]]
+        one_sided = [d for d in found if not d.is_equally_finite]
         if not found:
             return None
         first = (one_sided or found)[0]

@@ -29,9 +29,7 @@ from .values import shapes_of
 
 MAX_CALLERS = 1024
 _PROFILED_RUNS = 10
-_ONNX_CASES = (
-    "backend-test"  # their producer; an empty or constant result is what some of them test
-)
+_ONNX_CASES = "backend-test"  # their producer; some of them test for an empty or constant result
 # What this runtime or machine lacks. The error codes differ between releases.
 _UNSUPPORTED = (
     "No Op registered|not a registered function|under development|Unsupported model IR"

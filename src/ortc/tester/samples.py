@@ -127,17 +127,17 @@ class SampleReader:
 
     def _split(self, name: str, arrays: Mapping[ValueInfo, "_Stored"]) -> Iterator[Sample]:
         """Samples may be stacked on an axis of their own, or on the model's batch axis."""
-        (count,), *others = {array.shape[:1] or (0,) for array in arrays.values()}
-        batches = {self._rows_a_run(value, array.shape) for value, array in arrays.items()}
-        if others or len(batches) > 1 or not (batch := batches.pop()) or not count:
-            yield Sample(name, {v.name: array.read(array.shape) for v, array in arrays.items()})
-            return
-        for start in range(0, count, batch):
-            rows, feeds = min(batch, count - start), {}
-            for value, array in arrays.items():
-                has_own_axis = len(array.shape) > len(value.shape or ())
-                feeds[value.name] = array.read((() if has_own_axis else (rows,)) + array.shape[1:])
-            yield Sample(f"{name}[{start if rows == 1 else f'{start}:{start + rows}'}]", feeds)
+        stacks = {value: array for value, array in arrays.items() if array.shape}
+        scalars = {v.name: array.read(()) for v, array in arrays.items() if v not in stacks}
+        match [*{(a.shape[0], self._rows_a_run(value, a.shape)) for value, a in stacks.items()}]:
+            case [(count, int(batch))] if count and batch:
+                for start in range(0, count, batch):
+                    rows = min(batch, count - start)
+                    feeds = {v.name: array.read_rows(rows, v) for v, array in stacks.items()}
+                    place = start if rows == 1 else f"{start}:{start + rows}"
+                    yield Sample(f"{name}[{place}]", feeds | scalars)
+            case _:
+                yield Sample(name, {v.name: a.read(a.shape) for v, a in stacks.items()} | scalars)
 
     def _rows_a_run(self, value: ValueInfo, shape: tuple[int, ...]) -> int | None:
         """None if an array of this shape is no stack of samples."""
@@ -168,3 +168,8 @@ class _Stored:
     def read(self, shape: tuple[int, ...]) -> np.ndarray:
         data = self._file.read(math.prod(shape) * self._dtype.itemsize)
         return np.frombuffer(data, self._dtype).reshape(shape)
+
+    def read_rows(self, count: int, value: ValueInfo) -> np.ndarray:
+        """The next few, without the first axis if that is none of `value`'s."""
+        has_own_axis = len(self.shape) > len(value.shape or ())
+        return self.read(self.shape[1:] if has_own_axis else (count, *self.shape[1:]))
