@@ -170,12 +170,14 @@ def test_a_broadcasts_clock_can_wrap_around(convert):
 
 
 def test_frames_that_a_broadcast_has_lost_after_a_keyframe_are_damage(convert):
-    clip = make_clip("in.ts", numbered(20), encoder={"g": "5", "bf": "0", "sc_threshold": "0"})
+    clip = make_clip("in.ts", numbered(50), encoder={"g": "5", "bf": "0", "sc_threshold": "0"})
     with pyav().open(clip) as opened:
         places = [packet.pos for packet in opened.demux()]
     data = Path(clip).read_bytes()
+    data = data[: places[6]] + data[places[10] :]
     with pytest.raises(ortc.InvalidArgument, match="damaged or cut off at 0.2 s"):
-        convert(data[: places[6]] + data[places[10] :], "out.mp4")
+        convert(data, "out.mp4")
+    assert shown(convert(data, "out.mp4", start=1.8)) == list(range(45, 50))
 
 
 def test_a_clip_from_an_animation_states_its_rate(convert):

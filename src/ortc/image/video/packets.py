@@ -69,11 +69,14 @@ def true_rate(packets: Iterable[Packet], stated: Fraction) -> Fraction:
     return Fraction(mean(sorted([*first, *times]))).limit_denominator(1001) or stated
 
 
-def joined(packets: Iterable[Packet], video: av.VideoStream, origin: float) -> Iterator[Packet]:
+def joined(
+    packets: Iterable[Packet], video: av.VideoStream, origin: float, start: float
+) -> Iterator[Packet]:
     """The packets of an MPEG stream, whose clock starts anew where recordings were joined.
 
     It has no index, so only a gap in the times tells that frames were lost. A transport stream's
     rate can be uneven, so there a gap counts only soon after a packet that is flagged as corrupt.
+    One that ends before `start` does no harm.
     """
     shifts: dict[int, float] = {}  # what is added to each track's times
     expected: dict[int, float] = {}  # the shifted time of its next packet
@@ -94,7 +97,7 @@ def joined(packets: Iterable[Packet], video: av.VideoStream, origin: float) -> I
             elif packet.stream is video:
                 if packet.is_corrupt:
                     suspect_until = max(suspect_until, due + _NEARBY)
-                if due < suspect_until and 0 < 0.9 * length < gap:
+                if due < suspect_until and 0 < 0.9 * length < gap and time + shift > start:
                     raise Damage(due - origin)
             shifts[index], expected[index] = shift, time + shift + length
         if packet.pts is not None:

@@ -202,7 +202,9 @@ class VideoSource:
             self.container.seek(math.floor(earliest * av.time_base))
         others = [s for s in self.other_tracks if s.type in ("audio", "subtitle", "data")]
         packets = demuxed(self.container, [self.stream, *others])
-        for packet in joined(packets, self.stream, self._origin) if self._is_mpeg else packets:
+        if self._is_mpeg:
+            packets = joined(packets, self.stream, self._origin, self.start)
+        for packet in packets:
             time = time_of(packet)
             is_late = time is not None and time >= self.end - ROUNDING
             is_early = time is not None and time + length_of(packet) < self.start - _LONGEST_DELAY
