@@ -44,7 +44,7 @@ def edit(model: Source | Graph, chosen: Sequence[Chosen], options: Options, free
         original, must_serialize = model, True
     elif must_serialize and is_ort_format(model):
         raise InvalidArgument("`expose` and `initializers` need an .onnx model, not an .ort one")
-    elif must_serialize or (tries_fastconv and not is_ort_format(model)):
+    elif must_serialize or (tries_fastconv and _may_convolve(model)):
         original = _read(model, options)
     else:
         return Edited(model)
@@ -77,6 +77,12 @@ def _tries_fastconv(first: Chosen, options: Options) -> bool:
     if options.save_optimized:
         raise InvalidArgument("fastconv's nodes cannot be saved: leave out `save_optimized`")
     return True
+
+
+def _may_convolve(source: Source) -> bool:
+    from ..rewrite.glance import may_convolve
+
+    return not is_ort_format(source) and may_convolve(source)
 
 
 def _read(source: Source, options: Options) -> Graph:
