@@ -1,19 +1,23 @@
 """Whole networks on fastconv, beside the official package and OpenVINO."""
 
+import statistics
 import sys
 import tempfile
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
-from timeit import timeit
+from timeit import repeat, timeit
 
 import numpy as np
 import onnxruntime
 from harness import CANDY, DATA, Row, time_calls
 
 import ortc
+from ortc.model.work import count_work
 
 sys.path.append(str(Path(__file__).parents[1] / "tests"))
 from support import convnets
+
+onnxruntime.set_default_logger_severity(3)
 
 
 def feeds_for(session: ortc.Session, side: int, white: int) -> dict[str, np.ndarray]:
@@ -41,10 +45,20 @@ def on_openvino(model: Path, feeds: Mapping[str, np.ndarray]) -> Callable[[], ob
     return lambda: request.infer(feeds, share_inputs=True, share_outputs=True)
 
 
+def peak_rate() -> float:
+    """Multiply-adds a second, in the fastest of NumPy's large matrix products on all cores."""
+    matrix = np.ones((1536, 1536), np.float32)
+    return len(matrix) ** 3 / min(repeat(lambda: matrix @ matrix, number=1, repeat=20))
+
+
 def compare(
-    work: str, model: Path, target: float, side: int = 256, white: int = 1
-) -> Iterator[Row]:
-    ours = ortc.Session(model, ["fastconv"])
+    work: str, model: Path, peak: float, target: float | None, side: int = 256, white: int = 1
+) -> list[Row]:
+    """The first row is against the official package. Without a target, the faster peer sets it.
+
+    The last is against its multiply-adds at the peak rate, which Winograd's method can beat.
+    """
+    ours = ortc.Session(model, ["fastconv"], log_level=40)
     official = onnxruntime.InferenceSession(model, providers=["CPUExecutionProvider"])
     feeds = feeds_for(ours, side, white)
     for result, expected in zip(ours.run(feeds).values(), official.run(None, feeds), strict=True):
@@ -56,36 +70,62 @@ def compare(
     except RuntimeError:
         print(f"OpenVINO cannot load {work}", file=sys.stderr)
     seconds = timeit(contenders["official"], number=1)
-    times = time_calls(contenders, calls=max(1, round(0.1 / seconds)), rounds=6, rest=0.1)
-    yield Row(work, "official", times["ours"], times["official"], target)
-    if "OpenVINO" in times:
-        yield Row("", "OpenVINO", times["ours"], times["OpenVINO"])
+    rounds = 6 if seconds < 0.2 else 3
+    times = time_calls(contenders, calls=max(1, round(0.1 / seconds)), rounds=rounds, rest=0.1)
+    own = times.pop("ours")
+    targets = {"official": target} if target else {min(times, key=times.__getitem__): 1.05}
+    shapes = {name: feed.shape for name, feed in feeds.items()}
+    times["peak rate"] = count_work(model, shapes=shapes).counted / peak
+    return [
+        Row(work if peer == "official" else "", peer, own, time, targets.get(peer))
+        for peer, time in times.items()
+    ]
 
 
-def built(work: str, build: Callable[[], bytes], target: float, side: int) -> Iterator[Row]:
-    with tempfile.TemporaryDirectory() as folder:
-        (model := Path(folder, "model.onnx")).write_bytes(build())
-        yield from compare(work, model, target, side)
+def trained_networks() -> Iterator[Row]:
+    peak, ours, theirs = peak_rate(), [], []
+    print(f"the peak rate is {peak / 1e9:.0f} billion multiply-adds a second", file=sys.stderr)
+    for model in CANDY, *sorted(DATA.glob("zoo/*.onnx")), *sorted(DATA.glob("wild/*.onnx")):
+        work, white = ("Candy", 255) if model == CANDY else (f"`{model.stem}`", 1)
+        rows = compare(work, model, peak, None, white=white)
+        ours.append(rows[0].ours)
+        theirs.append(rows[0].theirs)
+        yield from rows
+    means = map(statistics.geometric_mean, (ours, theirs))
+    yield Row(f"the geometric mean of these {len(ours)}", "official", *means, 0.5)
+
+
+def built_networks() -> Iterator[Row]:
+    """The shapes of well-known networks, with seeded weights."""
+    peak = peak_rate()
+    for work, build, target, side in [
+        ("fast-neural-style", convnets.fast_neural_style, 0.4, 512),
+        ("compact upscaler", convnets.compact_upscaler, 0.45, 256),
+        ("ESRGAN's dense blocks", convnets.dense_blocks, 0.55, 128),
+        ("U-Net", convnets.u_net, 0.6, 256),
+        ("ResNet-50", convnets.resnet, 0.8, 224),
+        ("MobileNetV2", convnets.mobilenet, 0.8, 224),
+    ]:
+        with tempfile.TemporaryDirectory() as folder:
+            (model := Path(folder, "model.onnx")).write_bytes(build())
+            yield from compare(work, model, peak, target, side)
+
+
+def loads() -> Iterator[Row]:
+    """Of a model of which fastconv takes nothing."""
+    from huggingface_hub import hf_hub_download
+
+    model = Path(hf_hub_download("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx"))
+    contenders = {
+        name: lambda name=name: ortc.Session(model, [name]) for name in ("fastconv", "cpu")
+    }
+    times = time_calls(contenders, calls=1, rounds=7)
+    yield Row("loading MiniLM with `fastconv`", "with `cpu`", times["fastconv"], times["cpu"], 1.15)
 
 
 def networks() -> Iterator[Row]:
-    yield from compare("Candy", CANDY, 0.35, white=255)
-    yield from built("fast-neural-style", convnets.fast_neural_style, 0.4, 512)
-    yield from built("compact upscaler", convnets.compact_upscaler, 0.45, 256)
-    yield from built("ESRGAN's dense blocks", convnets.dense_blocks, 0.55, 128)
-    yield from built("U-Net", convnets.u_net, 0.6, 256)
+    for part in trained_networks, built_networks, loads:
+        yield from part()
 
 
-def other_networks() -> Iterator[Row]:
-    """Those that fastconv need not speed up, and must not slow down."""
-    from huggingface_hub import hf_hub_download
-
-    yield from built("ResNet-50", convnets.resnet, 1.05, 224)
-    yield from built("MobileNetV2", convnets.mobilenet, 1.05, 224)
-    minilm = Path(hf_hub_download("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx"))
-    yield from compare("MiniLM, 128 tokens", minilm, 1.05, 128)
-    for model in sorted(DATA.glob("zoo/*.onnx")):
-        yield from compare(f"`{model.stem}`", model, 1.05)
-
-
-GROUPS = [networks, other_networks]
+GROUPS = [networks]
