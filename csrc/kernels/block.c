@@ -32,6 +32,10 @@ static ortc_rectangle unpadded_part(const ortc_pass* pass, const ortc_part* patc
   return overlap(start, pass->geometry.input.size, patch->size);
 }
 
+static bool is_same_part(const ortc_part* a, const ortc_part* b) {
+  return !memcmp(a, b, sizeof *a);
+}
+
 /* Moves up the rows that the last patch shares with this one, and returns their number. */
 static int keep_rows(ortc_pixels pixels, const ortc_part* last, const ortc_part* patch) {
   const int64_t down = patch->corner[0] - last->corner[0];
@@ -49,7 +53,6 @@ static void compute_patch(const ortc_pass* pass, ortc_worker* worker, int depth,
                           const ortc_part* patch, ortc_pixels pixels) {
   const ortc_kernels* kernels = pass->layer->kernels;
   const int kept = keep_rows(pixels, &worker->patches[depth], patch);
-  worker->patches[depth] = *patch;
   const ortc_rectangle inside = unpadded_part(pass, patch);
   const int top = (int)larger(inside.top, kept), bottom = (int)larger(inside.bottom, top);
   const int rows = patch->size[0], columns = patch->size[1], channels = patch->end - patch->first;
@@ -82,6 +85,9 @@ static void read_input(const ortc_pass* pass, ortc_worker* worker, int depth, co
       (ortc_pixels){worker->memory + pass->patch_at, pass->patch_row, patch.end - patch.first, 1};
   if (kind == PATCH_IN_TARGET) block->patch = block->target;
   if (pass->inner) compute_patch(pass, worker, depth, &patch, block->patch);
+  const bool is_kept =
+      !pass->inner && kind != PATCH_IN_TARGET && is_same_part(&worker->patches[depth], &patch);
+  worker->patches[depth] = patch;
   const bool may_stay = layer->view_count == 1 && kind != PATCH_COPIED;
   for (int i = 0, channel = 0; i < layer->view_count; channel += layer->views[i++].channels) {
     const ortc_reader* reader = &pass->views[i];
@@ -93,7 +99,7 @@ static void read_input(const ortc_pass* pass, ortc_worker* worker, int depth, co
     if (kind == NO_PATCH) continue;
     if (may_stay && ortc_find_in_place(&sights[i], rows, columns, &stored)) {
       block->patch = stored;
-    } else {
+    } else if (!is_kept) {
       ortc_read(layer->kernels, moved(block->patch, 0, 0, first - patch.first), reader, &sights[i],
                 rows, columns);
     }
@@ -166,6 +172,11 @@ static void compute(const ortc_pass* pass, ortc_worker* worker, int depth, const
       .scratch = worker->memory + pass->scratch_at,
       .upcoming = &worker->upcoming,
   };
+  if (pass->residual) {
+    const ortc_pixels added =
+        picture_of(pass->residual, &pass->geometry.output, false, layer->outputs, part->picture);
+    block.residual = moved(added, part->corner[0], part->corner[1], part->first).data;
+  }
   read_input(pass, worker, depth, part, sights, &block);
   const bool has_program = layer->program.instruction_count;
   const bool is_result = has_program && pass->plan.patch == PATCH_IN_TARGET &&

@@ -6,7 +6,7 @@
 typedef struct {
   float* memory;
   ortc_upcoming upcoming;
-  ortc_part patches[ORTC_MAX_DEPTH]; /* the pixels that an inner layer last put in each patch */
+  ortc_part patches[ORTC_MAX_DEPTH]; /* what each patch holds from the last block */
 } ortc_worker;
 
 /* Writes a part of the layer's output, and adds it to `tally` ([2][channels]) unless NULL. */

@@ -48,7 +48,7 @@ static filter filter_of(const ortc_layer* layer, const ortc_parameters* paramete
 static packed_filters* pack_filters(ortc_layer* layer, const ortc_parameters* parameters, int side,
                                     size_t weights, const ortc_host* host) {
   const size_t channels = round_up(side * side * ortc_output_channels(layer), LANES);
-  const size_t panels = divide_up(channels, PANEL) * sizeof(panel_extent);
+  const size_t panels = channels / LANES * sizeof(panel_extent);
   const size_t head = round_up(sizeof(packed_filters) + panels, LINE_BYTES);
   packed_filters* packed = layer->packed =
       host->allocate(host, head + (2 * channels + weights) * sizeof(float));
@@ -102,13 +102,15 @@ static ortc_activation activation_from(const ortc_layer* layer, int first) {
   return activation;
 }
 
-/* For the panel of a block that begins at channel `c`. `results` is where the block's go. */
-INLINE outlet outlet_for(const ortc_layer* layer, const ortc_block* block, float* results, int c) {
+/* For up to `width` channels of a block, from `c` on. `results` is where the block's go. */
+INLINE outlet outlet_for(const ortc_layer* layer, const ortc_block* block, float* results, int c,
+                         int width) {
   const ortc_activation activation = activation_from(layer, c);
   return (outlet){
       .data = results + (c - block->first),
-      .channels = (int)smaller(PANEL, block->end - c),
+      .channels = (int)smaller(width, block->end - c),
       .bias = ((const packed_filters*)layer->packed)->bias + c,
+      .residual = block->residual ? block->residual + (c - block->first) : NULL,
       .slope = activation.slope,
       .has_low = activation.low > -INFINITY,
       .has_high = activation.high < INFINITY,

@@ -1,6 +1,7 @@
 #include "geometry.h"
 
 #define TOO_LONG "a side is longer than 2^30 pixels"
+#define UNLIKE "the tensors to combine differ in batch, height or width"
 
 ortc_shape ortc_stored_shape(const ortc_view* view, const ortc_tensor* tensors) {
   const int64_t* dims = tensors[view->tensor].dims;
@@ -182,7 +183,7 @@ static const char* meet_operands(const ortc_layer* layer, const ortc_tensor* ten
     if (!broadcast(&shape->batch, seen.batch, may_grow) ||
         !broadcast(&shape->size[0], seen.size[0], may_grow) ||
         !broadcast(&shape->size[1], seen.size[1], may_grow)) {
-      return "the tensors to combine differ in batch, height or width";
+      return UNLIKE;
     }
   }
   return NULL;
@@ -194,6 +195,11 @@ const char* ortc_find_geometry(const ortc_layer* layer, const ortc_tensor* tenso
   for (int axis = 0; axis < 2 && !problem; axis++) problem = slide_window(layer, axis, geometry);
   if (problem) return problem;
   geometry->output.batch = geometry->input.batch;
+  if (layer->residual != ORTC_NO_TENSOR) {
+    const int64_t* dims = tensors[layer->residual].dims;
+    const ortc_shape added = {dims[0], {dims[1], dims[2]}};
+    if (!is_same(&added, &geometry->output) || dims[3] != layer->outputs) return UNLIKE;
+  }
   return meet_operands(layer, tensors, &geometry->output);
 }
 

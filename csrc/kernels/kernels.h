@@ -30,12 +30,13 @@ typedef struct {
 typedef struct {
   const ortc_plan* plan;
   int rows, columns; /* of cells */
-  int first, end;    /* which of a cell's channels; `first` is a multiple of MAX_PANEL */
+  int first, end;    /* which of a cell's channels; `first` is a multiple of a panel */
   ortc_pixels patch;
   ortc_rectangle unpadded;  /* the part of the patch that is no padding of the window's */
   const ortc_sight* sights; /* one for each view, if there is no patch */
   ortc_rectangle visible;   /* the pixels that the crop and the output's size leave */
   ortc_pixels target;       /* NHWC, at the corner of those, and at the channel `first` */
+  const float* residual;    /* NULL, or what to add, laid out like the target */
   float* scratch; /* as the thread's last block left it; at first, its first LINE is zero */
   ortc_upcoming* upcoming;
 } ortc_block;

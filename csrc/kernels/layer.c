@@ -24,23 +24,33 @@ const char* ortc_prepare_layer(ortc_layer* layer, const ortc_kernels* kernels, c
   while (method->name && strcmp(method->name, name)) method++;
   if (!method->name) return "no method has this name";
   if ((method->kind == CONVOLVES) != (parameters != NULL)) return "only a convolution has weights";
+  const bool may_add = !strcmp(name, "direct") && keeps_places(layer) && !layer->planar;
+  if (layer->residual != ORTC_NO_TENSOR && !may_add) return "this layer can't add a residual";
   layer->kernels = kernels, layer->method = method;
   return method->pack(layer, parameters, host);
 }
 
-/* Blocks follow each other across the picture, but downwards where they share an inner layer's
- * rows. */
+static bool shares_rows(const ortc_pass* pass) {
+  const ortc_cell* cell = &pass->plan.cell;
+  return pass->inner && (cell->window[0] > cell->step[0] || shares_rows(pass->inner));
+}
+
+/* Blocks that share their input follow each other. Then they go across the picture, so that a
+ * thread tends to read what it wrote itself, but downwards where they share an inner layer's rows.
+ */
 static ortc_part part_at(const ortc_pass* pass, int64_t picture, int64_t index) {
   const ortc_plan* plan = &pass->plan;
-  ortc_part part = {.picture = picture};
-  for (int i = 0; i < 2; i++) {
-    const int axis = pass->inner ? i : 1 - i;
-    part.corner[axis] = index % plan->blocks[axis] * plan->size[axis];
-    part.size[axis] = (int)smaller(plan->size[axis], plan->cells[axis] - part.corner[axis]);
-    index /= plan->blocks[axis];
-  }
-  part.first = (int)index * plan->channels;
+  const int64_t places = plan->blocks[0] * plan->blocks[1];
+  const int64_t share = plan->separates ? index / places : index % plan->blocks[2];
+  int64_t place = plan->separates ? index % places : index / plan->blocks[2];
+  ortc_part part = {.picture = picture, .first = (int)share * plan->channels};
   part.end = (int)smaller(part.first + plan->channels, plan->cell.channels);
+  for (int i = 0; i < 2; i++) {
+    const int axis = shares_rows(pass) ? i : 1 - i;
+    part.corner[axis] = place % plan->blocks[axis] * plan->size[axis];
+    part.size[axis] = (int)smaller(plan->size[axis], plan->cells[axis] - part.corner[axis]);
+    place /= plan->blocks[axis];
+  }
   return part;
 }
 

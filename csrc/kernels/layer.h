@@ -152,6 +152,7 @@ typedef struct ortc_layer {
   int square; /* Winograd's method runs over squares of this many outputs a side */
 
   /* What happens to the method's result, in this order. */
+  int residual; /* is added: an NHWC tensor of the output's shape, for the "direct" method */
   ortc_activation activation;
   int upscale; /* depth-to-space, with the channels last */
   int crop_before[2], crop_after[2];
@@ -176,7 +177,7 @@ typedef struct {
 /* Memory and threads are the caller's. */
 typedef struct ortc_host {
   void* (*allocate)(const struct ortc_host*, size_t bytes); /* NULL if there is no more */
-  void (*release)(const struct ortc_host*, void* memory);   /* takes NULL too */
+  void (*release)(const struct ortc_host*, void* memory);
   bool (*parallel_for)(const struct ortc_host*, void (*job)(void*, size_t), size_t count,
                        void* data);
 } ortc_host;

@@ -1,22 +1,24 @@
-/* Convolution of each channel by itself. */
+/* Convolution of each channel by itself. Neighbouring windows share their pixels in registers. */
 #pragma once
 #include "filters.h"
 
-/* The weights are [panel][tap][channel]. */
+enum { LONGEST_RUN = 8, WIDEST_SLIDE = 7 };
+
+/* The weights are [vector][tap][lane]. */
 static const char* pack_depthwise(ortc_layer* layer, const ortc_parameters* parameters,
                                   const ortc_host* host) {
   if (layer->groups != layer->inputs || layer->groups != layer->outputs || !keeps_places(layer)) {
     return "it is not a plain depthwise convolution";
   }
   const size_t taps = (size_t)layer->window.kernel[0] * layer->window.kernel[1];
-  const size_t channels = round_up(layer->outputs, PANEL);
+  const size_t channels = round_up(layer->outputs, LANES);
   const packed_filters* packed = pack_filters(layer, parameters, 1, taps * channels, host);
   if (!packed) return OUT_OF_MEMORY;
   for (size_t c = 0; c < channels; c++) {
     const filter own = filter_of(layer, parameters, 1, (int)c);
-    float* to = packed->weights + c / PANEL * PANEL * taps + c % PANEL;
+    float* to = packed->weights + c / LANES * LANES * taps + c % LANES;
     for (size_t tap = 0; tap < taps; tap++) {
-      to[tap * PANEL] = own.weights ? own.weights[tap] * own.scale : 0;
+      to[tap * LANES] = own.weights ? own.weights[tap] * own.scale : 0;
     }
   }
   return NULL;
@@ -26,57 +28,130 @@ static void plan_depthwise(const ortc_layer* layer, ortc_plan* plan) {
   plan->separates = true;
   ortc_cut_for_cache(plan, layer);
   plan->patch = layer->inputs % LANES ? PATCH_COPIED : PATCH_ANYWHERE;
-  plan->scratch = table_floats(layer, block_cells(plan));
 }
 
-/* One panel of channels, for PRODUCT_ROWS pixels. */
-INLINE void weigh_windows(const float* patch, const row_place* places, const size_t* tap_offsets,
-                          int taps, const float* weights, const outlet* results,
-                          const int vectors) {
-  const int rows = PRODUCT_ROWS;
-  const float* inputs[PRODUCT_ROWS];
-  ORTC_UNROLL for (int r = 0; r < rows; r++) inputs[r] = patch + places[r].input;
-  vector sums[PRODUCT_ROWS][PANEL_VECTORS];
-  EACH_SUM sums[r][v] = all(0);
-  for (int tap = 0; tap < taps; tap++, weights += PANEL) {
-    const size_t offset = tap_offsets[tap];
-    vector factors[PANEL_VECTORS];
-    ORTC_UNROLL for (int v = 0; v < vectors; v++) factors[v] = load(weights + v * LANES);
-    EACH_SUM sums[r][v] =
-        multiply_add(load(inputs[r] + offset + v * LANES), factors[v], sums[r][v]);
+/* Windows along a row, and what they have in common. Steps are in floats. */
+typedef struct {
+  size_t window_step, result_step; /* to the next of them */
+  size_t result_down, tap_down, tap_across;
+  int kernel[2];
+  const float* weights;
+  outlet results;
+} window_run;
+
+#define EACH_WINDOW ORTC_UNROLL for (int i = 0; i < count; i++)
+
+/* Adds `width` taps of one row. With more than one, windows begin `stride` taps apart. */
+INLINE void slide_taps(vector sums[LONGEST_RUN], const float* pixel, size_t step,
+                       const float* weights, const int count, const int width, const int stride) {
+  vector factors[WIDEST_SLIDE];
+  ORTC_UNROLL for (int x = 0; x < width; x++) factors[x] = load(weights + x * LANES);
+  ORTC_UNROLL for (int x = 0; x < (count - 1) * stride + width; x++, pixel += step) {
+    ORTC_IN_REGISTER(pixel);
+    const vector input = load(pixel);
+    EACH_WINDOW {
+      const int tap = x - i * stride;
+      if (tap >= 0 && tap < width) sums[i] = accumulate(sums[i], input, factors[tap]);
+    }
   }
-  store_sums(sums, results, places, rows, vectors);
+}
+
+/* `count` windows, with all their channels. `width` is the kernel's, or 1 to share nothing. */
+INLINE void weigh_windows(const window_run* run, const float* patch, float* target, const int count,
+                          const int width, const int stride) {
+  const outlet* to = &run->results;
+  const float* weights = run->weights;
+  for (int c = 0; c < to->channels; c += LANES) {
+    vector sums[LONGEST_RUN];
+    EACH_WINDOW sums[i] = load(to->bias + c);
+    const float* row = patch + c;
+    for (int y = 0; y < run->kernel[0]; y++, row += run->tap_down) {
+      for (int x = 0; x < (width > 1 ? 1 : run->kernel[1]); x++, weights += width * LANES) {
+        const size_t step = width > 1 ? run->tap_across : run->window_step;
+        slide_taps(sums, row + x * run->tap_across, step, weights, count, width, stride);
+      }
+    }
+    if (to->slope) EACH_WINDOW sums[i] = leak(sums[i], load(to->slope + c));
+    if (to->has_low) EACH_WINDOW sums[i] = at_least(sums[i], all(to->low));
+    if (to->has_high) EACH_WINDOW sums[i] = at_most(sums[i], all(to->high));
+    float* result = target + c;
+    const size_t step = run->result_step, below = run->result_down;
+    if (c + LANES > to->channels) {
+      EACH_WINDOW store_part(result + i * step, sums[i], to->channels - c);
+      break;
+    }
+    EACH_WINDOW {
+      ORTC_IN_REGISTER(result);
+      claim((uintptr_t)result + below * sizeof(float));
+      store(result, sums[i]), result += step;
+    }
+  }
+}
+
+#undef EACH_WINDOW
+
+/* At least LONGEST_RUN - 1 windows. The last run may overlap the one before. */
+INLINE void weigh_row(const window_run* run, const float* patch, float* target, int windows,
+                      const int width, const int stride) {
+  for (int x = 0; x < windows;) {
+    const bool is_long = windows - x > (LONGEST_RUN - 1) * divide_up(windows - x, LONGEST_RUN);
+    const int count = LONGEST_RUN - !is_long;
+    x = (int)smaller(x, windows - count);
+    const float* from = patch + x * run->window_step;
+    float* to = target + x * run->result_step;
+    if (is_long) {
+      weigh_windows(run, from, to, LONGEST_RUN, width, stride);
+    } else {
+      weigh_windows(run, from, to, LONGEST_RUN - 1, width, stride);
+    }
+    x += count;
+  }
+}
+
+TARGET static void weigh_any_row(const window_run* run, const float* patch, float* target,
+                                 int windows) {
+  const bool touches = run->window_step == run->tap_across;
+  const bool skips = run->window_step == 2 * run->tap_across;
+  const int width = run->kernel[1];
+  if (windows < LONGEST_RUN - 1) {
+    for (int x = 0; x < windows; x++) {
+      weigh_windows(run, patch + x * run->window_step, target + x * run->result_step, 1, 1, 1);
+    }
+  } else if (width == 3 && touches) {
+    weigh_row(run, patch, target, windows, 3, 1);
+  } else if (width == 3 && skips) {
+    weigh_row(run, patch, target, windows, 3, 2);
+  } else if (width == 5 && touches) {
+    weigh_row(run, patch, target, windows, 5, 1);
+  } else if (width == 5 && skips) {
+    weigh_row(run, patch, target, windows, 5, 2);
+  } else if (width == 7 && touches) {
+    weigh_row(run, patch, target, windows, 7, 1);
+  } else {
+    weigh_row(run, patch, target, windows, 1, 1);
+  }
 }
 
 TARGET static void compute_depthwise(const ortc_layer* layer, const ortc_block* block) {
-  row_place* places = place_windows(block, block->target);
-  size_t* tap_offsets = room_for_taps(block, places);
-  int taps = 0;
-  for (int y = 0; y < layer->window.kernel[0]; y++) {
-    for (int x = 0; x < layer->window.kernel[1]; x++) {
-      tap_offsets[taps++] = tap_offset(layer, block, y, x);
-    }
-  }
-  const int channels = block->end - block->first, cells = block->rows * block->columns;
-  const outlet first = outlet_for(layer, block, block->target.data, block->first);
-  for (const row_place* next = places; next < places + cells; next += PRODUCT_ROWS) {
-    outlet results = first;
-    const float* patch = block->patch.data;
-    const float* weights =
-        ((const packed_filters*)layer->packed)->weights + (size_t)block->first * taps;
-    for (int c = 0; c < channels; c += PANEL) {
-      results.data = first.data + c, results.bias = first.bias + c;
-      results.slope = first.slope ? first.slope + c : NULL;
-      results.channels = channels - c;
-      const float *inputs = patch + c, *own = weights + (size_t)c * taps;
-      switch (smaller(divide_up(channels - c, LANES), PANEL_VECTORS)) {
-        case 1: weigh_windows(inputs, next, tap_offsets, taps, own, &results, 1); break;
-        case 2: weigh_windows(inputs, next, tap_offsets, taps, own, &results, 2); break;
-#if PANEL_VECTORS == 4
-        case 3: weigh_windows(inputs, next, tap_offsets, taps, own, &results, 3); break;
-        case 4: weigh_windows(inputs, next, tap_offsets, taps, own, &results, 4); break;
-#endif
-      }
+  const int *kernel = layer->window.kernel, *stride = layer->window.stride;
+  /* With dilation, the windows that share pixels lie that far apart. */
+  int gap = layer->window.dilation[1];
+  if (stride[1] > 1 || block->columns < gap * (LONGEST_RUN - 1)) gap = 1;
+  window_run run = {
+      .window_step = gap * stride[1] * block->patch.column_step,
+      .result_step = gap * block->target.column_step,
+      .result_down = block->target.row_step,
+      .tap_down = tap_offset(layer, block, 1, 0),
+      .tap_across = tap_offset(layer, block, 0, 1),
+      .kernel = {kernel[0], kernel[1]},
+      .weights = ((const packed_filters*)layer->packed)->weights +
+                 (size_t)block->first * kernel[0] * kernel[1],
+      .results = outlet_for(layer, block, block->target.data, block->first, layer->outputs),
+  };
+  for (int y = 0; y < block->rows; y++) {
+    for (int x = 0; x < gap; x++) {
+      weigh_any_row(&run, moved(block->patch, y * stride[0], x * stride[1], 0).data,
+                    moved(block->target, y, x, 0).data, (int)divide_up(block->columns - x, gap));
     }
   }
 }

@@ -38,21 +38,32 @@ static panel_extent used_extent(const ortc_layer* layer, const panel_filters* pa
   return extent;
 }
 
+/* Narrow panels are slower, but a wide one over several groups is mostly zeros. */
+static int panel_width(const ortc_layer* layer) {
+  int width = PANEL;
+  while (width > LANES && layer->groups > 1 && width >= 2 * layer->outputs / layer->groups)
+    width /= 2;
+  return width;
+}
+
 static const char* pack_direct(ortc_layer* layer, const ortc_parameters* parameters,
                                const ortc_host* host) {
   panel_filters panel;
   size_t floats = 0;
-  for (int c = 0; c < layer->outputs; c += PANEL) {
-    find_panel(layer, parameters, layer->upscale, c, layer->outputs, &panel);
+  const int width = panel_width(layer);
+  for (int c = 0; c < layer->outputs; c += width) {
+    find_panel(layer, parameters, layer->upscale, c, (int)smaller(c + width, layer->outputs),
+               &panel);
     const panel_extent extent = full_extent(layer, &panel);
     floats += (size_t)extent.rows * extent.columns * extent.inputs * panel.width;
   }
   const packed_filters* packed = pack_filters(layer, parameters, layer->upscale, floats, host);
   if (!packed) return OUT_OF_MEMORY;
   float* to = packed->weights;
-  for (int c = 0; c < layer->outputs; c += PANEL) {
-    find_panel(layer, parameters, layer->upscale, c, layer->outputs, &panel);
-    panel_extent* extent = &packed->panels[c / PANEL];
+  for (int c = 0; c < layer->outputs; c += width) {
+    find_panel(layer, parameters, layer->upscale, c, (int)smaller(c + width, layer->outputs),
+               &panel);
+    panel_extent* extent = &packed->panels[c / width];
     *extent = used_extent(layer, &panel);
     extent->weights = to;
     for (int y = extent->top; y < extent->top + extent->rows; y++) {
@@ -74,7 +85,8 @@ static void plan_direct(const ortc_layer* layer, ortc_plan* plan) {
         larger((int64_t)cell.step[0] * cell.step[1] * layer->inputs, cell.channels);
     ortc_cut(plan, cell, 4, clamped(4096 / PRODUCT_ROWS / floats, 3, 32) * PRODUCT_ROWS);
   }
-  if (!layer->inner) ortc_share_channels(plan);
+  if (!layer->inner)
+    ortc_share_channels(plan, layer->program.instruction_count ? ORTC_STRIP : PANEL);
   plan->patch = PATCH_ANYWHERE;
   plan->scratch = table_floats(layer, block_cells(plan));
   if (!keeps_places(layer)) plan->scratch += block_cells(plan) * plan->channels;
@@ -89,8 +101,9 @@ TARGET static void compute_direct(const ortc_layer* layer, const ortc_block* blo
                                   : dense_pixels(cells, block->columns, block->end - block->first);
   row_place* places = place_windows(block, results);
   size_t* run_offsets = room_for_taps(block, places);
-  for (int c = block->first; c < block->end; c += PANEL) {
-    const panel_extent* panel = &panels[c / PANEL];
+  const int width = panel_width(layer);
+  for (int c = block->first; c < block->end; c += width) {
+    const panel_extent* panel = &panels[c / width];
     /* Where the taps of a row follow each other in memory, they are one run. */
     const bool joins = tap_offset(layer, block, 0, 1) == (size_t)panel->inputs;
     int runs = 0;
@@ -107,8 +120,8 @@ TARGET static void compute_direct(const ortc_layer* layer, const ortc_block* blo
         .run_offsets = run_offsets,
         .length = (size_t)panel->inputs * (joins ? panel->columns : 1),
         .weights = panel->weights,
-        .next_weights = panels[(c + PANEL < block->end ? c + PANEL : block->first) / PANEL].weights,
-        .results = outlet_for(layer, block, results.data, c),
+        .next_weights = panels[(c + width < block->end ? c + width : block->first) / width].weights,
+        .results = outlet_for(layer, block, results.data, c, width),
         .upcoming = block->upcoming,
     };
     multiply_panel(&p);

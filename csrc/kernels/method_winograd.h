@@ -148,7 +148,7 @@ static void plan_tiles(const ortc_layer* layer, ortc_plan* plan, bool nested) {
   } else {
     ortc_cut(plan, cell, 3 * TILE, 6 * TILE);
   }
-  ortc_share_channels(plan);
+  ortc_share_channels(plan, MAX_PANEL);
   /* The transform is a copy already, and reads the tensors themselves where it can. */
   plan->patch = matrix.step > 1 ? PATCH_COPIED : NO_PATCH;
   for (int i = 0; i < layer->view_count; i++) {

@@ -44,6 +44,7 @@ static ortc_pass* open_pass(const ortc_layer* layer, const ortc_tensor* tensors,
   ortc_pass* pass = calloc(1, sizeof *pass + readers * sizeof(ortc_reader));
   if (!pass) return NULL;
   pass->layer = layer, pass->operands = pass->views + layer->view_count;
+  if (layer->residual != ORTC_NO_TENSOR) pass->residual = tensors[layer->residual].data;
   ortc_find_geometry(layer, tensors, &pass->geometry);
   ortc_plan* plan = &pass->plan;
   plan->output = pass->geometry.output, plan->is_inner = outer;

@@ -7,6 +7,7 @@ typedef struct ortc_pass {
   struct ortc_pass* inner;
   ortc_geometry geometry;
   ortc_plan plan;
+  float* residual;
   /* A thread's memory, in floats. The inner pass's follows this one's. */
   size_t patch_row, patch_at, target_at, operands_at, operand_floats, scratch_at, floats;
   ortc_reader* operands;

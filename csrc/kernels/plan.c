@@ -2,6 +2,9 @@
 
 enum {
   FEW_BLOCKS = 8, /* fewer leave threads idle */
+  FEWEST_CELLS = 4 * PRODUCT_ROWS,
+  CACHED_FLOATS = 48 << 10, /* of a block; its weights and the next block need room too */
+  MANY_WEIGHTS = 64 << 10,
 };
 
 ortc_cell ortc_plain_cell(const ortc_layer* layer) {
@@ -34,37 +37,55 @@ void ortc_cut(ortc_plan* plan, ortc_cell cell, int64_t rows, int64_t columns) {
   plan->blocks[1] = divide_up(tiles[1], columns);
 }
 
+/* What a layer and those inside it need for one cell of its output. */
+typedef struct {
+  int64_t floats;
+  int64_t overlap; /* rows that one window has in common with the next, at most */
+} cell_needs;
+
+static cell_needs needs_of(const ortc_layer* layer, int channels, bool separates) {
+  cell_needs needs = {.floats = channels};
+  int64_t pixels = 1;
+  for (const ortc_layer* part = layer; part; part = part->inner) {
+    const ortc_window* window = &part->window;
+    pixels *= window->stride[0] * window->stride[1];
+    needs.floats += pixels * (separates && part == layer ? channels : part->inputs);
+    needs.overlap = larger(needs.overlap, window_span(window, 0) - window->stride[0]);
+  }
+  return needs;
+}
+
 void ortc_cut_for_cache(ortc_plan* plan, const ortc_layer* layer) {
   const ortc_cell cell = ortc_plain_cell(layer);
   const int64_t height = divide_up(plan->output.size[0], cell.side);
   const int64_t width = divide_up(plan->output.size[1], cell.side);
-  const bool shares = plan->separates && !plan->is_inner && cell.channels >= 192;
-  const int channels = shares ? ORTC_STRIP : cell.channels;
-  int64_t floats = channels, scale = 1, overlap = 0, weights = 0; /* `floats` are for one cell */
-  for (const ortc_layer* part = layer; part; part = part->inner) {
-    const ortc_window* window = &part->window;
-    scale = smaller(scale * window->stride[0] * window->stride[1], 1 << 20);
-    floats += scale * (shares && part == layer ? channels : part->inputs);
-    overlap = larger(overlap, window_span(window, 0) - window->stride[0]);
-    weights += (int64_t)part->inputs * part->outputs / part->groups;
+  const bool is_shared = plan->separates && !plan->is_inner && cell.channels >= 3 * ORTC_STRIP;
+  const int channels = is_shared ? ORTC_STRIP : cell.channels;
+  const int64_t shares = divide_up(cell.channels, channels);
+  const cell_needs needs = needs_of(layer, channels, is_shared);
+  int64_t cells = smaller(CACHED_FLOATS / needs.floats,
+                          divide_up(height * width, divide_up(FEW_BLOCKS, shares)));
+  /* Each block fetches all its weights. Many are better shared out by their channels. */
+  if (!layer->inner && (int64_t)layer->inputs * layer->outputs / layer->groups > MANY_WEIGHTS) {
+    cells = MANY_WEIGHTS / layer->inputs;
   }
-  const int64_t budget = 32768;
-  const int64_t shares_count = divide_up(cell.channels, channels);
-  int64_t cells =
-      smaller(budget / floats, divide_up(height * width, divide_up(FEW_BLOCKS, shares_count)));
-  if (weights > 65536 && !layer->inner && !plan->separates) cells = 65536 / layer->inputs;
-  cells = larger(cells, 24);
-  const int64_t rows = overlap ? smaller(2 * overlap, height) : 1;
-  int64_t columns = larger(cells / rows, overlap * 12);
-  if (columns < width) columns = round_up(divide_up(width, divide_up(width, columns)), 6);
+  /* A block is large beside the overlap, which is read or computed twice. */
+  const int64_t rows = clamped(2 * needs.overlap, 1, height);
+  int64_t columns = larger(larger(cells, FEWEST_CELLS) / rows, 12 * needs.overlap);
+  if (columns < width)
+    columns = round_up(divide_up(width, divide_up(width, columns)), PRODUCT_ROWS);
   ortc_cut(plan, cell, rows, columns);
-  plan->channels = channels, plan->blocks[2] = shares_count;
+  plan->channels = channels, plan->blocks[2] = shares;
 }
 
-void ortc_share_channels(ortc_plan* plan) {
-  if (plan->is_inner || plan->cell.side > 1) return;
+void ortc_share_channels(ortc_plan* plan, int unit) {
   const int64_t blocks = plan->output.batch * plan->blocks[0] * plan->blocks[1];
-  const int64_t share = divide_up(plan->cell.channels, divide_up(FEW_BLOCKS, blocks));
-  plan->channels = (int)smaller(plan->cell.channels, round_up(share, ORTC_STRIP));
+  if (plan->is_inner || plan->cell.side > 1 || blocks >= FEW_BLOCKS) return;
+  const int64_t units = divide_up(plan->cell.channels, unit);
+  /* Equal shares, and an even number of blocks, let the threads end together. */
+  int64_t shares = smaller(divide_up(FEW_BLOCKS, blocks), units);
+  const int64_t most = smaller(units, divide_up(2 * FEW_BLOCKS, blocks));
+  while (shares < most && (units % shares || shares * blocks % 2)) shares++;
+  plan->channels = (int)smaller(plan->cell.channels, divide_up(units, shares) * unit);
   plan->blocks[2] = divide_up(plan->cell.channels, plan->channels);
 }

@@ -2,6 +2,8 @@
 #pragma once
 #include "pixels.h"
 
+enum { PRODUCT_ROWS = 6 }; /* cells that the matrix product takes at once */
+
 /* A square of output pixels that are computed together, as if they were channels. */
 typedef struct {
   int side;      /* in output pixels */
@@ -43,8 +45,9 @@ void ortc_cut(ortc_plan* plan, ortc_cell cell, int64_t rows, int64_t columns);
 /* The same, for blocks that keep the pixels of a layer and of those inside it in the cache. */
 void ortc_cut_for_cache(ortc_plan* plan, const ortc_layer* layer);
 
-/* Where there are too few blocks for the threads, gives each only a share of the channels. */
-void ortc_share_channels(ortc_plan* plan);
+/* Where there are too few blocks for the threads, gives each only a share of the channels: a
+ * multiple of `unit`. */
+void ortc_share_channels(ortc_plan* plan, int unit);
 
 /* The input pixels that this many cells read. */
 static inline int64_t patch_size(const ortc_cell* cell, int axis, int64_t cells) {

@@ -3,17 +3,22 @@
 #include "simd_lanes.h"
 
 enum {
-  SHARED_PIXELS = 8, /* that share the loading of a map */
+  SHARED_PIXELS = 8, /* that share the loading of a map, */
+  PASS_FLOATS = 512, /* or as many as have this many values */
   PLANE_PIXELS = 64, /* of a plane, that are mapped at once */
 };
 
 /* Copies `count` channels of each pixel, at most one vector. `map` may be NULL. */
 INLINE void copy_lanes(ortc_pixels to, ortc_pixels from, int rows, int columns, int count,
-                       const lane_map* map) {
+                       const lane_map* map, const bool is_full) {
   for (int y = 0; y < rows; y++, to.data += to.row_step, from.data += from.row_step) {
     for (int x = 0; x < columns; x++) {
       const vector value = load_some(from.data + x * from.column_step, count);
-      store_some(to.data + x * to.column_step, map ? apply(map, value) : value, count);
+      store_some(to.data + x * to.column_step,
+                 !map      ? value
+                 : is_full ? apply(map, value)
+                           : scale_and_clamp(map, value),
+                 count);
     }
   }
 }
@@ -22,11 +27,15 @@ INLINE void copy_channels(ortc_pixels to, ortc_pixels from, int rows, int column
                           const ortc_map* map) {
   to.data += c, from.data += c;
   if (!map->scale) {
-    copy_lanes(to, from, rows, columns, count, NULL);
+    copy_lanes(to, from, rows, columns, count, NULL, false);
     return;
   }
   const lane_map lanes = load_map(map, c, count);
-  copy_lanes(to, from, rows, columns, count, &lanes);
+  if (map->mean || map->activation.slope) {
+    copy_lanes(to, from, rows, columns, count, &lanes, true);
+  } else {
+    copy_lanes(to, from, rows, columns, count, &lanes, false);
+  }
 }
 
 INLINE void copy_floats(float* to, const float* from, size_t count) {
@@ -44,15 +53,16 @@ TARGET static void copy_pixels(ortc_pixels to, ortc_pixels from, int rows, int c
     }
     return;
   }
-  if (channels <= LANES) {
+  if (channels < LANES) {
     copy_channels(to, from, rows, columns, 0, channels, map);
     return;
   }
+  const int pass = (int)larger(SHARED_PIXELS, PASS_FLOATS / channels);
   /* Each vector of channels takes a pass. Short passes keep the order that memory is fastest in. */
   for (int y = 0; y < rows; y++) {
-    for (int x = 0; x < columns; x += SHARED_PIXELS) {
+    for (int x = 0; x < columns; x += pass) {
       const ortc_pixels target = moved(to, y, x, 0), origin = moved(from, y, x, 0);
-      const int count = (int)smaller(SHARED_PIXELS, columns - x);
+      const int count = (int)smaller(pass, columns - x);
       int c = 0;
       for (; c + LANES <= channels; c += LANES) {
         copy_channels(target, origin, 1, count, c, LANES, map);
@@ -102,7 +112,7 @@ INLINE void transpose(float* to, size_t to_step, const float* from, size_t from_
 /* From NCHW to NHWC, four planes at a time. */
 TARGET static void gather_planes(ortc_pixels to, ortc_pixels from, int rows, int columns,
                                  int channels, const ortc_map* map) {
-  float mapped[4][PLANE_PIXELS];
+  float mapped[4][PLANE_PIXELS] = {{0}};
   for (int c = 0; c < channels; c += 4) {
     const int planes = (int)smaller(4, channels - c);
     for (int y = 0; y < rows; y++) {
@@ -111,7 +121,12 @@ TARGET static void gather_planes(ortc_pixels to, ortc_pixels from, int rows, int
         for (int i = 0; i < planes; i++) {
           copy_plane(mapped[i], moved(from, y, x, c + i).data, count, map, c + i);
         }
-        transpose(moved(to, y, x, c).data, to.column_step, mapped[0], PLANE_PIXELS, planes, count);
+        float* pixels = moved(to, y, x, c).data;
+        /* Small pixels are written as four channels too, while the next one covers the excess. */
+        const int covered = planes > 1 && to.column_step == (size_t)planes ? (count - 1) & ~3 : 0;
+        transpose(pixels, to.column_step, mapped[0], PLANE_PIXELS, 4, covered);
+        transpose(pixels + covered * to.column_step, to.column_step, mapped[0] + covered,
+                  PLANE_PIXELS, planes, count - covered);
       }
     }
   }

@@ -38,6 +38,11 @@ INLINE lane_map load_map(const ortc_map* map, int c, int count) {
   };
 }
 
+/* For a map without a mean or a slope. */
+INLINE vector scale_and_clamp(const lane_map* map, vector x) {
+  return at_most(at_least(multiply_add(x, map->scale, map->shift), map->low), map->high);
+}
+
 INLINE vector apply(const lane_map* map, vector x) {
   x = multiply_add(subtract(x, map->mean), map->scale, map->shift);
   return at_most(at_least(leak(x, map->slope), map->low), map->high);

@@ -3,7 +3,6 @@
 #include "simd_lanes.h"
 
 enum {
-  PRODUCT_ROWS = 6,
   PANEL = PANEL_VECTORS * LANES, /* as many channels as the registers take at once */
   GROUP = 4,                     /* rows of a panel between two prefetches */
   PIXEL_LINES = 2,               /* what memory delivers in that time */
@@ -29,8 +28,9 @@ INLINE void repeat_last_row(row_place* places, int rows) {
 typedef struct {
   float* data;
   int channels;
-  const float* bias;  /* or NULL. It comes last, so that a large one costs a single rounding. */
-  const float* slope; /* or NULL */
+  const float* bias;     /* or NULL. It comes last, so that a large one costs a single rounding. */
+  const float* residual; /* or NULL */
+  const float* slope;    /* or NULL */
   bool has_low, has_high;
   float low, high;
 } outlet;
@@ -55,10 +55,16 @@ typedef struct {
 INLINE void store_sums(vector sums[PRODUCT_ROWS][PANEL_VECTORS], const outlet* to,
                        const row_place* places, const int rows, const int vectors) {
   if (to->bias) EACH_SUM sums[r][v] = add(sums[r][v], load(to->bias + v * LANES));
+  const int last_lanes = to->channels - (vectors - 1) * LANES;
+  if (to->residual) {
+    EACH_SUM {
+      const float* added = to->residual + places[r].result + v * LANES;
+      sums[r][v] = add(sums[r][v], load_some(added, v < vectors - 1 ? LANES : last_lanes));
+    }
+  }
   if (to->slope) EACH_SUM sums[r][v] = leak(sums[r][v], load(to->slope + v * LANES));
   if (to->has_low) EACH_SUM sums[r][v] = at_least(sums[r][v], all(to->low));
   if (to->has_high) EACH_SUM sums[r][v] = at_most(sums[r][v], all(to->high));
-  const int last_lanes = to->channels - (vectors - 1) * LANES;
   float* results[PRODUCT_ROWS];
   ORTC_UNROLL for (int r = 0; r < rows; r++) results[r] = to->data + places[r].result;
   if (last_lanes >= LANES) {
@@ -115,6 +121,11 @@ INLINE void multiply_rows(const product* p, const row_place* places, ortc_stream
   if (!is_short && p->adds) {
     EACH_SUM sums[r][v] = load_some(p->results.data + places[r].result + v * LANES,
                                     v < vectors - 1 ? LANES : p->results.channels - v * LANES);
+  }
+  ORTC_UNROLL for (int r = 0; r < rows; r++) claim((uintptr_t)(p->results.data + places[r].result));
+  if (p->results.residual) {
+    ORTC_UNROLL for (int r = 0; r < rows; r++)
+        prefetch((uintptr_t)(p->results.residual + places[r].result));
   }
   const float* weights = p->weights;
   for (int run = 0; run < (is_short ? 1 : p->runs); run++) {

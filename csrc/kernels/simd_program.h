@@ -3,7 +3,10 @@
 #pragma once
 #include "simd_copy.h"
 
-enum { STRIP_VECTORS = ORTC_STRIP / LANES };
+enum {
+  STRIP_VECTORS = ORTC_STRIP / LANES,
+  ONE_VALUE = ORTC_ERF + 1, /* is added to an opcode whose argument need be loaded only once */
+};
 
 #define POLYNOMIAL(x, factors) polynomial(x, factors, sizeof factors / sizeof *factors)
 
@@ -62,10 +65,10 @@ typedef struct {
   float* bases[1 + ORTC_MAX_VIEWS + ORTC_MAX_INSTRUCTIONS];
 } bound_program;
 
-#define EACH(value)                                     \
+#define EACH(changed)                                   \
   ORTC_UNROLL for (int v = 0; v < STRIP_VECTORS; v++) { \
     const vector x = strip[v];                          \
-    strip[v] = value;                                   \
+    strip[v] = changed;                                 \
   }                                                     \
   break
 #define ARGUMENT load(argument + v * LANES)
@@ -83,7 +86,8 @@ TARGET static int run_strips(const bound_program* program, float* to, size_t cou
     for (int k = 0; k < length; k++) {
       float* argument =
           program->bases[program->instructions[k].base] + offsets[program->instructions[k].pace];
-      switch ((ortc_opcode)program->instructions[k].opcode) {
+      const vector value = all(*argument);
+      switch (program->instructions[k].opcode) {
         case ORTC_LOAD: EACH(((void)x, ARGUMENT));
         case ORTC_SAVE: EACH((store(argument + v * LANES, x), x));
         case ORTC_ADD: EACH(add(x, ARGUMENT));
@@ -95,6 +99,10 @@ TARGET static int run_strips(const bound_program* program, float* to, size_t cou
         case ORTC_AT_LEAST: EACH(at_least(x, ARGUMENT));
         case ORTC_AT_MOST: EACH(at_most(x, ARGUMENT));
         case ORTC_LEAK: EACH(leak(x, ARGUMENT));
+        case ONE_VALUE + ORTC_ADD: EACH(add(x, value));
+        case ONE_VALUE + ORTC_MULTIPLY: EACH(multiply(x, value));
+        case ONE_VALUE + ORTC_AT_LEAST: EACH(at_least(x, value));
+        case ONE_VALUE + ORTC_AT_MOST: EACH(at_most(x, value));
         case ORTC_SQRT: EACH(square_root(x));
         case ORTC_TANH: EACH(tanh_of(x));
         case ORTC_SIGMOID: EACH(sigmoid_of(x));
@@ -116,16 +124,21 @@ INLINE void bind(const ortc_program* program, float* slots, bound_program* bound
   for (int i = 0; i < bound->count; i++) {
     const ortc_instruction* instruction = &program->instructions[i];
     const int index = instruction->index;
-    int base = bound->streams + i, pace = STAYS;
+    int opcode = instruction->opcode, base = bound->streams + i, pace = STAYS;
     if (instruction->argument == ORTC_SLOT) {
       bound->bases[base] = slots + index * ORTC_STRIP;
     } else if (instruction->argument == ORTC_CONSTANT) {
       bound->bases[base] = (float*)program->constants[index].values;
-      if (program->constants[index].count > 1) pace = FOLLOWS_CHANNELS;
+      if (program->constants[index].count > 1) {
+        pace = FOLLOWS_CHANNELS;
+      } else if (opcode == ORTC_ADD || opcode == ORTC_MULTIPLY || opcode == ORTC_AT_LEAST ||
+                 opcode == ORTC_AT_MOST) {
+        opcode += ONE_VALUE;
+      }
     } else {
       base = instruction->argument == ORTC_RESULT ? 0 : 1 + index, pace = FOLLOWS_VALUES;
     }
-    bound->instructions[i].opcode = (uint8_t)instruction->opcode;
+    bound->instructions[i].opcode = (uint8_t)opcode;
     bound->instructions[i].pace = (uint8_t)pace, bound->instructions[i].base = (uint8_t)base;
   }
 }
@@ -154,8 +167,13 @@ TARGET static void evaluate(const ortc_program* program, ortc_pixels to, const o
   size_t length = count;
   bool joins_rows = to.row_step == columns * length;
   for (int i = 0; i < bound.streams; i++) joins_rows &= from[i].row_step == to.row_step;
-  if (count == channels) length *= columns, columns = 1;
-  if (count == channels && joins_rows) length *= rows, rows = 1;
+  bool joins = to.column_step == length;
+  for (int i = 0; i < bound.streams; i++) joins &= from[i].column_step == length;
+  for (int i = 0; i < program->constant_count; i++) {
+    joins &= count == channels || program->constants[i].count == 1;
+  }
+  if (joins) length *= columns, columns = 1;
+  if (joins && joins_rows) length *= rows, rows = 1;
   const size_t whole = length - length % ORTC_STRIP;
   for (int y = 0; y < rows; y++) {
     for (int x = 0; x < columns; x++) {

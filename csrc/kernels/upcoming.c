@@ -69,4 +69,7 @@ void ortc_look_ahead(const ortc_pass* pass, const ortc_part* part, const ortc_pa
   }
   const ortc_pixels pixels = picture_of(output, shape, layer->planar, channels, part->picture);
   expect(upcoming, pixels, shape, channels, written);
+  if (!pass->residual) return;
+  expect(upcoming, picture_of(pass->residual, shape, false, channels, part->picture), shape,
+         channels, written);
 }

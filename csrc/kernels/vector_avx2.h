@@ -4,7 +4,7 @@
 
 #include "compiler.h"
 
-#define TARGET ORTC_TARGET("avx2,fma")
+#define TARGET ORTC_TARGET("avx2,fma,prfchw")
 #define INLINE TARGET ORTC_INLINE
 #define LANES 8
 #define PANEL_VECTORS 2

@@ -4,7 +4,7 @@
 
 #include "compiler.h"
 
-#define TARGET ORTC_TARGET("avx512f")
+#define TARGET ORTC_TARGET("avx512f,prfchw")
 #define INLINE TARGET ORTC_INLINE
 #define LANES 16
 #define PANEL_VECTORS 4

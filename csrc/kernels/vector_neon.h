@@ -35,6 +35,14 @@ INLINE void prefetch(uintptr_t address) {
   (void)address;
 #endif
 }
+/* The same for memory that will be written, which another core may have to give up. */
+INLINE void claim(uintptr_t address) {
+#ifdef __GNUC__
+  __builtin_prefetch((const void*)address, 1);
+#else
+  (void)address;
+#endif
+}
 
 INLINE vector all(float x) { return vdupq_n_f32(x); }
 INLINE vector add(vector a, vector b) { return vaddq_f32(a, b); }

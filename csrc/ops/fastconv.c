@@ -5,14 +5,16 @@
 
 #include "host.h"
 #include "node.h"
+#include "workspace.h"
 
 #define NO_MEMORY "there is not enough memory for this layer"
 
 static OrtStatus* make_output(const OrtApi* api, OrtKernelContext* context, size_t index,
-                              const int64_t dims[4], OrtValue** value, float** data) {
+                              const int64_t dims[4], float** data) {
+  OrtValue* value;
   ortc_tensor tensor;
-  TRY(api->KernelContext_GetOutput(context, index, dims, 4, value));
-  TRY(ortc_read_tensor(api, *value, &tensor));
+  TRY(api->KernelContext_GetOutput(context, index, dims, 4, &value));
+  TRY(ortc_read_tensor(api, value, &tensor));
   *data = tensor.data;
   return NULL;
 }
@@ -32,21 +34,15 @@ static OrtStatus* run(const ortc_node* node, OrtKernelContext* context, ortc_ten
   const int64_t batch = shape.batch, *size = shape.size, channels = ortc_output_channels(layer);
   const int64_t nchw[] = {batch, channels, size[0], size[1]};
   const int64_t nhwc[] = {batch, size[0], size[1], channels}, pixel[] = {batch, 1, 1, channels};
-  OrtValue* value;
   float *output, *statistics[ORTC_MAX_STATISTICS];
-  TRY(make_output(api, context, 0, layer->planar ? nchw : nhwc, &value, &output));
+  TRY(make_output(api, context, 0, layer->planar ? nchw : nhwc, &output));
   ortc_ask_for_huge_pages(output, batch * channels * size[0] * size[1] * sizeof(float));
   for (int i = 0; i < layer->statistic_count; i++) {
-    TRY(make_output(api, context, 1 + i, pixel, &value, &statistics[i]));
+    TRY(make_output(api, context, 1 + i, pixel, &statistics[i]));
   }
 
-  OrtAllocator* allocator;
-  const OrtMemoryInfo* where;
-  TRY(api->GetTensorMemoryInfo(value, &where));
-  TRY(api->KernelContext_GetAllocator(context, where, &allocator));
-  const ortc_runtime_host runtime = ortc_host_of(api, allocator, context);
+  const ortc_runtime_host runtime = ortc_running_host(api, context);
   const bool done = ortc_run_layer(layer, tensors, output, statistics, &runtime.host);
-  api->ReleaseAllocator(allocator);
   return done ? NULL : api->CreateStatus(ORT_FAIL, NO_MEMORY);
 }
 
@@ -79,6 +75,7 @@ static OrtStatus* create(const OrtCustomOp* op, const OrtApi* api, const OrtKern
 
 static void destroy(void* kernel) {
   if (kernel) ortc_free_node(kernel);
+  ortc_trim_workspaces();
 }
 
 static const char* name_of(const OrtCustomOp* op) { return ((const operator_entry*)op)->name; }

@@ -1,5 +1,7 @@
 #include "host.h"
 
+#include "workspace.h"
+
 #ifdef __linux__
 #include <sys/mman.h>
 #endif
@@ -24,7 +26,7 @@ static void* allocate(const ortc_host* host, size_t bytes) {
   const ortc_runtime_host* self = (const ortc_runtime_host*)host;
   void* memory = NULL;
   if (!succeeded(self, self->api->AllocatorAlloc(self->allocator, bytes, &memory))) return NULL;
-  if (!self->context) ortc_ask_for_huge_pages(memory, bytes); /* a run's own blocks are small */
+  ortc_ask_for_huge_pages(memory, bytes);
   return memory;
 }
 
@@ -39,7 +41,18 @@ static bool parallel_for(const ortc_host* host, void (*job)(void*, size_t), size
   return succeeded(self, self->api->KernelContext_ParallelFor(self->context, job, count, 0, data));
 }
 
-ortc_runtime_host ortc_host_of(const OrtApi* api, OrtAllocator* allocator,
-                               const OrtKernelContext* context) {
-  return (ortc_runtime_host){{allocate, release, parallel_for}, api, allocator, context};
+static void* borrow(const ortc_host* host, size_t bytes) {
+  return (void)host, ortc_borrow_workspace(bytes);
+}
+
+static void give_back(const ortc_host* host, void* memory) {
+  (void)host, ortc_return_workspace(memory);
+}
+
+ortc_runtime_host ortc_loading_host(const OrtApi* api, OrtAllocator* allocator) {
+  return (ortc_runtime_host){{allocate, release, NULL}, api, allocator, NULL};
+}
+
+ortc_runtime_host ortc_running_host(const OrtApi* api, const OrtKernelContext* context) {
+  return (ortc_runtime_host){{borrow, give_back, parallel_for}, api, NULL, context};
 }

@@ -157,12 +157,13 @@ static void read_window(ortc_attributes* from, ortc_window* window) {
 }
 
 /* What only the outermost layer may do with its result. */
-static void read_output(ortc_attributes* from, ortc_layer* layer) {
+static void read_output(const ortc_node* node, ortc_attributes* from, ortc_layer* layer) {
   layer->upscale = ortc_read_int(from, "upscale", 1, ORTC_MAX_STRIDE, 1);
   ortc_require(from, layer->outputs % (layer->upscale * layer->upscale) == 0, "upscale");
   ortc_require(from, layer->upscale == 1 || layer->groups == 1, "upscale");
   ortc_read_pair(from, "crop_before", 0, ORTC_MAX_BORDER, layer->crop_before);
   ortc_read_pair(from, "crop_after", 0, ORTC_MAX_BORDER, layer->crop_after);
+  layer->residual = read_tensor_index(node, from, "residual");
   layer->planar = ortc_read_int(from, "planar", 0, 1, 0);
   layer->statistic_count = ortc_read_int(from, "statistic_count", 0, ORTC_MAX_STATISTICS, 0);
   for (int i = 0; i < layer->statistic_count; i++) {
@@ -198,7 +199,7 @@ static const float* read_weights(const ortc_node* node, ortc_attributes* from,
 static OrtStatus* lasting_host(const OrtApi* api, ortc_runtime_host* host) {
   OrtAllocator* allocator;
   TRY(api->GetAllocatorWithDefaultOptions(&allocator));
-  *host = ortc_host_of(api, allocator, NULL);
+  *host = ortc_loading_host(api, allocator);
   return NULL;
 }
 
@@ -235,8 +236,8 @@ static void read_layer(ortc_node* node, ortc_attributes* from, int depth) {
   read_window(from, &layer->window);
   layer->square = ortc_read_int(from, "square", 1, ORTC_MAX_STRIDE, 1);
   layer->activation = read_activation(from, layer->outputs);
-  layer->upscale = 1;
-  if (depth == 0) read_output(from, layer);
+  layer->upscale = 1, layer->residual = ORTC_NO_TENSOR;
+  if (depth == 0) read_output(node, from, layer);
   read_program(node, from, ortc_output_channels(layer), &layer->program);
   prepare(node, from, layer);
 }

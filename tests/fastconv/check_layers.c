@@ -171,8 +171,10 @@ static double window_value(const ortc_layer* layer, const ortc_parameters* param
     }
   }
   if (!parameters) return strcmp(layer->method->name, "average") ? most : sum / count;
-  return activated(&layer->activation, output,
-                   sum * parameters->scale[output] + parameters->bias[output]);
+  sum = sum * parameters->scale[output] + parameters->bias[output];
+  if (layer->residual != ORTC_NO_TENSOR)
+    sum += element(&tensors[layer->residual], false, n, y, x, output);
+  return activated(&layer->activation, output, sum);
 }
 
 /* The operators of each kind, in a program that changes `result` too. */
@@ -245,7 +247,7 @@ static picture choose_layer(ortc_layer* layer, int depth, bool is_last, bool wid
                         channels);
     choose_views(layer, input);
   }
-  layer->inputs = input.channels, layer->activation = LINEAR;
+  layer->inputs = input.channels, layer->activation = LINEAR, layer->residual = ORTC_NO_TENSOR;
   const char* method = choose_method(layer, depth > 1 || !is_last, is_last, wide);
   const ortc_window* window = &layer->window;
   ortc_parameters given, *parameters = NULL;
@@ -258,15 +260,17 @@ static picture choose_layer(ortc_layer* layer, int depth, bool is_last, bool wid
     parameters = &given;
     if (pick(0, 1)) layer->activation = random_activation(layer->outputs);
   }
-  assert(!ortc_prepare_layer(layer, &KERNELS_TO_CHECK, method, parameters, &host));
-  owned[owned_count++] = layer->packed;
-
   const int up = layer->upscale, *crop = layer->crop_before;
   int size[2] = {input.height, input.width};
   for (int axis = 0; axis < 2; axis++) {
     const int room = size[axis] + 2 * window->before[axis] - window_span(window, axis);
     size[axis] = (room / window->stride[axis] + 1) * up - crop[axis];
   }
+  if (starts(method, "direct") && is_last && keeps_places(layer) && !layer->planar) {
+    layer->residual = random_tensor(false, input.batch, size[0], size[1], layer->outputs);
+  }
+  assert(!ortc_prepare_layer(layer, &KERNELS_TO_CHECK, method, parameters, &host));
+  owned[owned_count++] = layer->packed;
   const picture result = new_picture(input.batch, size[0], size[1], ortc_output_channels(layer));
   EACH_VALUE (result) {
     const int row = y + crop[0], column = x + crop[1], phase = row % up * up + column % up;

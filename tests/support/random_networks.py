@@ -41,6 +41,8 @@ class RandomNetwork:
         outputs += [first] * self.chance(0.2) + [self.head(tensors[-1])] * self.chance(0.3)
         for name in dict.fromkeys(outputs):
             self.graph.add_output(name, ElementType.FLOAT32)
+        for node in self.graph.nodes():
+            node.name = f"makes {node.output[0]}"
         self.model = self.graph.serialize()
 
     def input(self):
@@ -58,7 +60,7 @@ class RandomNetwork:
             x = self.op("Transpose", x, perm=TO_NCHW)
         elif kind != "nchw":
             x = self.listed("Unsqueeze", 13, x, axes=[1] if kind == "nhw" else [0, 1])
-        assert self.fits(x)
+        self.shapes[x] = infer(self.graph, {"x": self.feed.shape}).shapes[x]
         return x
 
     def feeds(self):
@@ -163,8 +165,10 @@ class RandomNetwork:
     def add_inverted_residual(self, x):
         inputs, wide = self.channels(x), self.dice.choice([8, 20, 48, 96, 200])
         y = self.add_activation(self.conv(x, inputs, wide), wide)
-        y = self.conv(y, wide, wide, self.dice.choice([3, 5]), wide, strides=self.pair([1, 2]))
-        return self.conv(self.add_activation(y, wide), wide, inputs)
+        strides = self.pair([1, 1, 2])
+        y = self.conv(y, wide, wide, self.dice.choice([3, 5, 7]), wide, strides=strides)
+        y = self.conv(self.add_activation(y, wide), wide, inputs)
+        return self.op("Add", x, y) if strides == [1, 1] else y
 
     def add_transposed(self, x):
         dice, outputs = self.dice, self.dice.choice(CHANNELS[:-1])
@@ -352,6 +356,14 @@ class RandomNetwork:
         y = self.conv(self.op("Relu", self.conv(pooled, channels, 4)), 4, channels)
         y = self.op(self.dice.choice(["Sigmoid", "HardSigmoid"]), y)
         return self.op(self.dice.choice(["Mul", "Mul", "Add"]), x, y)
+
+    def add_global_context(self, x):
+        """As in DeepLab."""
+        if self.opset < 13:
+            return None
+        channels, pooled = self.channels(x), self.op("GlobalAveragePool", x)
+        y = self.op("Resize", pooled, "", "", self.op("Shape", x), mode="linear")
+        return self.conv(self.op("Concat", *self.dice.sample([x, y], 2), axis=1), 2 * channels, 8)
 
     def add_channels_last(self, x):
         channels, y = self.channels(x), self.op("Transpose", x, perm=TO_NHWC)

@@ -14,6 +14,7 @@ _FETCH = 20  # for a weight that comes from memory
 _TRANSFORM = 500  # for one channel of a tile, to Winograd's points or back
 # Winograd's weights are 36 matrices. These are the most elements of one, for 3x3 and for others.
 _MOST_WEIGHTS, _MOST_WIDENED_WEIGHTS = 2**20, 2**18
+_MOST_CHAINED_CHANNELS, _FEWEST_CHAINED_CELLS, _FEW_WEIGHTS = 256, 700, 2**15
 
 
 def _whole_vectors(channels: int) -> int:
@@ -67,14 +68,14 @@ def goes_inside(inner: Layer, outer: Layer) -> bool:
     chain = [outer, inner]
     while chain[-1].inner:
         chain.append(chain[-1].inner)
-    if len(chain) > MAX_DEPTH or not all(
-        layer.method in ("direct", "depthwise") for layer in chain
-    ):
+    if len(chain) > MAX_DEPTH or {layer.method for layer in chain} - {"direct", "depthwise"}:
         return False
     if outer.method == "depthwise":
         return inner.method == "direct" and not inner.inner
     if outer.window.kernel != (1, 1) or outer.window.stride != (1, 1):
         return False
-    if inner.method == "depthwise":
-        return math.prod(inner.cells) >= 700 and inner.outputs * inner.window.dilation[0] <= 256
-    return outer.cells == (1, 1) and outer.inputs * outer.outputs < 2**15
+    if inner.method == "depthwise":  # or else that is better shared out by its channels
+        is_narrow = inner.outputs * inner.window.dilation[0] <= _MOST_CHAINED_CHANNELS
+        return is_narrow and math.prod(inner.cells) >= _FEWEST_CHAINED_CELLS
+    # A squeeze-and-excitation is too little work for two nodes, or for two threads.
+    return outer.cells == (1, 1) and outer.inputs * outer.outputs < _FEW_WEIGHTS

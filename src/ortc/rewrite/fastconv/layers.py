@@ -94,6 +94,11 @@ class View(NamedTuple):
         return self.map is not UNCHANGED or bool(self.vectors)
 
     @property
+    def is_scattered(self) -> bool:
+        """Whether a pixel's channels lie apart."""
+        return self.planar or bool(self.picks and not are_neighbours(self.picks))
+
+    @property
     def is_as_stored(self) -> bool:
         """Whether it is all of an NHWC tensor."""
         return not (self.picks or self.planar or self.is_mapped or self.moves)
@@ -120,6 +125,7 @@ class Layer:
         self.cells: Pair = (1, 1)  # a convolution's typical size, for estimates
         self.share_of_taps = 1.0  # that are not empty, for estimates too
         self.map = UNCHANGED  # of a convolution's outputs
+        self.residual: Stored | None = None  # added between its shift and its slope
         self.upscale = 1
         self.crop_before = self.crop_after = (0, 0)
         self.program: Program | None = None
@@ -135,6 +141,8 @@ class Layer:
         return self.upscale == 1 and self.crop_before == self.crop_after == (0, 0)
 
     def tensors_read(self) -> Iterator[Stored]:
+        if self.residual:
+            yield self.residual
         for view in [*self.views, *(self.program.operands if self.program else ())]:
             yield view.tensor
             yield from view.vectors.values()
@@ -223,6 +231,8 @@ def _layer_fields(layer: Layer, graph: Graph, index_of: _IndexOf) -> _Fields:
         if stored and stored.data_type != ElementType.FLOAT32:
             weights = np.asarray(graph.constant(str(weights)))
         fields["weights"] = index_of(weights)
+    if layer.residual:
+        fields["residual"] = index_of(layer.residual)
     if program := layer.program:
         fields["instructions"] = "".join(f"{line};" for line in program.instructions)
         fields |= _listed("operand", [_view_fields(view, index_of) for view in program.operands])

@@ -52,7 +52,8 @@ class Lowering:
     def export(self, picture: Picture, name: str, planar: bool) -> None:
         """Makes a tensor of this name."""
         layer, self._label = self._makers.get(picture), picture.label
-        if not layer or layer in self._shared or (planar and len(self._users[picture]) > 1):
+        needs_nhwc = len(self._users[picture]) > 1 or (layer and layer.residual)
+        if not layer or layer in self._shared or (planar and needs_nhwc):
             layer = self._layer(self._views[picture])
         layer.output, layer.planar = name, planar
         self._shared.add(layer)
@@ -68,8 +69,8 @@ class Lowering:
                 len(layer.views) == 1 and layer.views[0].is_as_stored and isinstance(inner, Layer)
             ):
                 continue
-            is_private = readers[inner] == 1 and not inner.statistics and inner.keeps_places
-            if is_private and costs.goes_inside(inner, layer):
+            is_private = readers[inner] == 1 and not (inner.statistics or inner.residual)
+            if is_private and inner.keeps_places and costs.goes_inside(inner, layer):
                 layer.inner, layer.views = inner, []
         inside = {layer.inner for layer in self._layers}
         for layer in self._layers:
@@ -154,7 +155,7 @@ class Lowering:
         is_depthwise = layer.groups == layer.inputs == layer.outputs > 1
         layer.method = "depthwise" if is_depthwise else "direct"
         # A transposed convolution's empty taps are skipped only where a phase fills a panel.
-        if picture.upscale > 1 and picture.channels >= 64:
+        if picture.upscale > 1 and picture.channels >= 16:
             layer.share_of_taps = np.asarray(picture.weights)[:: picture.channels].any(1).mean()
         return layer
 
@@ -176,7 +177,9 @@ class Lowering:
             sizes = self._graph.op("Cast", move.sizes, to=ElementType.FLOAT32)
             move = move._replace(sizes=self._graph.op("Reshape", sizes, [1, 1, 1, -1]))
         is_full = any(len(view.moves) == MAX_MOVES for view in views)
-        if is_full or (move.kind == "linear" and not all(view.is_as_stored for view in views)):
+        is_scattered = move.resizes and any(view.is_scattered for view in views)
+        is_changed = move.kind == "linear" and not all(view.is_as_stored for view in views)
+        if is_full or is_scattered or is_changed:
             views = [self._written(source)]
         return [view._replace(moves=(*view.moves, move)) for view in views]
 
@@ -202,8 +205,8 @@ class Lowering:
         layer = self._makers.get(picture)
         if not (layer and len(self._users[picture]) == 1 and layer.weights is not None):
             return None
-        is_simple = layer.groups == 1 and not layer.program and (upscaled or layer.keeps_places)
-        return layer if is_simple else None
+        is_simple = layer.groups == 1 and not (layer.program or layer.residual)
+        return layer if is_simple and (upscaled or layer.keeps_places) else None
 
     def _fold_crop(self, source: Picture, move: Move) -> Layer | None:
         if not (move.crops and (layer := self._rearrangeable(source, upscaled=True))):
@@ -233,6 +236,7 @@ class Lowering:
         if folded:
             result = max(folded, key=lambda picture: picture.serial)
             layer = self._makers[result]
+            result = self._fold_residual(result, steps)
         else:
             result = max(inputs, key=lambda x: (is_alike(x, end), len([*self._chain(x, steps)])))
             views = self._views[result]
@@ -257,6 +261,21 @@ class Lowering:
             layer.map, picture = both, step
         self._note(picture, layer)
         return picture
+
+    def _fold_residual(self, picture: Picture, steps: list[Applied]) -> Picture:
+        """A product of single pixels is so short that a pass for the sum would add much to it."""
+        layer, step = self._makers[picture], next(self._chain(picture, steps), None)
+        is_product = layer.method == "direct" and layer.window.kernel == (1, 1)
+        if not (is_product and layer.keeps_places and layer.map.is_linear and not layer.residual):
+            return picture
+        if not (step and step.opcode == "add" and len(step.inputs) == 2):
+            return picture
+        (other,) = (x for x in step.inputs if x is not picture)
+        views = self._views.get(other, [])
+        if not (len(views) == 1 and views[0].is_as_stored and is_alike(other, picture)):
+            return picture
+        layer.residual, self._makers[step] = views[0].tensor, layer
+        return self._fold_maps(step, steps)
 
     def _can_extend(self, picture: Picture, steps: list[Applied]) -> bool:
         layer = self._makers.get(picture)
@@ -334,6 +353,8 @@ def _picked(view: View, picks: list[int]) -> View:
 def _then_on_output(layer: Layer, step: Applied) -> Map | None:
     """A convolution's map, with one more instruction."""
     if layer.weights is None or step.constant is None:
+        return None
+    if layer.residual and step.opcode in ("add", "multiply"):
         return None
     phases = layer.upscale**2 if len(step.constant) > 1 else 1
     return layer.map.then(

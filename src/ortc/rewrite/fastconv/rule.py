@@ -52,7 +52,18 @@ def rewrite(graph: Graph) -> bool:
     if all(entry.domain != DOMAIN for entry in graph.model.opset_import):
         graph.model.opset_import.add(domain=DOMAIN, version=1)
     graph.keep_outputs([value.name for value in graph.proto.output])
+    _make_names_unique(graph)
     return True
+
+
+def _make_names_unique(graph: Graph) -> None:
+    """One node may have become several, and may also be left for a reader that needs it."""
+    taken = {node.name for node in graph.nodes() if node.domain != DOMAIN}
+    for node in graph.nodes():
+        if node.domain == DOMAIN:
+            if node.name in taken:
+                node.name = graph.fresh_name(node.name)
+            taken.add(node.name)
 
 
 def _read(reader: Reader, step: Step) -> None:
@@ -64,7 +75,8 @@ def _read(reader: Reader, step: Step) -> None:
     require(not any(node.output[len(results) :]))
     for name, held in zip(node.output, results, strict=False):
         # Ahead of the convolutions, what another node reads too would be computed twice.
-        if held.picture.follows_convolution or reader.graph.sole_user(name):
+        is_free = isinstance(held.picture, Imported)
+        if held.picture.follows_convolution or is_free or reader.graph.sole_user(name):
             reader.held[name] = held
             _label(held.picture, text(node.name) or text(name))
 

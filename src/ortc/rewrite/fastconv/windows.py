@@ -1,7 +1,8 @@
 """Reading the operators that weigh channels or slide a window: products, convolutions, pooling."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from functools import reduce
 
 import numpy as np
 
@@ -9,12 +10,13 @@ from ...model.shapes import Step, typical
 from ...model.shapes.free import is_fixed
 from .forms import NCHW, Held
 from .limits import MAX_BORDER, MAX_CHANNELS, MAX_DILATION, MAX_KERNEL, MAX_STRIDE, require
-from .pictures import Convolved, Move, Moved, Pair, Picture, Pooled, Window
-from .pointwise import affine
+from .pictures import Convolved, Extent, Joined, Move, Moved, Pair, Picture, Pooled, Window
+from .pointwise import affine, combined
 from .reader import FLOATS, Reader, moved_extent, reads
 from .statistics import mean_of
 
 _WINDOW = "auto_pad dilations kernel_shape pads strides"
+_MANY_INPUTS = 8
 _MOST_PRODUCT_WEIGHTS = 2**20  # larger matrices gain nothing, and are slow to transpose
 
 
@@ -66,21 +68,46 @@ def _convolution(reader: Reader, step: Step) -> Held:
     window, groups = _window(step, kernel), step.setting("group", 1)
     require(groups > 0 and outputs % groups == 0)
     x = reader.picture(step, 0, NCHW, inputs * groups)
-    extent, resize, move = moved_extent(x, step), None, x.move if isinstance(x, Moved) else None
-    if move and move.adds_zeros and window.padding == "explicit":
-        before, after = _sums(window.before, move.before), _sums(window.after, move.after)
+    extent = moved_extent(x, step)
+    if isinstance(x, Moved) and x.move.adds_zeros and window.padding == "explicit":
+        before, after = _sums(window.before, x.move.before), _sums(window.after, x.move.after)
         x, window = x.inputs[0], window._replace(before=before, after=after)
-    elif move and window == Window() and outputs <= inputs and _enlarges(x, move):
-        x, resize = x.inputs[0], move  # the same result, from fewer pixels
-    y = Convolved(x, weights, outputs, None if resize else extent, window, groups)
+    parts = x.inputs if isinstance(x, Joined) else [x]
+    enlarged = [part for part in parts if _is_enlarged(part) and outputs <= part.channels]
+    if enlarged and window == Window() and groups == 1:
+        y = _ahead_of_resizing(parts, enlarged, np.asarray(reader.graph.constant(weights)), extent)
+    elif outputs == 1 and inputs >= _MANY_INPUTS and window.kernel != (1, 1):
+        # A vector of outputs would be nearly empty, so each input is weighed by itself.
+        alone = np.asarray(reader.graph.constant(weights)).swapaxes(0, 1)
+        y = Convolved(x, alone, inputs, extent, window, inputs)
+        y = Convolved(y, np.ones((1, inputs, 1, 1)), 1)
+    else:
+        y = Convolved(x, weights, outputs, extent, window, groups)
     y.follows_convolution = True
-    result = _with_bias(reader, step, y)
-    return Held.of(Moved(result, resize, extent) if resize else result, NCHW)
+    return Held.of(_with_bias(reader, step, y), NCHW)
 
 
-def _enlarges(x: Picture, move: Move) -> bool:
+def _is_enlarged(x: Picture) -> bool:
+    if not (isinstance(x, Moved) and x.move.resizes):
+        return False
     before, after = (math.prod(map(typical, own.extent)) for own in (x.inputs[0], x))
-    return move.resizes and before < after
+    return 2 * before <= after
+
+
+def _ahead_of_resizing(
+    parts: Sequence[Picture], enlarged: list[Picture], weights: np.ndarray, extent: Extent
+) -> Picture:
+    """A product of single pixels gives the same result from the fewer that were resized."""
+    owners = np.repeat(range(len(parts)), [part.channels for part in parts])
+    terms: list[Picture] = []
+    if others := [index for index, part in enumerate(parts) if part not in enlarged]:
+        joined = Joined([parts[index] for index in others], extent)
+        terms.append(Convolved(joined, weights[:, np.isin(owners, others)], len(weights)))
+    for index, part in enumerate(parts):
+        if isinstance(part, Moved) and part in enlarged:
+            small = Convolved(part.inputs[0], weights[:, owners == index], len(weights))
+            terms.append(Moved(small, part.move, part.extent))
+    return reduce(lambda a, b: combined("add", a, b, extent), terms)
 
 
 @reads("ConvTranspose", f"{_WINDOW} group output_padding output_shape")
