@@ -26,16 +26,15 @@ def split(stream):
 def test_a_pipe_is_cut_between_its_pictures(kind):
     thumbnail = b"Exif\0\0" + encoded(PICTURES[0], "JPEG") if kind == "JPEG" else b""
     files = [encoded(picture, kind, exif=thumbnail) for picture in PICTURES]
-    assert [file.rstrip(b"\0") for file in split(b"".join(files))] == [
-        file.rstrip(b"\0") for file in files
-    ]
+    assert split(b"".join(files)) == files
 
 
 @pytest.mark.parametrize("kind", ["GIF", "TIFF"])
 def test_a_file_that_seems_to_begin_again_is_not_cut(kind):
     first, *rest = map(Image.fromarray, PICTURES)
     file = encoded(first, kind, save_all=True, append_images=rest, comment="GIF89a")
-    assert [each.rstrip(b"\0") for each in split(file)] == [file.rstrip(b"\0")]
+    (found,) = split(file)
+    assert file.removeprefix(found).strip(b"\0") == b""  # Pillow pads a TIFF
 
 
 def test_a_phones_jpeg_with_a_preview_is_one_picture():

@@ -133,12 +133,15 @@ def test_a_matrix_that_cannot_be_converted_is_named(convert):
 
 
 @pytest.mark.parametrize("target", ["mp4", "mkv", "webm"])
-def test_what_an_edit_list_cuts_stays_cut(convert, target):
+@pytest.mark.parametrize("flags", ["0", "frag_keyframe+delay_moov"])
+def test_what_an_edit_list_cuts_stays_cut(convert, target, flags):
     def earlier(packet):
         shift = int(Fraction(3, 5) / packet.time_base)
         packet.pts, packet.dts = packet.pts - shift, packet.dts - shift
 
-    clip = remuxed(make_clip("whole.mp4", numbered(26), sound="aac"), "in.mp4", earlier)
+    clip = remuxed(
+        make_clip("whole.mp4", numbered(26), sound="aac"), "in.mp4", earlier, movflags=flags
+    )
     result = convert(clip, f"out.{target}")
     assert shown(result) == list(range(15, 26))
     assert decoded(result)[0].time < 0.03

@@ -43,24 +43,24 @@ def find_encoder(name: str) -> av.Codec:
 
 def encoder_options(codec: str, quality: int) -> dict[str, str]:
     """The default quality, 90, is H.264's CRF 18 and VP9's 24."""
-    of_51, of_63 = str(round(51 - 0.37 * quality)), str(round(63 - 0.43 * quality))
+    up_to_51, up_to_63 = str(round(51 - 0.37 * quality)), str(round(63 - 0.43 * quality))
     if codec.startswith("libx264"):
-        return {"crf": of_51, "preset": "faster"}
+        return {"crf": up_to_51, "preset": "faster"}
     if codec == "libx265":
-        return {"crf": of_51, "preset": "faster", "x265-params": "log-level=none:bframes=0"}
+        return {"crf": up_to_51, "preset": "faster", "x265-params": "log-level=none:bframes=0"}
     if codec == "libvpx-vp9":
-        return {"crf": of_63, "cpu-used": "4", "row-mt": "1"}
+        return {"crf": up_to_63, "cpu-used": "4", "row-mt": "1"}
     if codec == "libvpx":  # it needs a ceiling, and has no transparency with hidden frames
-        return {"crf": of_63, "b": "100M", "auto-alt-ref": "0"}
+        return {"crf": up_to_63, "b": "100M", "auto-alt-ref": "0"}
     if codec == "libsvtav1":
         os.environ.setdefault("SVT_LOG", "1")  # its only switch for a page of chatter
-        return {"crf": of_63}
+        return {"crf": up_to_63}
     if codec == "dnxhd":  # its other profiles take only some sizes and rates
         return {"profile": "dnxhr_hq"}
     if codec.endswith("_nvenc"):
-        return {"rc": "vbr", "cq": of_51}
+        return {"rc": "vbr", "cq": up_to_51}
     if codec.endswith("_qsv"):
-        return {"global_quality": of_51}
+        return {"global_quality": up_to_51}
     step = str(max(1, round(30 - 0.3 * quality)))  # the quantiser of MPEG and its kin
     return {"qmin": step, "qmax": step}
 

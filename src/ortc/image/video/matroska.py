@@ -8,11 +8,11 @@ from typing import IO, NamedTuple
 from ..boxes import Crop, within
 
 HEADER, SEGMENT, TRACKS, TRACK, NUMBER, VIDEO = 0x1A45DFA3, 0x18538067, 0x1654AE6B, 0xAE, 0xD7, 0xE0
-_CLUSTER, _TIME, _BLOCK_GROUP, _BLOCKS, _CHECKSUM = 0x1F43B675, 0xE7, 0xA0, (0xA1, 0xA3), 0xBF
+CLUSTER, TIME, _BLOCK_GROUP, _BLOCKS, _CHECKSUM = 0x1F43B675, 0xE7, 0xA0, (0xA1, 0xA3), 0xBF
 _CROPS = 0x54CC, 0x54BB, 0x54DD, 0x54AA  # left, top, right, bottom
 _INFO, _NANOSECONDS_A_TICK = 0x1549A966, 0x2AD7B1
 # Besides blocks: those named above, the seek head, cues, chapters, tags, attachments and padding.
-_OTHERS = {HEADER, SEGMENT, _INFO, TRACKS, _CLUSTER, _TIME, _BLOCK_GROUP, _CHECKSUM, 0xA7, 0xAB}
+_OTHERS = {HEADER, SEGMENT, _INFO, TRACKS, CLUSTER, TIME, _BLOCK_GROUP, _CHECKSUM, 0xA7, 0xAB}
 _OTHERS |= {0x114D9B74, 0x1C53BB6B, 0x1043A770, 0x1254C367, 0x1941A469, 0xEC, 0x5854}
 
 
@@ -32,14 +32,14 @@ class _Element(NamedTuple):
         while at < self.end:
             self.file.seek(at)
             head = self.file.read(12).ljust(12, b"\0")
-            name = head[: 9 - head[0].bit_length()]
+            name = head[: 9 - head[0].bit_length()]  # leading zero bits tell each field's length
             size = head[len(name) :][: 9 - head[len(name)].bit_length()]
             if len(name) > 4 or len(size) > 8:
                 yield _Element(self.file, 0, at, at)
                 return
             all_ones, start = (1 << 7 * len(size)) - 1, at + len(name) + len(size)
             length, kind = int.from_bytes(size) & all_ones, int.from_bytes(name)
-            if length == all_ones and kind in (SEGMENT, _CLUSTER):
+            if length == all_ones and kind in (SEGMENT, CLUSTER):
                 length = self.end - start if kind == SEGMENT else 0
             at = start + length
             yield _Element(self.file, kind, start, at)
@@ -79,26 +79,23 @@ def is_whole(file: IO[bytes], start: float, end: float) -> bool:
     def is_intact(element: _Element, parent: _Element) -> bool:
         if element.end > min(parent.end, whole.end):
             return False
-        if element.kind in _BLOCKS:
+        if element.kind in _BLOCKS:  # its first byte is 128 plus the number of its track
             first = element.read(1)
             return int.from_bytes(first) - 128 in tracks or max(tracks, default=0) > 126
         if parent.kind == _BLOCK_GROUP:
             return element.kind != 0
-        if element.kind == _CHECKSUM and parent.kind == _CLUSTER:
+        if element.kind == _CHECKSUM and parent.kind == CLUSTER:
             rest = _Element(file, 0, element.end, parent.end).read(parent.end)
             return zlib.crc32(rest).to_bytes(4, "little") == element.read()
-        if element.kind in (_CLUSTER, _BLOCK_GROUP):
+        if element.kind in (CLUSTER, _BLOCK_GROUP):
             return all(is_intact(child, element) for child in element.children())
         return element.kind in _OTHERS
 
     is_reached = start <= 0
     for element in segment.children():
-        if element.kind in (_CLUSTER, _TIME):
-            ticks = (
-                element.number(_TIME)
-                if element.kind == _CLUSTER
-                else int.from_bytes(element.read())
-            )
+        if element.kind in (CLUSTER, TIME):
+            is_time = element.kind == TIME  # of a cluster whose length is open
+            ticks = int.from_bytes(element.read()) if is_time else element.number(TIME)
             if ticks * tick > end:
                 return True
             is_reached |= ticks * tick >= start

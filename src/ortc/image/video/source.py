@@ -285,7 +285,10 @@ class VideoSource:
         for picture in decoded:
             frame = picture.frame
             ticks = frame.pts
-            own_time = time + duration if ticks is None else max(ticks * tick - self._origin, 0)
+            own_time = time + duration if ticks is None else ticks * tick - self._origin
+            if self._form.demuxer == "mov" and own_time < -0.5 / self.rate:
+                continue  # FFmpeg does not flag every frame that an edit list cuts
+            own_time = max(own_time, 0)
             if previous:
                 if own_time <= time:  # its time repeats, or it has none of its own
                     own_time = time + (0.001 if ticks else duration)

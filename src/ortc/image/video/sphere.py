@@ -13,13 +13,15 @@ from av.container import OutputContainer
 
 from .. import formats
 from ..formats import Format
-from .matroska import HEADER, NUMBER, SEGMENT, TRACK, TRACKS, VIDEO
+from .matroska import CLUSTER, HEADER, NUMBER, SEGMENT, TIME, TRACK, TRACKS, VIDEO
 from .source import VideoSource
 
 log = logging.getLogger("ortc.image")
 
 # A template gives its codec's usual encoder.
 _CODECS = {"libx264": b"V_MPEG4/ISO/AVC", "libx265": b"V_MPEGH/ISO/HEVC", "libvpx-vp9": b"V_VP9"}
+_DOC_TYPE, _TRACK_TYPE, _CODEC, _WIDTH, _HEIGHT, _STEREO = 0x4282, 0x83, 0x86, 0xB0, 0xBA, 0x53B8
+_PROJECTION, _KIND, _BOUNDS, _YAW = range(0x7670, 0x7674)  # pitch and roll follow
 # From FFmpeg's numbers to Matroska's.
 _EQUIRECTANGULAR, _CUBEMAP = 1, 2
 _PROJECTIONS = {0: _EQUIRECTANGULAR, 1: _CUBEMAP, 2: _EQUIRECTANGULAR}
@@ -39,20 +41,19 @@ def add_spherical_stream(
     elif not tags or form is formats.MOV or codec.name not in _CODECS:
         reason = "PyAV writes only the usual kinds, for H.264, HEVC or VP9 in MP4, MKV or WebM"
     else:
-        size = _element(0xB0, b"\x10") + _element(0xBA, b"\x10")
-        track = (
-            _element(NUMBER, b"\1") + _element(0x83, b"\1") + _element(0x86, _CODECS[codec.name])
-        )
-        tracks = _element(TRACKS, _element(TRACK, track + _element(VIDEO, size + tags)))
-        cluster = _element(0x1F43B675, _element(0xE7, b"\0"))
-        header = _element(HEADER, _element(0x4282, b"matroska")) + _element(
-            SEGMENT, tracks + cluster
-        )
+        header = _empty_file(_CODECS[codec.name], tags)
         output.container_options["strict"] = "unofficial"  # as the boxes are in MP4
         with av.open(io.BytesIO(header), "r", "matroska") as template:
             return output.add_stream_from_template(template.streams.video[0], opaque=False)
     log.warning("the 360° or 3D tag of %s is left out: %s", source.name, reason)
     return None
+
+
+def _empty_file(codec: bytes, tags: bytes) -> bytes:
+    video = _element(VIDEO, _element(_WIDTH, b"\x10") + _element(_HEIGHT, b"\x10") + tags)
+    track = _element(NUMBER, b"\1") + _element(_TRACK_TYPE, b"\1") + _element(_CODEC, codec) + video
+    segment = _element(TRACKS, _element(TRACK, track)) + _element(CLUSTER, _element(TIME, b"\0"))
+    return _element(HEADER, _element(_DOC_TYPE, b"matroska")) + _element(SEGMENT, segment)
 
 
 def _element(kind: int, content: bytes) -> bytes:
@@ -68,14 +69,14 @@ def _projection(mapping: bytes) -> bytes:
         return b""
     is_cube = _PROJECTIONS[kind] == _CUBEMAP
     private = (0, 0, padding) if is_cube else (0, top, bottom, left, right)
-    content = _element(0x7671, bytes([_PROJECTIONS[kind]]))
-    content += _element(0x7672, b"".join(number.to_bytes(4) for number in private))
-    for name, angle in enumerate(pose, 0x7673):
+    content = _element(_KIND, bytes([_PROJECTIONS[kind]]))
+    content += _element(_BOUNDS, b"".join(number.to_bytes(4) for number in private))
+    for name, angle in enumerate(pose, _YAW):
         content += _element(name, struct.pack(">f", angle / 2**16))
-    return _element(0x7670, content)
+    return _element(_PROJECTION, content)
 
 
 def _stereo_mode(stereo: bytes) -> bytes:
     """From FFmpeg's AVStereo3D."""
     mode = stereo and _STEREO_MODES.get(struct.unpack_from("2i", stereo))
-    return _element(0x53B8, bytes([mode])) if mode else b""
+    return _element(_STEREO, bytes([mode])) if mode else b""
