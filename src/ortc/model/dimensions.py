@@ -140,6 +140,14 @@ def learn_sizes(value: ValueInfo, shape: Sequence[int], sizes: dict[str, int]) -
             sizes.setdefault(dimension, size)
 
 
+def sized(value: ValueInfo, sizes: Mapping[str, int]) -> ValueInfo:
+    """With these sizes in place of a tensor's named dimensions."""
+    if not (isinstance(value.type, TensorType) and value.shape):
+        return value
+    shape = tuple(sizes.get(size, size) if isinstance(size, str) else size for size in value.shape)
+    return replace(value, type=replace(value.type, shape=shape))
+
+
 def _reshaped(kind: ValueType, shape: tuple[int, ...]) -> ValueType:
     if isinstance(kind, SequenceType | OptionalType):
         return replace(kind, item=_reshaped(kind.item, shape))

@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import nullcontext, suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from itertools import chain, islice
 from typing import Any
 
@@ -18,9 +18,10 @@ from ..model.dimensions import (
     choose_shapes,
     learn_sizes,
     refuse_unknown_names,
+    sized,
 )
 from ..recipe.scales import Normalization, Range
-from ..types import TensorType, ValueInfo, ValueType
+from ..types import ValueInfo
 from .generate import Generator
 from .recipes import Recipes
 from .samples import Sample, SampleReader, is_archive
@@ -39,6 +40,7 @@ _LATER_GUESSES = [
     FreeSizes(length=1024),
     FreeSizes(side=1, channels=1),
 ]
+_SMALLEST_SAFE_SIDE = 64
 _ROWS_A_RUN = 16
 
 
@@ -75,10 +77,7 @@ class Feeder:
         refuse_unknown_names(subject.info.inputs, (), inputs.ranges)
         declared, self._sizes = apply_sizes(subject.info.inputs, inputs.dimensions, inputs.shapes)
         self._declared = list(declared.values())
-        self._feedable = {
-            value.name: replace(value, type=_sized(value.type, self._sizes))
-            for value in [*self._declared, *overridable]
-        }
+        self._feedable = {v.name: sized(v, self._sizes) for v in [*self._declared, *overridable]}
         self._subject, self._inputs = subject, inputs
         self.recipes = Recipes(subject, inputs.channels, inputs.normalize, inputs.ranges)
         self._seed = default_seed if inputs.seed is None else inputs.seed
@@ -121,7 +120,8 @@ class Feeder:
                 self._subject.note(f"{value.name!r} is converted from {array.dtype} to {dtype}")
                 return array.astype(dtype)
             are_whole = dtype.kind in "biu" and array.dtype.kind != "f"
-            return exact if are_whole and ((exact := array.astype(dtype)) == array).all() else array
+            is_exact = are_whole and (array.astype(dtype) == array).all()
+        return array.astype(dtype) if is_exact else array
 
     def _completed(self, given: dict[str, Any], is_sample: bool) -> dict[str, Any]:
         note = self._subject.note
@@ -169,29 +169,22 @@ class Feeder:
         return first[0] if first else FreeSizes()
 
     def _safe_guesses(self, given: Mapping[str, Any]) -> Iterator[FreeSizes]:
-        """Those that give other shapes. One that may leave a tensor empty waits for larger ones."""
+        """Each gives other shapes. None leaves an inner tensor empty, as far as the graph shows."""
         # A model that only claims a free size often still declares its real one on an output.
-        outputs = [v.shape for v in self._subject.info.outputs if len(v.shape or ()) == 4]
-        sides = [shape[2] for shape in outputs if shape and isinstance(shape[2], int)]
-        seen, doubtful = [], []
-        for guess in [FreeSizes(), *(FreeSizes(side=side) for side in sides[:1]), *_LATER_GUESSES]:
-            shapes, _ = self._shapes(given, guess)
-            if shapes in seen:
+        outputs = [v.shape for v in self._subject.info.outputs if v.shape and len(v.shape) == 4]
+        declared = [FreeSizes(side=shape[2]) for shape in outputs if isinstance(shape[2], int)]
+        seen, risky = [], []
+        for guess in [FreeSizes(), *declared[:1], *_LATER_GUESSES]:
+            if (shapes := self._shapes(given, guess)[0]) in seen:
                 continue
             seen.append(shapes)
-            longer, _ = self._shapes(given, guess._replace(length=max(2, guess.length)))
-            has_ones = guess.side == 1 or shapes != longer
+            # Where the graph shows nothing, a length of 1 is tried last, and a tiny picture never.
+            longer = guess._replace(length=max(2, guess.length))
+            has_length_1 = shapes != self._shapes(given, longer)[0]
+            is_tiny = guess.side < _SMALLEST_SAFE_SIDE
             with suppress(InvalidArgument):
-                if self._subject.is_safe_at(shapes) or not has_ones:
+                if self._subject.is_safe_at(shapes) or not (has_length_1 or is_tiny):
                     yield guess
-                elif guess.side > 1:
-                    doubtful.append(guess)
-        yield from doubtful
-
-
-def _sized(kind: ValueType, sizes: Mapping[str, int]) -> ValueType:
-    if not (isinstance(kind, TensorType) and kind.shape):
-        return kind
-    return replace(
-        kind, shape=tuple(sizes.get(s, s) if isinstance(s, str) else s for s in kind.shape)
-    )
+                elif not is_tiny:
+                    risky.append(guess)
+        yield from risky

@@ -49,8 +49,8 @@ def make_data(
         feeder = Feeder(subject, inputs, session.overridable_initializers, first)
         samples = feeder.samples()
         if outputs:
-            samples = iter(alone := list(islice(samples, 2)))
-            if len(alone) > 1:
+            samples = iter(first_two := list(islice(samples, 2)))
+            if len(first_two) > 1:
                 raise InvalidArgument("expected outputs are those of one sample, not of several")
         for number, sample in enumerate(samples, first):
             # A seeded node goes on from where its last run ended.

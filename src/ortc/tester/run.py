@@ -27,7 +27,7 @@ from .timing import Progress, measure, peak_memory, reset_peak_memory
 from .tolerances import choose_tolerance, given_tolerances, stored_tolerances
 from .values import shapes_of
 
-MAX_CALLERS = 1024
+_MAX_CALLERS = 1024
 _PROFILED_RUNS = 10
 _ONNX_CASES = "backend-test"  # their producer; some of them test for an empty or constant result
 # What this runtime or machine lacks. The error codes differ between releases.
@@ -62,8 +62,8 @@ class _Row:
         for name, value in ("runs", self.runs), ("duration", self.duration):
             if value is not None and not value > 0:
                 raise InvalidArgument(f"{name} must be more than 0, not {value}")
-        if not 1 <= self.callers <= MAX_CALLERS:
-            raise InvalidArgument(f"callers must be from 1 to {MAX_CALLERS}, not {self.callers}")
+        if not 1 <= self.callers <= _MAX_CALLERS:
+            raise InvalidArgument(f"callers must be from 1 to {_MAX_CALLERS}, not {self.callers}")
         self.chosen = resolve([self.provider])[0].provider  # a misspelt name is no result
         ((provider, options),) = parse([self.provider])
         self.result = Result(name="", provider=provider, threads=self.threads, callers=self.callers)
@@ -244,13 +244,10 @@ def bench(
             # Copied, so that no output keeps this session's memory.
             return [(name, "the CPU's", deepcopy(v)) for name, v in cpu.run(feeds).items()]
 
-    def trials(row: _Row) -> Callable[[Session], list[_Trial]]:
-        # Before the provider's own session, whose peak memory would include the CPU's run.
-        expected = [] if row.chosen.name == "cpu" else reference()
-        return lambda _: [_Trial("", feeds, expected)]
-
     for row in rows:
         row.result.name, row.result.dimensions = label(subject.source), dict(inputs.dimensions)
         with row.recording_failure():
-            row.fill(subject, trials(row))
+            # Before the provider's own session, whose peak memory would include the CPU's run.
+            trial = _Trial("", feeds, [] if row.chosen.name == "cpu" else reference())
+            row.fill(subject, lambda _: [trial])  # noqa: B023 (it is called at once)
     return [row.result for row in rows]
