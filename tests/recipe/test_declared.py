@@ -9,7 +9,7 @@ from ortc.style import Styler
 
 from support import python
 from support.models import RELU, save
-from support.networks import chain, photo, restyle
+from support.networks import chain, noise, photo, plain_run, restyle
 
 RECORDED = {
     "Image.Normalization": "0.5/0.25",
@@ -66,3 +66,24 @@ def test_a_bad_value_is_refused(key, text, keyword):
         spelled_value(key, text)
     with pytest.raises(ortc.InvalidArgument, match=f"metadata.*use `{keyword}`"):
         Styler(chain("Identity(x)", metadata={key: text}))
+
+
+@pytest.mark.parametrize(
+    ("stored", "given", "span"),
+    [
+        ({"NominalPixelRange": "Normalized_1_1"}, {}, (-1, 1)),
+        ({"Normalization": "imagenet"}, {"value_range": "-1:1"}, (-1, 1)),
+        ({"NominalPixelRange": "NominalRange_0_255"}, {"normalize": "0.5/0.25"}, (-2, 2)),
+    ],
+)
+def test_a_stored_scale_acts_as_its_flag_and_gives_way_to_any_other(stored, given, span):
+    source = chain("Sigmoid(x)", metadata={f"Image.{key}": text for key, text in stored.items()})
+    picture = noise(20, 20)
+    assert (
+        abs(restyle(source, picture, **given) - plain_run(source, picture, span, (0, 1))).max() <= 1
+    )
+
+
+def test_a_mean_in_levels_needs_their_range():
+    with pytest.raises(ortc.InvalidArgument, match="0:255"):
+        restyle(chain("Identity(x)"), noise(9, 9), normalize="127.5/127.5")

@@ -178,7 +178,7 @@ def test_a_result_that_cannot_be_what_the_recipe_says_is_refused(source, options
 
 
 def test_a_mask_of_one_grey_is_refused():
-    with pytest.raises(ortc.InvalidArgument, match="same grey all over"):
+    with pytest.raises(ortc.InvalidArgument, match="same all over"):
         restyle(chain("Conv(x, w)", "Sigmoid(@)", w=0 * blur(1)[:1]), photo(40, 40))
 
 
@@ -199,3 +199,34 @@ def test_a_fourth_channel_that_is_not_given_back_is_in_doubt(caplog):
 def test_a_background_for_a_bare_mask_points_to_the_cutout(caplog):
     restyle(chain("Conv(x, w)", "Sigmoid(@)", w=blur(1)[:1]), noise(9, 9), background="red")
     assert "`cutout`" in caplog.text
+
+
+@pytest.mark.parametrize(
+    "steps", [["Relu(@)"], ["Relu(@)", "Add(@, little)"], ["Sigmoid(@)", "Mul(@, far)"]]
+)
+def test_distances_are_stretched_whatever_bounds_them(steps):
+    source = chain("Conv(x, w)", *steps, w=blur(1)[:1] * 3, little=1e-3, far=20.0)
+    depths = restyle(source, noise(40, 50), value_range=UNIT)
+    assert (depths.min(), depths.max()) == (0, 255)
+    assert np.mean(depths == 255) < 0.05
+
+
+def test_a_residual_is_added_to_the_photo():
+    source = chain("Conv<pads = [1, 1, 1, 1]>(x, w)", "Sub(@, x)", w=blur(3))
+    picture, smooth = photo(40, 50), chain("Conv<pads = [1, 1, 1, 1]>(x, w)", w=blur(3))
+    styled = restyle(source, picture, result="residual")
+    assert abs(styled - plain_run(smooth, picture)).max() <= 1
+
+
+def test_a_threshold_is_a_mask():
+    steps = "Conv(x, w)", "Greater(@, half)", "Cast<to = 2>(@)"
+    source, picture = chain(*steps, result="uint8[]", w=blur(1)[:1], half=0.5), noise(9, 9)
+    styled = restyle(source, picture, value_range=UNIT)
+    np.testing.assert_array_equal(styled, 255 * (picture[:, :, :1] > 127))
+
+
+@pytest.mark.parametrize("options", [{"result": "painting"}, {"result": "depth", "take": "[0]"}])
+def test_no_keyword_lets_a_constant_through(options):
+    source = chain("Conv(x, w, b)", "Sigmoid(@)", w=0 * blur(1), b=np.float32([1, 0, -1]))
+    with pytest.raises(ortc.InvalidArgument, match="the same"):
+        restyle(source, noise(40, 40), value_range=UNIT, **options)

@@ -221,3 +221,32 @@ def test_a_masks_first_layer_shows_what_it_was_trained_on(mean, std, folded, sca
     assert (str(recipe.feeding.scale), not recipe.doubts) == (scale, is_sure)
     feeding, sure = describe_input(model, model.info.inputs[0], Overrides())
     assert (str(feeding.scale), sure) == (scale, is_sure)
+
+
+SPREAD, CENTRE = np.float32([0.229, 0.224, 0.225]), np.float32([0.485, 0.456, 0.406])
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        chain("Conv(x, w, b)", w=blur(1) * SPREAD[:, None, None], b=CENTRE),
+        chain("Conv(x, w, b)", "Tanh(@)", w=blur(1) * 2.2, b=np.float32([-1.1] * 3)),
+    ],
+    ids=["from ImageNet's to 0:1", "from 0:1 to -1:1"],
+)
+def test_a_model_that_keeps_the_tones_shows_its_two_scales(source):
+    picture = photo(64, 70)
+    assert abs(restyle(source, picture) - picture.astype(int)).mean() < 4
+
+
+def test_a_strong_change_of_tones_at_0_to_1_is_not_taken_for_a_bias():
+    source = chain("Min(x, one)", "Sub(@, most)", "Add(x, @)", one=1.0, most=0.8)
+    picture = photo(64, 70) // 2 + 102
+    assert abs(restyle(source, picture) - plain_run(source, picture, UNIT)).max() <= 1
+
+
+def test_numbers_are_in_the_models_order_even_if_they_are_imagenets():
+    options = {"channels": "bgr", "normalize": (CENTRE.astype(str), SPREAD.astype(str))}
+    black = np.zeros((4, 4, 3), np.uint8)
+    styled = restyle(chain("Neg(x)"), black, output_range=(0, 2.55), **options)
+    np.testing.assert_array_equal(styled[0, 0, ::-1], (100 * CENTRE / SPREAD).round())

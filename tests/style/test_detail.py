@@ -103,3 +103,27 @@ def test_a_mask_that_seems_inverted_gets_a_note(caplog):
     picture, mask = blot()
     restyle(inpainter("H, W", "other"), picture, feed={"mask": mask}, **UNIT)
     assert "paints where the mask is black" in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("mask_type", "share"),
+    [
+        ("float[1, 3, H, W]", "Identity(mask)"),
+        ("bool[1, 1, H, W]", "Cast<to = 1>(mask)"),
+        ("float[1, 1, H, W]", "Div(mask, top)"),
+    ],
+)
+def test_a_mask_is_fed_as_its_input_takes_it(mask_type, share):
+    source = model(
+        f"""(float[1, 3, H, W] image, {mask_type} mask) => (float[1, 3, H, W] y) {{
+            hole = {share}
+            dark = Mul(image, hole)
+            rest = Sub(image, dark)
+            y = Mul(rest, most)
+        }}""",
+        top=np.float32(255),
+        most=np.float32(0.9),
+    )
+    picture, (_, mask) = noise(300, 400), blot()
+    styled = restyle(source, picture, feed={"mask": mask}, **UNIT)
+    np.testing.assert_array_equal(styled, picture * (mask == 0)[:, :, None])

@@ -76,8 +76,13 @@ def with_metadata(given: Overrides, info: ModelInfo) -> Overrides:
             raise InvalidArgument(f"in the model's metadata, {error}: use `{keyword}`") from None
         return _CHOICES.get(keyword, {}).get(text, text)
 
+    outdated = []  # they were stored to go with what is now replaced
+    if given.value_range or given.normalize:
+        outdated += ["value_range", "normalize"]
+    if given.take and given.take != stored.get(KEYS["take"], given.take):
+        outdated += ["result", "output_range"]
     for keyword, key in KEYS.items():
-        if said[keyword] is None and key in stored:
+        if said[keyword] is None and key in stored and keyword not in outdated:
             said[keyword] = read(key, keyword)
     said["feed"] = feed = dict(given.feed or {})
     for value in info.inputs:
@@ -98,7 +103,12 @@ def input_scale(said: Overrides, value: ValueInfo) -> Scale | None:
     """As it is said, or else as the input's description has it."""
     scale = None if said.value_range is None else range_scale(said.value_range)
     if said.normalize is not None:
-        return normalized(scale or UNIT, said.normalize)
+        scale = normalized(scale or UNIT, said.normalize)
+        if max(scale.mean) > scale.high:
+            raise InvalidArgument(
+                f"the mean in `normalize` is above the range's top of {scale.high:g}: "
+                "add `value_range='0:255'`"
+            )
     return scale or described_scale(value)
 
 

@@ -18,17 +18,23 @@ from ..runtime.core import Core
 from ..runtime.options import Options
 from ..runtime.probe import resolve
 from ..types import ValueInfo
-from . import declared
+from . import clues, declared
 from .feeds import Feeding, photo_feeding, with_feeds
 from .geometry.survey import Freeing, Geometry, Survey
-from .guess import clues
 from .guess.evidence import Evidence, Guess
 from .guess.maps import gives_a_map, guess_map
 from .guess.pictures import guess_picture, hole_level
 from .guess.training import scale_of_training
 from .guess.trials import Trials
 from .overrides import CHANNELS, Overrides, Take
-from .ports import gives_planes, listed, photo_input, picture_outputs, takes_picture
+from .ports import (
+    gives_planes,
+    listed,
+    photo_input,
+    picture_outputs,
+    takes_picture,
+    takes_picture_or_mask,
+)
 from .result import Result
 from .scales import BYTES, UNIT, Scale, range_scale
 
@@ -111,7 +117,7 @@ def describe(model: PictureModel, overrides: Overrides) -> Recipe:
             upscales=bool(geometry.rule and geometry.rule.upscales),
             run=run,
             known=known,
-            output_scale=_said_output_scale(said, overrides, photo, output, channels),
+            output_scale=_said_output_scale(said, output),
             kind=said.result,
             taken=taken,
         )
@@ -159,7 +165,7 @@ def describe_input(
             scale = recipe.feeding.scale
             return feeding._replace(scale=scale), recipe.doubts.keys().isdisjoint(scale.keywords())
     usual = Guess(UNIT if picture_outputs(model.info.outputs) else BYTES, "by default", False)
-    guess = known or scale_of_training(model.graph, value.name) or usual
+    guess = known or scale_of_training(model.graph, feeding) or usual
     return feeding._replace(scale=guess.scale), guess.is_sure
 
 
@@ -188,7 +194,7 @@ def _unfed_input(info: ModelInfo, said: Overrides) -> ValueInfo:
 
 
 def _placeholder(value: ValueInfo) -> str:
-    if takes_picture(value):
+    if takes_picture_or_mask(value):
         return "PICTURE"
     is_vector = any(isinstance(side, int) and side > 1 for side in value.shape or ())
     return "NUMBERS" if is_vector else "NUMBER"
@@ -237,20 +243,11 @@ def _known_of_input(
     return feeding, Guess(shown, "from the graph") if shown else None
 
 
-def _said_output_scale(
-    said: Overrides, given: Overrides, photo: ValueInfo, output: ValueInfo, channels: int
-) -> Scale | None:
-    if said.output_range is not None:
-        scale = range_scale(said.output_range)
-        return BYTES if output.dtype == np.uint8 and not scale.is_wide else scale
-    if given.value_range is not None or output.dtype == np.uint8:
-        return None
-    # ONNX's one range holds for both pictures.
-    is_alike = channels == photo_feeding(photo, said.channels).format.channels
-    is_alike = is_alike and said.normalize is None and said.result in (None, "picture", "painting")
-    return declared.described_scale(output) or (
-        declared.input_scale(said, photo) if is_alike else None
+def _said_output_scale(said: Overrides, output: ValueInfo) -> Scale | None:
+    scale = (
+        range_scale(said.output_range) if said.output_range else declared.described_scale(output)
     )
+    return BYTES if scale and output.dtype == np.uint8 and not scale.is_wide else scale
 
 
 def _trial_size(geometry: Geometry) -> HeightWidth:

@@ -17,8 +17,9 @@ from ..image.read import read_picture
 from ..model.graph import Graph
 from ..model.shapes import Dims, infer
 from ..types import TensorType, ValueInfo
+from .clues import scale_of_input
 from .overrides import CHANNELS, Fed
-from .ports import channel_axis, takes_picture
+from .ports import channel_axis, takes_picture_or_mask
 from .scales import BYTES, UNIT, Scale
 
 
@@ -39,6 +40,7 @@ class PictureFeed(NamedTuple):
     pixels: np.ndarray
     format: PixelFormat
     is_guide: bool
+    mask_scale: Scale | None = None  # any other picture shares the photo's scale
 
     @property
     def size_axes(self) -> tuple[int, int] | None:
@@ -63,9 +65,7 @@ class Feeding(NamedTuple):
 
     @property
     def mask(self) -> PictureFeed | None:
-        """A guide of one channel beside a photo in colour."""
-        masks = [feed for feed in self.guides if feed.format.channels == 1 < self.format.channels]
-        return masks[0] if masks else None
+        return next((feed for feed in self.guides if feed.mask_scale), None)
 
     @property
     def size_axes(self) -> dict[str, tuple[int, int]]:
@@ -91,9 +91,8 @@ class Feeding(NamedTuple):
         guides = [with_depth(resized(feed.pixels, size), photo.dtype) for feed in self.guides]
         return np.dstack([photo, *guides]) if guides else photo
 
-    def levels(self, form: PixelFormat) -> MeanAndStd:
-        """Other pictures share the photo's scale, unless they are a mask beside one in colour."""
-        scale = UNIT if form.channels == 1 < self.format.channels else self.scale
+    def _levels(self, form: PixelFormat, scale: Scale | None = None) -> MeanAndStd:
+        scale = scale or self.scale
         if form.dtype == np.uint8 and not scale.is_wide:  # it is meant for the model's float end
             scale = BYTES
         return scale.in_levels(form.bgr)
@@ -102,7 +101,7 @@ class Feeding(NamedTuple):
         """For a run on a `stacked` picture, or on a tile of one. `room` may take its planes."""
         used, size = self.format.channels, (stack.shape[0], stack.shape[1])
         tensors = {
-            self.name: self.format.to_tensor(stack[:, :, :used], self.levels(self.format), room)
+            self.name: self.format.to_tensor(stack[:, :, :used], self._levels(self.format), room)
         }
         for feed in self.feeds:
             if isinstance(feed, TensorFeed):
@@ -111,7 +110,8 @@ class Feeding(NamedTuple):
             pixels = feed.pixels
             if feed.is_guide:
                 pixels, used = stack[:, :, used:][:, :, : pixels.shape[2]], used + pixels.shape[2]
-            tensors[feed.name] = feed.format.to_tensor(pixels, self.levels(feed.format))
+            levels = self._levels(feed.format, feed.mask_scale)
+            tensors[feed.name] = feed.format.to_tensor(pixels, levels)
         return tensors
 
 
@@ -124,7 +124,7 @@ def photo_feeding(value: ValueInfo, order: str | None) -> Feeding:
 
 def with_feeds(photo: Feeding, given: Mapping[ValueInfo, Fed], graph: Graph | None) -> Feeding:
     """Raises InvalidArgument for a value that does not suit its input."""
-    feeding = photo._replace(feeds=tuple(_feed(*pair, photo) for pair in given.items()))
+    feeding = photo._replace(feeds=tuple(_feed(*pair, photo, graph) for pair in given.items()))
     height, width = size = photo.size or (768, 768)
 
     def settled(feed: TensorFeed | PictureFeed, value: ValueInfo) -> TensorFeed | PictureFeed:
@@ -132,10 +132,7 @@ def with_feeds(photo: Feeding, given: Mapping[ValueInfo, Fed], graph: Graph | No
         if not isinstance(feed, PictureFeed):
             return feed
         if feed.is_guide:
-            is_guide, shapes = (
-                feed.format.channels == 1 < photo.format.channels,
-                feeding.shapes(size),
-            )
+            is_guide, shapes = bool(feed.mask_scale), feeding.shapes(size)
             if graph and infer(graph, shapes).runs:
                 larger = {feed.name: feed.format.shape(2 * height, 2 * width)}
                 is_guide = not infer(graph, shapes | larger).runs
@@ -147,13 +144,19 @@ def with_feeds(photo: Feeding, given: Mapping[ValueInfo, Fed], graph: Graph | No
     return feeding._replace(feeds=tuple(map(settled, feeding.feeds, given)))
 
 
-def _feed(value: ValueInfo, given: Fed, photo: Feeding) -> TensorFeed | PictureFeed:
-    form = _format_of(value, photo.format) if takes_picture(value) else None
+def _feed(
+    value: ValueInfo, given: Fed, photo: Feeding, graph: Graph | None
+) -> TensorFeed | PictureFeed:
+    form = _format_of(value, photo.format) if takes_picture_or_mask(value) else None
     like_photo = form is not None and _declared_size(value, form) == photo.size
     array = loaded(given, value.name)
     is_picture = array.dtype in ("u1", "u2") and array.ndim in (2, 3)
     if form and is_picture:
-        return PictureFeed(value.name, _pixels(array, form, value.name), form, like_photo)
+        is_mask = form.channels == 1 < photo.format.channels or "mask" in value.name.lower()
+        is_wide = is_mask and graph and scale_of_input(graph, value.name) == BYTES
+        scale = BYTES if is_wide else UNIT if is_mask else None
+        pixels = converted(_pixels(array, is_mask, value.name), form.channels)
+        return PictureFeed(value.name, pixels, form, like_photo, scale)
     if is_picture and not isinstance(given, np.ndarray):
         raise InvalidArgument(f"`feed` gives a picture to {value}, which takes numbers")
     tensor = _tensor_for(value, array)
@@ -183,13 +186,13 @@ def loaded(given: Fed, name: str) -> np.ndarray:
         raise InvalidArgument(f"the feed for {name!r} has rows of several lengths") from None
 
 
-def _pixels(array: np.ndarray, form: PixelFormat, name: str) -> np.ndarray:
+def _pixels(array: np.ndarray, is_mask: bool, name: str) -> np.ndarray:
     pixels = np.atleast_3d(array)
     if pixels.shape[2] not in (1, 3, 4) or not pixels.size:
         raise InvalidArgument(
             f"the picture for {name!r} is not (H, W) or (H, W, 1|3|4): {array.shape}"
         )
-    if form.channels == 1 and pixels.shape[2] == 4 and np.ptp(alpha := pixels[:, :, 3:]):
+    if is_mask and pixels.shape[2] == 4 and np.ptp(alpha := pixels[:, :, 3:]):
         paint = pixels[alpha[:, :, 0] > alpha.max() // 2, :3]
         if np.ptp(paint, axis=0).max() > alpha.max() // 16:
             raise InvalidArgument(
@@ -197,7 +200,7 @@ def _pixels(array: np.ndarray, form: PixelFormat, name: str) -> np.ndarray:
                 "could mark it: save it as white on black, or as one colour on a transparent layer"
             )
         return alpha
-    return converted(pixels, form.channels)
+    return pixels
 
 
 def _tensor_for(value: ValueInfo, array: np.ndarray) -> np.ndarray:
@@ -222,10 +225,11 @@ def _tensor_for(value: ValueInfo, array: np.ndarray) -> np.ndarray:
     shapes = [(1,) * (len(fixed) - tensor.ndim) + tensor.shape]
     if tensor.ndim == 1 or np.squeeze(tensor).shape == tuple(side for side in fixed if side > 1):
         shapes += [tuple(fixed)] * (math.prod(fixed) == tensor.size)
+    if tensor.ndim == 1 and free:
+        shapes.append((*fixed[: free[-1]], tensor.size, *fixed[free[-1] + 1 :]))
     for shape in shapes:
-        if len(shape) == len(fixed) and all(
-            a in free or s == fixed[a] for a, s in enumerate(shape)
-        ):
+        fits = (axis in free or side == fixed[axis] for axis, side in enumerate(shape))
+        if len(shape) == len(fixed) and math.prod(shape) == tensor.size and all(fits):
             return tensor.reshape(shape)
     raise InvalidArgument(
         f"`feed` gives {what} of the shape {array.shape} to {value}: they don't fit"

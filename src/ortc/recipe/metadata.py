@@ -8,7 +8,8 @@ from ..errors import InvalidArgument, Unimplemented
 from ..model.info import ModelInfo
 from ..model.metadata import Changes, is_in_hub_cache, write_metadata
 from ..model.source import as_source, is_ort_format
-from .declared import FEED_KEY, spelled_key, spelled_value
+from .declared import FEED_KEY, KEYS, spelled_key, spelled_value
+from .overrides import Take
 
 
 def edit_metadata(
@@ -53,6 +54,11 @@ def _checked(info: ModelInfo, key: str, value: str) -> str:
     name = spelled_key(key).removeprefix(FEED_KEY)
     if name != spelled_key(key) and name not in (inputs := [port.name for port in info.inputs]):
         raise InvalidArgument(f"{key} names no input of the model; it has {inputs}")
+    outputs = [port.name for port in info.outputs]
+    if spelled_key(key) == KEYS["take"] and {value, Take.parse(value).name}.isdisjoint(
+        ["", *outputs]
+    ):
+        raise InvalidArgument(f"{value} names no output of the model; it has {outputs}")
     return spelled_value(key, value)
 
 

@@ -19,7 +19,8 @@ Fed: TypeAlias = "float | Sequence[float] | str | os.PathLike[str] | Image.Image
 
 CHANNELS = {"rgb": 3, "bgr": 3, "gray": 1, "rgba": 4, "bgra": 4}
 PICTURE_KINDS = "picture", "painting", "tones", "detail", "masks"  # the first is any of the others
-KINDS = *PICTURE_KINDS, "mask", "depth", "noise", "ab"
+CHANGES = {"noise": -1, "residual": 1}  # the sign with which each is added to the photo
+KINDS = *PICTURE_KINDS, "mask", "depth", *CHANGES, "ab"
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)

@@ -16,6 +16,11 @@ def takes_picture(value: ValueInfo) -> bool:
     return has_elements(value, LEVELS) and _could_hold_picture(value.shape, (1, 3, 4))
 
 
+def takes_picture_or_mask(value: ValueInfo) -> bool:
+    is_mask = has_elements(value, [ElementType.BOOL]) and _could_hold_picture(value.shape, [1])
+    return takes_picture(value) or (is_mask and value.shape is not None)
+
+
 def photo_input(inputs: Iterable[ValueInfo]) -> ValueInfo | None:
     """The first that can take a picture. One in colour comes before what may be its mask."""
     pictures = filter(takes_picture, inputs)

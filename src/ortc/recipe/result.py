@@ -6,6 +6,7 @@ import numpy as np
 
 from ..errors import InvalidArgument
 from ..image.pixel_format import finite, to_pixels
+from .overrides import CHANGES
 from .ports import channel_axis
 from .scales import UNIT, Scale
 
@@ -25,6 +26,11 @@ class Result(NamedTuple):
     def finds_things(self) -> bool:
         """Whether it tells what the picture shows, and so holds none of the photo's detail."""
         return self.kind in ("mask", "masks", "depth", "ab")
+
+    @property
+    def is_detail(self) -> bool:
+        """Whether it is about the photo's finest detail, and so must be made at full size."""
+        return self.kind in ("detail", *CHANGES)
 
     def pixels(self, planes: np.ndarray, bgr: bool, dtype: np.dtype) -> np.ndarray:
         """From all C x H x W to H x W x C. Depths and Lab's colours stay floats.

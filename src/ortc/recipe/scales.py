@@ -30,7 +30,7 @@ class Scale(NamedTuple):
 
     def in_levels(self, bgr: bool) -> tuple[tuple[float, ...], tuple[float, ...]]:
         """The mean and deviation for each plane that make a value of `(level - mean) / std`."""
-        order = -1 if bgr and self == IMAGENET else 1  # its numbers belong to colours
+        order = -1 if bgr and self is IMAGENET else 1  # by its name, it follows the colours
         levels = 255 / (self.high - self.low)
         mean = tuple((mean - self.low) * levels for mean in self.mean[::order])
         return mean, tuple(std * levels for std in self.std[::order])
@@ -41,7 +41,7 @@ class Scale(NamedTuple):
         if not self.is_normalized:
             return span
         numbers = "/".join(",".join(f"{x:g}" for x in part) for part in (self.mean, self.std))
-        normalize = {"normalize": "imagenet" if self == IMAGENET else numbers}
+        normalize = {"normalize": "imagenet" if self is IMAGENET else numbers}
         return normalize if (self.low, self.high) == (0, 1) else span | normalize
 
     def __str__(self) -> str:

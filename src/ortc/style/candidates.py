@@ -13,7 +13,6 @@ from PIL import Image, ImageDraw, ImageFont
 from ..errors import InvalidArgument
 from ..image.frames import in_color
 from ..image.planes import HeightWidth, resized, shrunk, with_depth
-from ..recipe import declared
 from ..recipe.describe import PictureModel, Recipe, describe
 from ..recipe.overrides import Take, mentioned
 from ..recipe.ports import picture_outputs
@@ -34,7 +33,7 @@ _Keywords = dict[str, Any]
 def candidates(model: PictureModel, options: StyleOptions) -> dict[str, Recipe]:
     """By the keywords that give them. What the user has given stays as it is."""
     readings = list(_readings(model, options))
-    is_given = options.value_range or declared.with_metadata(options, model.info).normalize
+    is_given = options.value_range or options.normalize
     scales: list[_Keywords] = [{}] if is_given else [scale.keywords() for scale in _SCALES]
     orders: list[_Keywords] = [{}] if options.channels else [{"channels": c} for c in _ORDERS]
     if len(readings) * len(scales) * len(orders) > _MOST:

@@ -21,11 +21,8 @@ def finished(
     if options.cutout:
         result = cut_out(resized(photo if size != pixels.shape[:2] else pixels, size), result)
     else:
-        is_grey = recipe.feeding.format.channels == result.shape[2] == 1
-        upscales_brightness = is_grey and len(result) > len(pixels) and _has_color(pixels)
-        keep_colors = options.keep_colors or (
-            upscales_brightness and recipe.result.kind == "detail"
-        )
+        upscales_brightness = len(result) > len(pixels) and is_greyed(pixels, recipe)
+        keep_colors = options.keep_colors or upscales_brightness
         alpha = next((rgba[:, :, 3:] for rgba in (result, pixels) if rgba.shape[2] == 4), None)
         result = resized(result, size)
         if keep_colors or options.strength < 1:
@@ -37,8 +34,11 @@ def finished(
     return np.require(result, requirements=["C", "W"])
 
 
-def _has_color(pixels: np.ndarray) -> bool:
-    return bool((pixels[:, :, 1:3] != pixels[:, :, :1]).any())
+def is_greyed(pixels: np.ndarray, recipe: Recipe) -> bool:
+    """Whether a photo has colours, and the network mends only its brightness."""
+    is_grey = recipe.feeding.format.channels == recipe.result.channels == 1
+    mends = is_grey and recipe.result.is_detail
+    return mends and bool((pixels[:, :, 1:3] != pixels[:, :, :1]).any())
 
 
 def stretched(depths: np.ndarray, span: tuple[float, float] | None, dtype: np.dtype) -> np.ndarray:

@@ -39,7 +39,9 @@ def inpainted(
         if feed is mask and not (plan.size == part_size and mask.pixels.shape[:2] == size):
             # Resizing smears what is to go over the mask's edge, and would make that edge soft.
             wider = _hole_at(hole[crop], plan.size, grow=plan.size != part_size)
-            return np.asarray((wider == bool(recipe.hole)) * 255, np.uint8)[:, :, None]
+            return converted(
+                np.uint8(255) * (wider == bool(recipe.hole))[:, :, None], feed.format.channels
+            )
         return resized(feed.pixels, size)[crop] if feed.is_guide else feed.pixels
 
     recipe_of_part = recipe._replace(feeding=recipe.feeding.with_pictures(cropped))

@@ -16,14 +16,15 @@ from .._old_pickles import styler_arguments
 from ..errors import InvalidArgument
 from ..image.color import as_seen
 from ..image.frames import in_color, to_image
-from ..image.planes import HeightWidth, resized, shrunk, top_level
+from ..image.planes import HeightWidth, resized, shrunk
 from ..model.info import ModelInfo
 from ..model.source import Model, Source, as_source, is_ort_format
 from ..recipe.describe import PictureModel, Recipe, describe
 from ..recipe.feeds import loaded
 from ..recipe.overrides import mentioned
 from ..runtime.providers.choose import Choice
-from .finish import finished, stretched
+from .check import note_if_blank
+from .finish import finished, is_greyed, stretched
 from .job import Job
 from .network import Network
 from .options import StyleOptions, fit_box
@@ -210,17 +211,20 @@ class Styler(StyleOptions):
         depths: tuple[float, float] | None = None,
     ) -> np.ndarray:
         result, photo = self._run(pixels, recipe, progress)
-        if recipe.result.kind == "depth":
+        kind = recipe.result.kind
+        # In a clip, one frame's depths may well be flat.
+        if kind != "ab" and not depths and (note := note_if_blank(result, photo, recipe)):
+            self._say_once(note)
+        if kind == "depth":
             result = stretched(result, depths, pixels.dtype)
-        elif recipe.result.kind == "ab":
+        elif kind == "ab":
             from .lab import colored
 
             result = colored(photo, result)
-        elif advice := _if_blank(result, photo, recipe):
-            self._say_once(advice)
-        is_opaque_mask = recipe.result.kind == "mask" and not self.cutout and pixels.shape[2] == 3
-        if is_opaque_mask and self.background is not None:
+        if kind == "mask" and self.background and not self.cutout and pixels.shape[2] == 3:
             self._say_once("`background` lies under transparency, which a mask has with `cutout`")
+        if not self.keep_colors and len(result) <= len(pixels) and is_greyed(pixels, recipe):
+            self._say_once("this model works in grey; `keep_colors` brings the colours back")
         return finished(result, pixels, photo, size, recipe, self)
 
     def _run(
@@ -301,23 +305,6 @@ def _check_size(width: int, height: int) -> None:
             f"the result would be {width}x{height}, which is over the limit of "
             f"{MAX_RESULT_PIXELS // 10**6:,} megapixels: make the picture smaller first"
         )
-
-
-def _if_blank(result: np.ndarray, photo: np.ndarray, recipe: Recipe) -> str | None:
-    """A note on a result that shows nothing, from a sample of it."""
-    shares, before = (
-        pixels[:: 1 + len(pixels) // 32, :: 1 + pixels.shape[1] // 32, :3] / top_level(pixels)
-        for pixels in (result, photo)
-    )
-    advice = "the model may want another `value_range`, `normalize` or `output_range`"
-    if recipe.result.finds_things:
-        if np.ptp(shares) == 0 and before.std(axis=(0, 1)).max() > 0.02 and np.ptp(result) == 0:
-            if 0.02 < shares.max() < 0.98 and min(photo.shape[:2]) >= 32:
-                raise InvalidArgument(f"the mask is the same grey all over: {advice}")
-            return f"the mask is the same all over: there is nothing to find, or {advice}"
-    elif np.mean(abs(shares - 0.5) > 0.485) > 0.95 and np.mean(abs(before - 0.5) > 0.485) < 0.5:
-        return f"the result is nearly all black or saturated: {advice}"
-    return None
 
 
 def _ignore(done: int, total: int) -> None:

@@ -7,6 +7,7 @@ from ..image.planes import LONGEST_SIDE, HeightWidth, shrunk
 from ..recipe.describe import Recipe
 from ..recipe.geometry.size_rule import SizeRule
 from ..recipe.geometry.survey import Geometry
+from ..recipe.result import Result
 from .options import StyleOptions
 from .tiles import Cutting, Overlap, cut
 
@@ -26,23 +27,17 @@ class Plan(NamedTuple):
 
 
 def make_plan(photo: HeightWidth, recipe: Recipe, options: StyleOptions) -> Plan:
-    result = recipe.result
-    return _Planner(recipe.geometry, options, result.kind, result.finds_things).plan(photo)
+    return _Planner(recipe.geometry, recipe.result, options).plan(photo)
 
 
 class _Planner(NamedTuple):
     geometry: Geometry
+    result: Result
     options: StyleOptions
-    kind: str
-    finds_things: bool
-
-    @property
-    def _works_on_detail(self) -> bool:
-        return self.kind in ("detail", "noise")
 
     @property
     def _way_back(self) -> str:
-        return "back out, with the photo's detail" if self.kind == "tones" else "back out"
+        return "back out, with the photo's detail" if self.result.kind == "tones" else "back out"
 
     def plan(self, photo: HeightWidth) -> Plan:
         geometry, limit, tile = self.geometry, self.options.size, self.options.tile
@@ -72,7 +67,7 @@ class _Planner(NamedTuple):
         if rule.whole_factor and tile != "off":
             if exact := self._exact_overlap(side):
                 return self._tiled(size, rule, side, exact)
-            if rule.upscales or self._works_on_detail or tile:
+            if rule.upscales or self.result.is_detail or tile:
                 plan = self._tiled(size, rule, side, self._blended_overlap(side))
                 return plan._replace(
                     note=f"this model is fixed at {width}x{height}: working in tiles of that size, "
@@ -88,7 +83,7 @@ class _Planner(NamedTuple):
             return self._in_given_tiles(size, tileable, int(tile))
         largest = self._side_within(_MOST_BYTES)
         exact = self._exact_overlap(largest) if tileable else None
-        keeps_size = bool(rule and rule.upscales) or bool(tileable and self._works_on_detail)
+        keeps_size = bool(rule and rule.upscales) or bool(tileable and self.result.is_detail)
         if is_auto and not keeps_size:
             if plan := self._as_mask_was_learnt():
                 return plan
@@ -107,7 +102,7 @@ class _Planner(NamedTuple):
 
     def _as_mask_was_learnt(self) -> Plan | None:
         """A mask that looks across its picture finds things only at the size that it knows."""
-        exported = self.geometry.export_rule if self.finds_things else None
+        exported = self.geometry.export_rule if self.result.finds_things else None
         if not exported or self._exact_overlap(min(exported.smallest)):
             return None
         height, width = exported.smallest

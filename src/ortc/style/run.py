@@ -8,6 +8,7 @@ import numpy as np
 from ..errors import InvalidArgument
 from ..image.planes import converted
 from ..recipe.describe import Recipe
+from ..recipe.overrides import CHANGES
 from ..recipe.result import as_planes
 from .finish import without_hidden_colors
 from .network import Network
@@ -53,9 +54,12 @@ def _run_tile(recipe: Recipe, network: Network, stack: np.ndarray) -> np.ndarray
     feeding, result, form = recipe.feeding, recipe.result, recipe.feeding.format
     tensors = feeding.tensors(stack, _room((form.channels, *stack.shape[:2])))
     planes = as_planes(network.run(tensors, result.name), result.channels, form.channels_last)
-    if result.kind == "noise":
+    if sign := CHANGES.get(result.kind):
         photo = as_planes(tensors[feeding.name], form.channels, form.channels_last)
-        planes, result = photo - planes[result.taken or slice(None)], result._replace(taken=None)
+        planes, result = (
+            photo + sign * planes[result.taken or slice(None)],
+            result._replace(taken=None),
+        )
     try:
         return result.pixels(planes, form.bgr, stack.dtype)
     except FloatingPointError:

@@ -40,7 +40,7 @@ class Recipes:
         """That of an input which looks like a picture, if it is stated or the graph shows it."""
         if len(value.shape or ()) != 4 or not channel_axis(value.shape):
             return None
-        from ..recipe.guess.clues import scale_of_input
+        from ..recipe.clues import scale_of_input
 
         with suppress(OrtError):  # an unknown name of a range, or a constant that is not read
             said = with_metadata(self._overrides(value.name), self.subject.info)

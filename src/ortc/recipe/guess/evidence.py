@@ -8,11 +8,11 @@ from ...errors import InvalidArgument
 from ...model.graph import Graph
 from ...model.nodes import operator_of
 from ...types import ElementType, ValueInfo
+from .. import clues
 from ..feeds import Feeding
 from ..ports import LABELS, has_elements
 from ..result import Result, Values
 from ..scales import BYTES, UNIT, Scale
-from . import clues
 from .trials import HUGE, STATIC, Trial
 
 SEE_CANDIDATES = "`candidates` shows what could be meant"
@@ -72,7 +72,8 @@ class Evidence:
 
     @property
     def gives_labels(self) -> bool:
-        return self.channels == 1 and (self.ends_in("ArgMax") or has_elements(self.output, LABELS))
+        decides = self.ends_in("ArgMax", "Greater", "GreaterOrEqual", "Less", "LessOrEqual")
+        return self.channels == 1 and (decides or has_elements(self.output, LABELS))
 
     def is_linear(self) -> bool:
         """As for a plain filter: 255 times the picture gives 255 times the result."""

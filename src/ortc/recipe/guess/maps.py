@@ -3,9 +3,9 @@
 import numpy as np
 
 from ...errors import InvalidArgument
+from .. import clues
 from ..result import Result, Values
 from ..scales import BYTES, LIGHTNESS, SIGNED, UNIT, Scale
-from . import clues
 from .evidence import SEE_CANDIDATES, Evidence, Guess
 from .training import scale_of_training
 from .trials import correlation
@@ -54,7 +54,7 @@ def _input_scale(evidence: Evidence) -> Guess:
     """Our picture holds nothing to find, so a trial tells little."""
     if evidence.graph and clues.repaints(evidence.graph, evidence.feeding.name):
         return Guess(UNIT, "as any would do")
-    if trained := scale_of_training(evidence.graph, evidence.feeding.name):
+    if trained := scale_of_training(evidence.graph, evidence.feeding):
         return trained
     is_open = evidence.channels == 1 and not (evidence.shown_scale or evidence.gives_labels)
     if is_open and evidence.is_linear():
@@ -64,21 +64,27 @@ def _input_scale(evidence: Evidence) -> Guess:
 
 def _gives_depths(evidence: Evidence, scale: Scale) -> bool:
     trial, graph = evidence.trial(scale), evidence.graph
-    is_open = graph and clues.is_open_above(graph, evidence.output.name)
+    if evidence.channels != 1:
+        return False
+    if graph and clues.could_be_distances(graph, evidence.output.name):
+        return True
     has_own_scale = trial.result.min() > 0 and trial.level > 2 and trial.likeness < 0.9
-    return evidence.channels == 1 and bool(is_open or has_own_scale) and not evidence.is_linear()
+    return bool(has_own_scale) and not evidence.is_linear()
 
 
 def _mask_values(evidence: Evidence, scale: Scale, known: Scale | None) -> Values:
     count = evidence.count
+    if evidence.ends_in("LogSoftmax"):
+        return "logits"
     may_be_classes = evidence.channels > 1 and scale != LIGHTNESS
     if may_be_classes and (values := as_classes(evidence.run(scale).result, known)):
         return values
     if count > 1 and not evidence.kind:
-        advice = "say so with `result='ab'` if they are Lab's colours, or " * (count == 2)
+        advice = "give `result='ab'` for Lab's colours, `result='mask'` for classes, or "
         raise InvalidArgument(
             f"the {count} channels of {evidence.output.name!r} are no mask and no picture: "
-            f"{advice}choose some with `take`, as in NAME[FIRST:END]; {SEE_CANDIDATES}"
+            f"{advice * (count == 2)}choose some with `take`, as in NAME[FIRST:END]; "
+            + SEE_CANDIDATES
         )
     if known:
         return known

@@ -3,9 +3,10 @@
 import numpy as np
 
 from ...errors import InvalidArgument
+from .. import clues
+from ..overrides import CHANGES
 from ..result import Result, Values
 from ..scales import BYTES, IMAGENET, SIGNED, UNIT, Scale
-from . import clues
 from .evidence import SEE_CANDIDATES, Evidence, Guess
 from .maps import as_classes
 from .training import scale_of_training
@@ -18,7 +19,7 @@ _BY_TRIAL = "from trial runs"
 def guess_picture(evidence: Evidence) -> tuple[Guess, Result]:
     """Raises InvalidArgument if the result can be no picture."""
     kind, count, graph = evidence.kind, evidence.count, evidence.graph
-    if count not in (1, 3, 4) or (kind == "noise" and count != evidence.feeding.format.channels):
+    if count not in (1, 3, 4) or (kind in CHANGES and count != evidence.feeding.format.channels):
         raise InvalidArgument(
             f"`result={kind!r}` cannot be made of {count} channels: "
             f"choose some with `take`, as in NAME[FIRST:END]; {SEE_CANDIDATES}"
@@ -26,14 +27,15 @@ def guess_picture(evidence: Evidence) -> tuple[Guess, Result]:
     repaints = graph and clues.repaints(graph, evidence.feeding.name)
     if kind in (None, "picture"):
         kind = "painting" if repaints else None
-    if kind in (None, "noise") and (guess := _as_noise(evidence)):
-        return guess, evidence.result("noise", guess.scale)
+    if kind in (None, *CHANGES) and evidence.kind != "picture" and (found := _as_change(evidence)):
+        guess, kind = found
+        return guess, evidence.result(kind, guess.scale)
 
     guess = evidence.known or _input_scale(evidence)
     if repaints:  # its first normalisation makes the same of any scale
         guess = guess._replace(is_sure=True)
     elif not (evidence.known or guess.scale == SIGNED) and evidence.trial(guess.scale).is_unlike:
-        guess = scale_of_training(graph, evidence.feeding.name) or guess
+        guess = scale_of_training(graph, evidence.feeding) or guess
     values = evidence.output_scale or _output_scale(evidence, guess.scale)
     if evidence.known and kind and (evidence.output_scale or evidence.shown_scale):
         return guess, evidence.result(kind, values)  # nothing was guessed by trial
@@ -54,30 +56,33 @@ def guess_picture(evidence: Evidence) -> tuple[Guess, Result]:
     return guess, evidence.result(kind, values)
 
 
-def _as_noise(evidence: Evidence) -> Guess | None:
-    """The scale at which the result is the picture's grain, or that suits a given "noise" best."""
+def _as_change(evidence: Evidence) -> tuple[Guess, str] | None:
+    """The scale and the kind with which the result takes the picture's grain off best."""
     scales = [evidence.known.scale] if evidence.known else [UNIT, BYTES]
+    if evidence.kind in CHANGES and evidence.known:
+        return evidence.known, evidence.kind
     if not evidence.kind:
         is_alike = evidence.count == evidence.feeding.format.channels and not evidence.upscales
         is_bounded = evidence.shown_scale in (UNIT, BYTES)
         if not is_alike or is_bounded or evidence.trial(scales[0]).likeness > 0.7:
             return None
-    elif evidence.kind != "noise" or evidence.known:
-        return evidence.known if evidence.kind == "noise" else None
-    left, scale = min(
-        ((round(_grain_left(evidence.trial(scale, NOISY), scale), 2), scale) for scale in scales),
-        key=lambda pair: pair[0],
-    )
-    if left < 1 or evidence.kind:
-        return evidence.known or Guess(scale, _BY_TRIAL, is_sure=left < 1)
+    left = {
+        (scale, kind): round(_grain_left(evidence.trial(scale, NOISY), scale, sign), 2)
+        for kind, sign in CHANGES.items()
+        for scale in scales
+        if evidence.kind in (None, kind)
+    }
+    scale, kind = best = min(left, key=left.__getitem__)
+    if left[best] < 1 or evidence.kind:
+        return evidence.known or Guess(scale, _BY_TRIAL, is_sure=left[best] < 1), kind
     return None
 
 
-def _grain_left(trial: Trial, scale: Scale) -> float:
-    """The share of it that stays if the result is taken off. 1 or more if that is no noise."""
+def _grain_left(trial: Trial, scale: Scale, sign: int) -> float:
+    """The share of it that stays. 1 or more if the result has nothing to do with it."""
     if trial.result.shape != trial.picture.shape:
         return np.inf
-    noise = trial.shown(scale) - trial._replace(result=0 * trial.result).shown(scale)
+    noise = -sign * (trial.shown(scale) - trial._replace(result=0 * trial.result).shown(scale))
     grain = trial.picture - trial.clean
     left = float(np.sqrt(np.mean(np.square(grain - noise)) / np.mean(np.square(grain))))
     return left if correlation(grain, noise) > 0.4 else 1 + left
@@ -109,7 +114,19 @@ def _input_scale(evidence: Evidence) -> Guess:
     second = UNIT if first == BYTES else BYTES
     scale = second if _fails_unlike(evidence, (first, out), (second, out)) else first
     trial = evidence.trial(scale)
+    if not out.is_wide and (other := _scale_that_keeps_tones(evidence, shown, trial.drift(out))):
+        return Guess(other, _BY_TRIAL, is_sure=False)
     return Guess(scale, _BY_TRIAL, trial.likeness > 0.7 and _fault(trial, out) < 0.5)
+
+
+def _scale_that_keeps_tones(evidence: Evidence, shown: Scale | None, drift: float) -> Scale | None:
+    """The input's, in a pair of scales under which little is left of this drift of the tones."""
+    pairs = [(UNIT, SIGNED)] if shown == SIGNED else [(SIGNED, SIGNED), (IMAGENET, UNIT)]
+    for into, back in pairs if drift > 0.01 else ():
+        fits = shown in (None, back) and len(into.mean) in (1, evidence.feeding.format.channels)
+        if fits and evidence.trial(into).drift(back) < min(0.03, drift / 2.2):
+            return into
+    return None
 
 
 def _fault(trial: Trial, scale: Scale) -> float:
@@ -134,11 +151,15 @@ def _is_for_bytes(evidence: Evidence) -> bool:
     unit, wide = evidence.trial(UNIT), evidence.trial(BYTES)
     if wide.level <= 8:
         return False
+    at_unit, at_bytes = unit.change(UNIT), wide.change(BYTES)
+    curve, wide_curve = (_variation(block_means(change, 8)) for change in (at_unit, at_bytes))
+    if curve > max(0.05, 2 * wide_curve) and unit.likeness > 0.9:
+        return False  # a bias shifts all tones alike, and this changes each in its own way
     if _fails_unlike(evidence, (UNIT, UNIT), (BYTES, BYTES)):
         return True
     if wide.drift(BYTES) > unit.drift(UNIT) / 2:
         return False
-    at_unit, at_bytes, is_swamped = unit.change(UNIT), wide.change(BYTES), unit.drift(UNIT) > 0.25
+    is_swamped = unit.drift(UNIT) > 0.25
     if _variation(at_bytes) < _HALF_A_LEVEL:
         # A bounded change for 0-1, such as a brightening, vanishes beside 255 too.
         brightens = at_unit.mean(axis=(1, 2)).min() > 0.05
@@ -211,11 +232,12 @@ def hole_level(evidence: Evidence, scale: Scale, result: Result) -> int | None:
     if not evidence.feeding.mask or result.finds_things or not isinstance(result.values, Scale):
         return None
     trial = evidence.trial(scale)
-    if result.kind == "noise" or trial.result[:3].shape != trial.picture[:3].shape:
+    if result.kind in CHANGES or trial.result[:3].shape != trial.picture[:3].shape:
         return None
     change = abs(trial.shown(result.values)[:3] - trial.picture[:3]).mean(axis=0)
     white = hole((change.shape[0], change.shape[1]))[:, :, 0]
     inside, outside = change[white].mean(), change[~white].mean()
-    if min(inside, outside) > 0.04 or max(inside, outside) < max(0.04, 3 * min(inside, outside)):
+    # A bare generator paints the rest anew too, and only comes close.
+    if min(inside, outside) > 0.1 or max(inside, outside) < max(0.04, 2 * min(inside, outside)):
         return None
     return 255 if inside > outside else 0

@@ -6,8 +6,9 @@ import numpy as np
 
 from ...model.graph import Graph
 from ...model.nodes import Node, attribute, operator_of
+from ..clues import first_layer
+from ..feeds import Feeding
 from ..scales import BYTES, IMAGENET, SIGNED, UNIT, Scale
-from .clues import first_layer
 from .evidence import Guess
 
 # Of photos, on the scale of 0 to 1. The last two are correlations.
@@ -15,10 +16,17 @@ _MEAN, _DEVIATION, _OF_NEIGHBOURS, _OF_COLORS = 0.45, 0.26, 0.96, 0.88
 _WIDTHS = {UNIT: 1, SIGNED: 2, IMAGENET: 4.4, BYTES: 255}  # from black to white
 
 
-def scale_of_training(graph: Graph | None, name: str) -> Guess | None:
+def scale_of_training(graph: Graph | None, feeding: Feeding) -> Guess | None:
     """None if the first layer is no convolution, or if it tells nothing."""
-    layer, gain, offset = first_layer(graph, name) if graph else (None, 1, 0)
-    if not (graph and layer) or operator_of(layer) != "Conv" or offset:
+    guess = _from_first_layer(graph, feeding.name) if graph else None
+    if guess and guess.scale == IMAGENET and feeding.format.channels != 3:
+        return guess._replace(scale=Scale(0, 1, (_MEAN,), (0.226,)))
+    return guess
+
+
+def _from_first_layer(graph: Graph, name: str) -> Guess | None:
+    layer, gain, offset = first_layer(graph, name)
+    if not layer or operator_of(layer) != "Conv" or offset:
         return None
     filters, *biases = _constants(graph, layer) or [np.zeros(0)]
     if filters.ndim != 4 or filters.shape[1] > 4 or not 0 < filters[0].size < 1024:

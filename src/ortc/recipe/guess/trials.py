@@ -130,7 +130,7 @@ class Trials:
 
         def stand_in(feed: PictureFeed) -> np.ndarray:
             if feed is self._feeding.mask:
-                return np.asarray(hole(size) * 255, np.uint8)
+                return converted(hole(size) * np.uint8(255), feed.format.channels)
             own = size if feed.is_guide else (feed.pixels.shape[0], feed.pixels.shape[1])
             return converted(_scene(own, GRAINY), feed.format.channels)
 

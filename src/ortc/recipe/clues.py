@@ -5,11 +5,11 @@ from collections.abc import Collection, Sequence
 
 import numpy as np
 
-from ...model.graph import Graph
-from ...model.nodes import Node, attribute, names_read, operator_of
-from ...model.shapes import kinds
-from ...types import ElementType
-from ..scales import BYTES, LIGHTNESS, SIGNED, UNIT, Range, Scale
+from ..model.graph import Graph
+from ..model.nodes import Node, attribute, names_read, operator_of
+from ..model.shapes import kinds
+from ..types import ElementType
+from .scales import BYTES, LIGHTNESS, SIGNED, UNIT, Range, Scale
 
 _KEEP_VALUES = kinds.MOVES | kinds.RESIZES | {"Pad", "Round"}
 _BOUNDS = {"Tanh": (-1, 1), "Sigmoid": (0, 1), "HardSigmoid": (0, 1), "Softmax": (0, 1)}
@@ -125,9 +125,10 @@ def _bounds(graph: Graph, name: str, depth: int = 0) -> Range:
     return -math.inf, math.inf
 
 
-def is_open_above(graph: Graph, name: str) -> bool:
-    """Whether the result has 0 for its floor and no ceiling, as after a last Relu."""
-    return _bounds(graph, name) == (0, math.inf)
+def could_be_distances(graph: Graph, name: str) -> bool:
+    """Whether the result has a floor of 0 or more, as after a last Relu, and no low ceiling."""
+    low, high = _bounds(graph, name)
+    return low >= 0 and high > 2
 
 
 def scale_of_output(graph: Graph, name: str) -> Scale | None:
