@@ -163,6 +163,15 @@ def test_an_output_folder_inside_the_input_is_not_styled_again(style, photos):
     assert style("invert.onnx", photos, photos / "styled") == "3 styled\n"
 
 
+def test_skip_existing_leaves_numbered_stills(style, here):
+    first, second = (Image.new("RGB", (4, 4), color) for color in ("black", "red"))
+    first.save("two.gif", save_all=True, append_images=[second])
+    (here / "1.png").write_bytes(b"mine")
+    style("invert.onnx", "two.gif", "%d.png", "--skip-existing")
+    assert (here / "1.png").read_bytes() == b"mine"
+    assert pixels(here / "2.png")[0, 0].tolist() == [0, 255, 255]
+
+
 def test_skip_existing_resumes_a_folder(style, here, photos):
     style("invert.onnx", photos / "a.png", "styled/")
     assert style("demo", photos, "styled", "--skip-existing") == "2 styled, 1 skipped\n"

@@ -5,6 +5,7 @@ import shutil
 
 import onnx
 import pytest
+from PIL import Image
 
 from ortc import InvalidArgument, ModelInfo, Session
 from ortc.tester import edit_metadata
@@ -31,6 +32,15 @@ def test_no_other_byte_changes(here):
     assert path.read_bytes().startswith(original)
     edit_metadata(path, unset="note")
     assert path.read_bytes() == original
+
+
+def test_a_copy_replaces_only_a_model(here):
+    Image.new("RGB", (4, 4)).save("photo.png")
+    before = (here / "photo.png").read_bytes()
+    assert "is no model" in ortc("meta", "relu.onnx", "--set=a=1", "-ophoto.png", status=1).stderr
+    assert (here / "photo.png").read_bytes() == before
+    for value in "12":
+        assert edit_metadata("relu.onnx", {"a": value}, output="copy.onnx") == {"a": value}
 
 
 def test_a_copy_leaves_the_model_as_it_is(here):

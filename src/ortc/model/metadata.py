@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import IO, TypeAlias
 
 from .._files import atomic_write, ensure_writable, real_path
-from ..errors import InvalidArgument
+from ..errors import InvalidArgument, OrtError
 from . import wire
 from .info import ModelInfo
 from .proto import pb, text
@@ -24,9 +24,18 @@ def write_metadata(source: Path, target: Path, changes: Changes) -> None:
     ensure_writable(target)
     if target != source:
         _check_external_data(source, target)
+        _check_replaceable(target)
     # The source closes first, since Windows does not replace an open file.
     with atomic_write(target) as edited, source.open("rb") as original:
         _rewrite(original, edited, changes)
+
+
+def _check_replaceable(target: Path) -> None:
+    if target.is_file() and target.stat().st_size:
+        try:
+            ModelInfo.load(target)
+        except OrtError:
+            raise InvalidArgument(f"{target} exists and is no model: choose another file") from None
 
 
 def _check_external_data(source: Path, target: Path) -> None:

@@ -35,6 +35,7 @@ class Job:
     keep_metadata: bool = False
     extension: str | None = None  # in place of the target's own
     makes_folders: bool = False
+    skip_existing: bool = False  # of numbered stills
     start: float | str | None = None  # seconds, or H:MM:SS
     end: float | str | None = None
     codec: str | None = None
@@ -126,6 +127,8 @@ class Job:
         for frame, still in zip(clip.frames, stills, strict=False):
             if self.source and still.exists() and still.samefile(self.source):
                 raise InvalidArgument(f"{still} is the input: choose another output")
+            if self.skip_existing and still.exists():
+                continue
             with atomic_write(still, keeping_foreign_file) as file:
                 write_clip(file, Clip.of(frame), self.encoding)
         if (following := next(stills)).exists():
