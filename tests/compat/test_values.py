@@ -60,6 +60,7 @@ def test_a_value_refuses_what_would_be_wrong_or_crash():
         (lambda: frozen.update_inplace(X), "writable"),
         (lambda: value.ortvalue_from_numpy_with_onnx_type(np.uint8([1]), 1), "cannot hold"),
         (lambda: value.ortvalue_from_numpy(X, "tpu"), "unknown device"),
+        (lambda: value.from_dlpack(np.ones(4)[::2]), "contiguous"),
         (lambda: value.as_sparse_tensor(), "not a sparse"),
         (lambda: binding.bind_ortvalue_output("y", frozen), "writable"),
         (lambda: binding.bind_ortvalue_output("x", value), "also an input"),

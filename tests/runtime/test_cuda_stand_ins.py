@@ -12,7 +12,9 @@ from pathlib import Path
 
 import pytest
 
+from ortc import InvalidArgument
 from ortc.runtime.probe import for_mixed_sizes
+from ortc.runtime.providers.choose import choose
 
 from support import ROOT, command, missing, nvidia, python
 
@@ -176,14 +178,15 @@ def test_each_option_is_read_back_from_the_provider_or_is_an_error(machine):
                 other = "0" if defaults[key] == "1" else "1"
                 try:
                     assert kept(kind, **{key: other})[key] == other
-                except ortc.InvalidArgument as error:
+                except ortc.EPFail as error:
                     assert f"would ignore the option {key}" in str(error)
                     refused.add(key)
             print(*sorted(refused))
         assert kept("CUDA", cudnn_conv_algo_search="DEFAULT")["cudnn_conv_algo_search"] == "DEFAULT"
         for key in "gpu_external_alloc", "tunable_op_enable":
-            with pytest.raises(ortc.EPFail, match=f"ignore the option {key}=1"):
-                ortc.Session(COPY, [("cuda", {key: True})])
+            for load in ortc.Session, compat.InferenceSession:
+                with pytest.raises(ortc.EPFail, match=f"ignore the option {key}=1"):
+                    load(COPY, providers=[("cuda", {key: True})])
     """
     everything = machine("driver", "cuda", "cudnn", "tensorrt")
     cuda, tensorrt = python(PRELUDE + textwrap.dedent(code), env=everything).stdout.splitlines()
@@ -206,6 +209,14 @@ def test_the_work_is_queued_on_the_users_stream(on_cuda):
     """)
 
 
+def test_tensorrt_and_cuda_get_the_same_stream():
+    key = "user_compute_stream"
+    chosen = choose(["tensorrt", ("cuda", {key: 77})])
+    assert [choice.settings for choice in chosen] == [{key: 77}, {key: 77}, {}]
+    with pytest.raises(InvalidArgument, match="given two"):
+        choose([("tensorrt", {key: 0}), ("cuda", {key: 77})])
+
+
 def test_mixed_sizes_get_the_heuristic_unless_the_user_chose():
     key = "cudnn_conv_algo_search"
     assert for_mixed_sizes("cuda")[0] == ("cuda", {key: "HEURISTIC"})
@@ -216,6 +227,7 @@ def test_mixed_sizes_get_the_heuristic_unless_the_user_chose():
 def test_cuda_tensors_go_in_and_out_without_the_host_and_wait_for_queued_work(on_cuda):
     on_cuda("""
         session, peer = ortc.Session(COPY, "cuda"), compat.InferenceSession(COPY, None, ["cuda"])
+        zeros = compat.OrtValue.ortvalue_from_numpy(np.zeros(2, "f"), "cuda")
         x, y, before = CudaTensor(X.copy()), CudaTensor(X.copy()), count("host_copies")
         x.queue([1, 2])
         kept = session.run({"x": x}, keep=True)["y"]
@@ -241,7 +253,20 @@ def test_cuda_tensors_go_in_and_out_without_the_host_and_wait_for_queued_work(on
             x.queue(values := [x.memory[0] + 1, 0])
             peer.run_with_iobinding(binding)
             assert CudaTensor.from_dlpack(binding.get_outputs()[0]).memory.tolist() == values
+
+        lent = CudaTensor.from_dlpack(binding.get_outputs()[0])
+        binding.bind_ortvalue_input("x", zeros)
+        lent.queue([9, 9])  # which must not land on the next run's result
+        peer.run_with_iobinding(binding)
+        ctypes.CDLL("libcudart.so.13").cudaDeviceSynchronize()
+        assert lent.memory.tolist() == [0, 0]
         assert count("host_copies") == before
+
+        managed = CudaTensor(X.copy(), kind=13)
+        managed.queue([3, 4])
+        assert session.run({"x": managed})["y"].tolist() == [3, 4]
+        assert peer.run_with_ort_values(None, {"x": managed})[0].numpy().tolist() == [3, 4]
+        assert ortc.Value(CudaTensor(X[:0])).numpy().shape == (0,)
 
         x.queue([7, 8])
         assert session.run({"x": x})["y"].tolist() == [7, 8]
@@ -328,7 +353,9 @@ def test_running_out_of_memory_is_one_line_with_a_remedy(on_cuda):
 
         limited, big = [("cuda", {"gpu_mem_limit": 2**20})], np.zeros(2**20, "f")
         grow = model("(float[1] x, int64[1] n) => (float[N] y) { y = Expand(x, n) }")
+        peer = compat.InferenceSession(grow, providers=[("cuda", {"gpu_mem_limit": 2**20})])
         for use in [
+            lambda: peer.run_with_ort_values(None, {"x": [1], "n": [2**20]}),
             lambda: ortc.Session(identity("float[N]"), limited).run({"x": big}),
             lambda: ortc.Session(grow, "cuda").run({"x": [1], "n": [2**29]}),
             lambda: ortc.Value.empty([2**29], "f", "cuda"),
@@ -338,8 +365,9 @@ def test_running_out_of_memory_is_one_line_with_a_remedy(on_cuda):
             print(caught.value)
     """).stdout.splitlines()
     start = "cuda ran out of memory"
-    assert lines[:2] == [
+    assert lines[0] == lines[1]
+    assert lines[1:3] == [
         f"{start}, as it needed 4 MiB more: use smaller inputs, or raise the option gpu_mem_limit",
         f"{start}, as it needed 2,048 MiB more: use smaller inputs, or free the card of other work",
     ]
-    assert len(lines) == 3 and lines[2].startswith(start)
+    assert len(lines) == 4 and lines[3].startswith(start)

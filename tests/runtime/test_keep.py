@@ -188,3 +188,14 @@ def test_another_librarys_tensor_is_bound_in_place():
     assert session.run({"x": Lender(X[::-1])})["y"].tolist() == [2, 0]
     with pytest.raises(ortc.InvalidArgument, match="contiguous"):
         session.bind({"x": X}, {"y": Lender(y[::2])})
+
+
+@pytest.mark.parametrize("keep", [True, ["b"], False])
+def test_an_output_that_the_model_lists_twice_shifts_no_other(device, keep):
+    source = model("""(float[2] x) => (float[2] a, float[2] a, float[2] b, float[2] a) {
+        a = Neg(x) b = Abs(x)
+    }""")
+    session = ortc.Session(source, device)
+    for outputs in None, ["b", "a"]:
+        results = session.run({"x": X}, outputs, keep=keep).items()
+        assert [(n, np.asarray(y).tolist()) for n, y in results] == [("a", [1, -2]), ("b", [1, 2])]

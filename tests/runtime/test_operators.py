@@ -127,6 +127,15 @@ def test_whatever_is_kept_of_an_input_stays_valid(keep):
     assert [array[-1] for array in kept] == [-1, -2]
 
 
+def test_an_operators_own_error_is_not_blamed_on_the_inputs():
+    def fail(a, b):
+        raise ortc.NotFound("mine")
+
+    source = model("(float[N] a, float[N] b) => (float[N] y) { y = local.Op(a, b) }")
+    with pytest.raises(ortc.NotFound, match=r"^mine$"):
+        session_of(fail, source, inputs="ff").run({"a": [1], "b": X})
+
+
 def test_stop_iteration_ends_a_run_that_is_awaited():
     session = session_of(lambda x: next(iter([])))
     with pytest.raises(StopIteration):

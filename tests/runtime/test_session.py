@@ -370,9 +370,20 @@ def test_a_failed_run_names_the_inputs_that_disagree(way):
         "compat": lambda: peer.run(None, {"a": a, "b": b}),
         "compat's binding": lambda: peer.run_with_ort_values(None, {"a": a, "b": b}),
     }[way]
-    cause = "^the dimension 'N' is 3 in the input 'a', but 2 in 'b' .*broadcast"
+    cause = "^the dimension 'N' is 3 in 'a', but 2 in 'b' .*broadcast"
     with pytest.raises(ortc.OrtError, match=cause) as caught:
         run()
     assert isinstance(caught.value, ortc.InvalidArgument) or "compat" in way
     assert ".h:" not in str(caught.value)
     assert session.run({"a": a, "b": [1]})["sum"].tolist() == [2, 2, 2]  # the runtime allows it
+
+
+def test_a_harmless_disagreement_hides_no_other():
+    session = ortc.Session(
+        model("""(float[B, S] a, float[B, S] b, optional(float[B, S]) c) => (float[B, S] y) {
+            d = OptionalGetElement(c) y = Sum(a, b, d)
+        }""")
+    )
+    feeds = {"a": np.ones((1, 4), "f"), "b": np.ones((2, 4), "f"), "c": np.ones((2, 5), "f")}
+    with pytest.raises(ortc.InvalidArgument, match="'S' is 4 in 'a' and 'b', but 5 in 'c'"):
+        session.run(feeds)

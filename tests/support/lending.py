@@ -22,8 +22,9 @@ def _place(capsule):
 class CudaTensor:
     """`memory` stands for the card's. `streams` are those that borrowers have named."""
 
-    def __init__(self, memory, device_id=0):
+    def __init__(self, memory, device_id=0, kind=2):
         self.memory, self.device_id, self.streams = memory, device_id, []
+        self.kind = kind  # DLPack's: 13 is managed memory
 
     @classmethod
     def from_dlpack(cls, value):
@@ -35,13 +36,13 @@ class CudaTensor:
         return cls(np.from_dlpack(lender()), device_id)
 
     def __dlpack_device__(self):
-        return 2, self.device_id
+        return self.kind, self.device_id
 
     def __dlpack__(self, *, stream=None, **options):
         self.streams.append(stream)
         capsule = self.memory.__dlpack__(**options)
         place = _place(capsule)
-        place.data, place.type, place.id = place.data + DEVICE_BIT, 2, self.device_id
+        place.data, place.type, place.id = place.data + DEVICE_BIT, self.kind, self.device_id
         return capsule
 
     def queue(self, values):

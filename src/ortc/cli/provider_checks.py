@@ -18,6 +18,7 @@ from ..types import ElementType
 
 # Relative to the largest right value. TF32, float16 and bfloat16 stay within it.
 _TOLERANCE = 0.02
+_SHAPE = 1, 32, 24, 24  # small, for a software GPU's sake
 
 
 class _Layer(NamedTuple):
@@ -95,17 +96,12 @@ def _judge(
     return Outcome("passed", difference, seconds, note)
 
 
-def _shape_for(provider: str) -> tuple[int, ...]:
-    """Small, for a software GPU's sake. But fastconv leaves small jobs to the CPU."""
-    return (1, 128, 48, 48) if provider == "fastconv" else (1, 32, 24, 24)
-
-
-def _network(layers: Sequence[_Layer], shape: tuple[int, ...]) -> bytes:
-    graph = Graph.new("convolutions")
-    tensor = graph.add_input("x", ElementType.FLOAT32, shape)
+def _network(layers: Sequence[_Layer]) -> bytes:
+    graph, channels = Graph.new("convolutions"), _SHAPE[1]
+    tensor = graph.add_input("x", ElementType.FLOAT32, _SHAPE)
     for operator, kernel, stride, depthwise in layers:
-        group = shape[1] if depthwise else 1
-        weights = _noise(shape[1], shape[1] // group, kernel, kernel)
+        group = channels if depthwise else 1
+        weights = _noise(channels, channels // group, kernel, kernel)
         weights /= np.sqrt(weights[0].size)  # which keeps the values within float16's range
         window = {"kernel_shape": [kernel] * 2, "strides": [stride] * 2, "pads": [kernel // 2] * 4}
         tensor = graph.op(operator, tensor, weights, group=group, **window)
@@ -114,8 +110,8 @@ def _network(layers: Sequence[_Layer], shape: tuple[int, ...]) -> bytes:
 
 
 def _convolve(layers: Sequence[_Layer], provider: str) -> Outcome:
-    x = _noise(*_shape_for(provider))
-    model = _network(layers, x.shape)
+    x = _noise(*_SHAPE)
+    model = _network(layers)
     session = Session(model, [provider])
     run = partial(_run, session, x)
     return _judge(session, run(), _reference(model, x), _fastest(run))
@@ -139,8 +135,8 @@ def _copy(provider: str) -> Outcome:
 
 def _bound_run(provider: str) -> Outcome:
     """With new contents each time, which shows a provider that keeps to the first."""
-    inputs, device = _noise(2, *_shape_for(provider)), _memory_of(provider)
-    model = _network([_Layer()], inputs.shape[1:])
+    inputs, device = _noise(2, *_SHAPE), _memory_of(provider)
+    model = _network([_Layer()])
     expected = np.stack([_reference(model, each) for each in inputs])
     session = Session(model, [provider])
     x, y = Value(inputs[0], device), Value.zeros(expected[0].shape, np.float32, device)

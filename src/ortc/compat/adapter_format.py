@@ -72,6 +72,8 @@ class AdapterFormat:
             root = _Table(contents, 0)
             versions = map(root.integer, range(3))
             self._format_version, self._adapter_version, self._model_version = versions
+            if self._format_version != _FORMAT_VERSION:
+                raise ValueError(f"its format is {self._format_version}")
             self._parameters = dict(map(_read_parameter, root.tables(3)))
 
     @classmethod

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from typing import Any, Protocol
-from weakref import WeakKeyDictionary
+from weakref import WeakKeyDictionary, WeakSet
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -14,12 +14,12 @@ from ..runtime.pointers import address, default_allocator
 from ..runtime.process.turns import DroppedInTurn
 from ..runtime.values import convert
 from ..runtime.values.arrays import is_plain_tensor
-from ..runtime.values.tensor import wait_for
+from ..runtime.values.tensor import Tensor, wait_for
 from ..types import OptionalType
 from .lacking import Partial
 from .memory import device_name, memory_of
 from .run_options import RunOptions
-from .value import OrtValue, copied, located, value_at
+from .value import OrtValue, copied, value_at
 
 # For sessions that replay captured graphs: the addresses that each graph was captured with.
 _captured: WeakKeyDictionary[Core, dict[str, object]] = WeakKeyDictionary()
@@ -39,6 +39,7 @@ class IOBinding(Partial):
         self._outputs: dict[str, OrtValue | None] = {}  # None where the runtime allocates
         self._checked_devices = {"cpu"}
         self._allocates_on_device = False
+        self._handed_out: WeakSet[Tensor] = WeakSet()  # of outputs that the next run overwrites
         with core.held() as handle:
             binding = own(out(api.CreateIoBinding, handle), core.hold())
         self._handle: OrtIoBinding = ffi.cast("OrtIoBinding*", binding)
@@ -77,6 +78,8 @@ class IOBinding(Partial):
         kind = self._core.signature.feedable[name].type
         if isinstance(arr_on_cpu, np.ndarray) and is_plain_tensor(kind):
             value = OrtValue.ortvalue_from_numpy(arr_on_cpu)  # the run checks its type and shape
+        elif tensor := Tensor.on_cuda(arr_on_cpu):
+            value = OrtValue.holding(tensor)
         else:
             kind = kind.item if isinstance(kind, OptionalType) else kind
             with blaming(f"input {name!r}"):
@@ -168,9 +171,16 @@ class IOBinding(Partial):
             shares = name in signature.feedable or not is_plain_tensor(kind)
             inputs = [*self._inputs.values()] if shares else None
             value = OrtValue(own(handles[0][index], hold, inputs), declared=kind)
-            values.append(bound or (located(value) if uses_devices else value))
+            values.append(bound or (self._located(value) if uses_devices else value))
         api.AllocatorFree(default_allocator(), handles[0])
         return values
+
+    def _located(self, value: OrtValue) -> OrtValue:
+        """`value` with the device that the runtime names for it, rather than the CPU."""
+        if not (tensor := Tensor.borrowing(value.handle)):
+            return value
+        self._handed_out.add(tensor)
+        return OrtValue.holding(tensor)
 
     def copy_outputs_to_cpu(self) -> list[Any]:
         """The outputs as `run` would return them."""
@@ -184,9 +194,9 @@ class IOBinding(Partial):
             core.signature.check_names(self._inputs)
         if core.replays:
             self._check_replay(options.entries.get("gpu_graph_id", "0") if options else "0")
-        if "cuda" in self._checked_devices:
+        if self._allocates_on_device or "cuda" in self._checked_devices:
             bound = [*self._inputs.values(), *filter(None, self._outputs.values())]
-            wait_for(value.tensor for value in bound if value.is_shared)
+            wait_for([*self._handed_out, *(value.tensor for value in bound if value.is_shared)])
         try:
             if options:
                 core.run(self._call, None, options.for_core())

@@ -21,7 +21,7 @@ class Partial:
             raise Lacking(f"{type(self).__name__}.{name}")
 
 
-class Settings(Partial):
+class Settable(Partial):
     """Setting what the class lacks is an error too, rather than a setting that does nothing."""
 
     def __setattr__(self, name: str, value: object) -> None:

@@ -10,26 +10,26 @@ from ..runtime.core import Core
 from ..runtime.options import EXTERNAL_FOLDER, Options
 from ..runtime.probe import resolve
 from ..runtime.process.logs import logger
-from ..runtime.providers import choose
+from ..runtime.providers.choose import Chosen
 from . import providers
 from .enums import ExecutionMode, GraphOptimizationLevel
 from .ep_devices import plugin_libraries
 from .installing import is_installed
 from .process import logging_level
-from .providers import CPU, Chosen, as_text, is_in_table, load_preferred, runtime_name
+from .providers import CPU, Preferences, as_text, is_in_table, load_preferred, runtime_name
 from .session_options import SessionOptions
 from .value import OrtValue
 
 
 def load(
-    source: Source, options: SessionOptions, wanted: Chosen, fallback: bool
+    source: Source, options: SessionOptions, wanted: Preferences, fallback: bool
 ) -> tuple[Core, dict[str, dict[str, str]]]:
     """A session, and the options of its providers, by the runtime's names for them."""
     if is_installed() and not logger.level:  # or a program that logs at INFO would be flooded
         logger.setLevel(logging.WARNING)
     wanted = wanted or options.added.providers
 
-    def attempt(chosen: Chosen) -> Core:
+    def attempt(chosen: Preferences) -> Core:
         return Core(source, *translated(source, options, chosen), as_official=True)
 
     core, chosen = load_preferred(attempt, wanted, fallback)
@@ -51,8 +51,8 @@ def _offers_fastconv(options: SessionOptions) -> bool | None:
 
 
 def translated(
-    source: Source, options: SessionOptions, chosen: Chosen
-) -> tuple[list[choose.Chosen], Options]:
+    source: Source, options: SessionOptions, chosen: Preferences
+) -> tuple[list[Chosen], Options]:
     """ortc's providers and options. A provider that ortc does not know is added with the latter."""
     others = {name: settings for name, settings in chosen.items() if not is_in_table(name)}
     known = [(str(plugin_libraries.get(n, n)), chosen[n]) for n in chosen if n not in others]
@@ -86,7 +86,7 @@ def _initializers(source: Source, values: dict[str, OrtValue]) -> dict[str, obje
     return {name: array for name, array in given.items() if name in weights}
 
 
-def _configure(options: SessionOptions, others: Chosen, native: OrtSessionOptions) -> object:
+def _configure(options: SessionOptions, others: Preferences, native: OrtSessionOptions) -> object:
     """Set what `Options` has no field for, and return what the session then borrows."""
     level = GraphOptimizationLevel(options.graph_optimization_level)
     api.SetSessionGraphOptimizationLevel(native, level)

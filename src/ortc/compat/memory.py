@@ -11,7 +11,7 @@ from ..raw import api, out, own
 from ..runtime.pointers import from_c
 from ..runtime.process.environment import cpu_memory, environment
 from .enums import OrtAllocatorType, OrtDeviceMemoryType, OrtMemoryInfoDeviceType, OrtMemType
-from .lacking import Partial, Settings
+from .lacking import Partial, Settable
 
 
 class OrtDeviceVendorId(IntEnum):
@@ -142,7 +142,7 @@ class OrtMemoryInfo(Partial):
         return cls(own(out(api.CreateMemoryInfo_V2, name, *device, alignment, allocator_type)))
 
 
-class OrtArenaCfg(Settings):
+class OrtArenaCfg(Settable):
     """How a pool of memory grows: a dict of these attributes, or the first four in order."""
 
     max_mem = 0

@@ -11,11 +11,12 @@ from ..raw import api, ffi, out
 from ..runtime import probe
 from ..runtime.pointers import from_c
 from ..runtime.providers.choose import find, names
+from ..runtime.providers.nvidia import IgnoredOption
 from ..runtime.providers.table import short_name
 from .ep_devices import plugin_libraries
 
 T = TypeVar("T")
-Chosen: TypeAlias = dict[str, dict[str, object]]  # options, by the runtime's name for a provider
+Preferences: TypeAlias = dict[str, dict[str, object]]  # options, by the provider's name
 
 CPU = "CPUExecutionProvider"
 # In the runtime's order of preference.
@@ -69,7 +70,7 @@ def get_device() -> str:
     return "GPU" if "CUDAExecutionProvider" in get_available_providers() else "CPU"
 
 
-def parse(providers: object, options: object = None) -> Chosen:
+def parse(providers: object, options: object = None) -> Preferences:
     """Both ways to give options, as one. Raises InvalidArgument for anything else."""
     if providers is None:
         return {}
@@ -81,7 +82,7 @@ def parse(providers: object, options: object = None) -> Chosen:
         if not isinstance(options, Sequence) or len(options) != len(providers):
             raise InvalidArgument("providers and provider_options must have the same length")
         providers = list(zip(providers, options, strict=True))
-    chosen: Chosen = {}
+    chosen: Preferences = {}
     for choice in providers:
         match (choice, {}) if isinstance(choice, str) else choice:
             case [str(name), Mapping()] if name in chosen:
@@ -117,7 +118,9 @@ def why_absent(name: str) -> str | None:
     return probe.why_unusable(provider.name)
 
 
-def load_preferred(load: Callable[[Chosen], T], wanted: Chosen, fallback: bool) -> tuple[T, Chosen]:
+def load_preferred(
+    load: Callable[[Preferences], T], wanted: Preferences, fallback: bool
+) -> tuple[T, Preferences]:
     """`load` with the best of `wanted` that work, and those. It warns of each that is left out.
 
     Without `fallback`, only those that this runtime lacks are left out.
@@ -137,7 +140,7 @@ def load_preferred(load: Callable[[Chosen], T], wanted: Chosen, fallback: bool) 
             loaded = load(tried)
             break
         except OrtError as error:
-            if not (tried and fallback):
+            if not (tried and fallback) or isinstance(error, IgnoredOption):
                 raise
             reasons |= dict.fromkeys(tried, str(error))
     for name, reason in reasons.items():

@@ -6,7 +6,7 @@ from ..errors import InvalidArgument
 from ..raw import OrtRunOptions, api
 from ..runtime import run_options
 from ..runtime.run_options import Adapter, Stop
-from .lacking import Partial, Settings
+from .lacking import Partial, Settable
 from .process import logging_level
 
 
@@ -21,7 +21,7 @@ class LoraAdapter(Partial):
         self.adapter = Adapter(path)
 
 
-class RunOptions(Settings):
+class RunOptions(Settable):
     """Options that any number of runs may share."""
 
     log_severity_level = -1

@@ -22,7 +22,7 @@ from .feeds import loosened
 from .lacking import Partial
 from .memory import OrtMemoryInfo
 from .metadata import ModelMetadata, NodeArg, OrtEpAssignedSubgraph
-from .providers import CPU, Chosen, is_known, parse
+from .providers import CPU, Preferences, is_known, parse
 from .run_options import RunOptions
 from .session_options import SessionOptions
 from .value import OrtValue, copied
@@ -68,7 +68,7 @@ class InferenceSession(Partial):
             wanted = {CPU: {}}
         self._load(wanted)
 
-    def _load(self, wanted: Chosen) -> None:
+    def _load(self, wanted: Preferences) -> None:
         options, fallback = copy(self._sess_options), self._enable_fallback
         self.core, self._provider_options = loading.load(self._source, options, wanted, fallback)
         self._providers = list(self._provider_options)

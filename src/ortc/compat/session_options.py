@@ -8,8 +8,8 @@ from typing import Self
 from ..errors import InvalidArgument
 from .enums import ExecutionMode, ExecutionOrder, GraphOptimizationLevel
 from .ep_devices import OrtEpDevice, options_for
-from .lacking import Settings
-from .providers import Chosen
+from .lacking import Settable
+from .providers import Preferences
 from .value import OrtValue
 
 
@@ -24,10 +24,10 @@ class Additions:
     initializers: dict[str, OrtValue] = field(default_factory=dict)
     external_initializers: dict[str, OrtValue] = field(default_factory=dict)
     external_files: dict[str, memoryview] = field(default_factory=dict)
-    providers: Chosen = field(default_factory=dict)
+    providers: Preferences = field(default_factory=dict)
 
 
-class SessionOptions(Settings):
+class SessionOptions(Settable):
     """How a model is loaded and run. A session takes a copy, so later changes do not reach it."""
 
     enable_cpu_mem_arena = True

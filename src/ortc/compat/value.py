@@ -30,7 +30,7 @@ class OrtValue(Partial):
     # A decoder makes a hundred of these for each token, so the runtime is asked only on demand.
     def __init__(self, handle: raw.OrtValue, device: str = "cpu", declared: ValueType = None):
         self.handle = handle
-        self.is_writable, self.is_shared = True, False  # as of a Tensor
+        self.is_writable, self.is_shared = True, False  # as in `tensor`, which is slow to make
         self._device = device
         self._declared = declared
 
@@ -44,11 +44,8 @@ class OrtValue(Partial):
     def holding(cls, tensor: Tensor) -> Self:
         """For ortc's own modules."""
         value = cls(tensor.handle, tensor.device.provider.name)
-        value.tensor, value.is_writable, value.is_shared = (
-            tensor,
-            tensor.is_writable,
-            tensor.is_shared,
-        )
+        value.tensor = tensor
+        value.is_writable, value.is_shared = tensor.is_writable, tensor.is_shared
         return value
 
     @cached_property
@@ -111,8 +108,10 @@ class OrtValue(Partial):
             return cls.holding(tensor)
         with reading(data):
             loan = dlpack.borrow(data)
-            if loan.device[0] == dlpack.CUDA:  # a capsule, which names its device only inside
+            if loan.device[0] in dlpack.ON_CUDA:  # a capsule, which names its device only inside
                 return cls.holding(Tensor.lent(loan))
+            if not loan.is_contiguous:
+                raise BufferError("only a contiguous one can be shared")
             return cls.ortvalue_from_numpy(loan.array())
 
     @cached_property
@@ -237,12 +236,6 @@ def value_at(
         raise InvalidArgument(f"there can be no {TensorType(element, sizes)} at the address {data}")
     handle = convert.wrap_memory(data, memory_of(device_type, device_id), element, sizes, None)
     return OrtValue(handle, device_name(device_type))
-
-
-def located(value: OrtValue) -> OrtValue:
-    """`value` with the device that the runtime names for it, rather than the CPU."""
-    tensor = Tensor.borrowing(value.handle)
-    return OrtValue.holding(tensor) if tensor else value
 
 
 def copied(value: OrtValue) -> Any:

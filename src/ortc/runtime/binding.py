@@ -39,11 +39,10 @@ class Binding:
     ) -> None:
         self._core, self._in_place = core, in_place
         self._editing = threading.Lock()
-        inputs, outputs = map(self._core.signature.as_dict, (inputs, outputs))
-        self._core.expect(inputs)
-        signature = self._core.signature
-        signature.check_names(inputs)
-        signature.select(outputs)
+        inputs, outputs = map(core.signature.as_dict, (inputs, outputs))
+        core.expect(inputs)
+        core.signature.check_names(inputs)
+        core.signature.select(outputs)
         read = {name: self._bind_input(name, buffer) for name, buffer in inputs.items()}
         written = {name: self._bind_output(name, buffer) for name, buffer in outputs.items()}
         _refuse_overlap(read, written, in_place)
@@ -102,7 +101,8 @@ class Binding:
         tensor = self._core.signature.accept(buffer, declared.type) or _over(buffer, declared.type)
         if self._core.replays and tensor.device.is_host:
             raise InvalidArgument("a captured graph works only on Values in device memory")
-        if tensor.device.provider.name not in ("cpu", "cuda"):  # its addresses are opaque
+        if tensor.device.provider.name not in ("cpu", "cuda"):
+            # Its addresses are opaque, so it gets one byte that no other tensor or array has.
             return _Bound(tensor, (-tensor.address, 1 - tensor.address))
         # CUDA's addresses lie in one space with the host's.
         start = buffer.ctypes.data if isinstance(buffer, np.ndarray) else tensor.data
@@ -114,13 +114,12 @@ class Binding:
         passed = [(inputs[name].tensor, outputs[name].tensor) for name in outputs.keys() & inputs]
         if any(source.shape != target.shape for source, target in passed):
             raise InvalidArgument("an output that is also an input needs that input's shape")
-        read, written = ({n: bound.tensor for n, bound in s.items()} for s in (inputs, outputs))
+        read = {name: bound.tensor for name, bound in inputs.items()}
+        written = {name: bound.tensor for name, bound in outputs.items()}
         if self._core.replays:
             self._claim_replay(read | written)
+        on_cuda = [t for t in [*read.values(), *written.values()] if t.device.provider.on_cuda]
         # Plain Run, not IoBinding: that copies host inputs to a device once, when they are bound.
-        on_cuda = [
-            t for t in [*read.values(), *written.values()] if t.device.provider.name == "cuda"
-        ]
         self._state = self._core.bind(read, written), on_cuda, passed
         self._inputs, self._outputs = inputs, outputs
 

@@ -5,7 +5,7 @@ import weakref
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from time import monotonic
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import TYPE_CHECKING, Any
 
 from .. import _run
 from .._ffi import lib
@@ -111,7 +111,7 @@ class Core:
             self.expect(None if options.adapters else feeds)
         kept = None
         if options.keep:
-            selection, kept = self.signature.places(selection, options.keep)
+            selection, kept = self.signature.keeping(selection, options.keep)
         if self.shortcut and not options.needs_handle:
             return self._runner.run(feeds, selection, options.deadline - monotonic(), 0, kept)
         if self.replays and isinstance(feeds, Mapping):
@@ -211,13 +211,3 @@ class Core:
             self._last_hold = None
             lib.ortc_trim_heap()
             _run.deliver_logs()
-
-
-class HasCore(Protocol):
-    """A Session, for the modules below it."""
-
-    core: Core
-
-
-def core_of(session: HasCore) -> Core:
-    return session.core

@@ -15,7 +15,6 @@ from .process import logs
 from .providers.append import setting
 
 if TYPE_CHECKING:
-    from ..model.graph import Graph
     from .operators import Operator
 
 MAX_THREADS = 1024
@@ -100,11 +99,6 @@ def default_config(source: Source) -> dict[str, object]:
     if isinstance(source, bytes):  # or whatever lies in the working directory becomes its weights
         config[EXTERNAL_FOLDER] = os.path.join(os.path.dirname(__file__), "no-external-data")
     return config
-
-
-def external_config(graph: "Graph") -> dict[str, object]:
-    """The entries with which a serialised graph still finds its external data."""
-    return {EXTERNAL_FOLDER: graph.external.folder} if graph.external else {}
 
 
 def needs_extensions(operators: Iterable[str]) -> bool:

@@ -1,12 +1,13 @@
 """A session's inputs and outputs. csrc/run/ports.c calls on this for all but plain arrays."""
 
 import struct
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any, NoReturn
+from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn
 
 from ..errors import EPFail, InvalidArgument, OrtError, RuntimeException, blaming, plain_message
-from ..raw import OrtSession, OrtValue, api, ffi, out
+from ..raw import OrtSession, OrtValue, api, ffi
 from ..types import OptionalType, TensorType, ValueInfo, ValueType
 from . import describe
 from .pointers import address
@@ -25,8 +26,22 @@ Selection = tuple[int, ...] | None  # indices of outputs; None is all
 Keep = bool | Collection[str]
 
 
+class _Place(NamedTuple):
+    device: Device
+    memory: int  # the address of its OrtMemoryInfo, or 0 for the host
+
+
+_ON_HOST = _Place(HOST, 0)
+
+
 def _listing(values: Iterable[ValueInfo]) -> str:
     return ", ".join(f"{value.name!r} ({value.type})" for value in values) or "none"
+
+
+def _some(names: Sequence[str]) -> str:
+    """A language model has dozens of inputs that share a dimension."""
+    shown = " and ".join(map(repr, names[:3]))
+    return f"{shown} and {len(names) - 3} more" if len(names) > 3 else shown
 
 
 def _port(value: ValueInfo, plain: bool, required: bool) -> "Port":
@@ -38,13 +53,13 @@ def _port(value: ValueInfo, plain: bool, required: bool) -> "Port":
     return value.name, c_name, value.dtype, elements.to_runtime(tensor.element), packed, required
 
 
-def _places(
+def _device_places(
     query: Callable[..., None], session: OrtSession, values: Sequence[ValueInfo]
-) -> dict[str, tuple[Device, int]]:
+) -> dict[str, _Place]:
     memories = ffi.new("OrtMemoryInfo*[]", len(values))
     query(session, memories, len(memories))
     return {
-        value.name: (device, address(memory))
+        value.name: _Place(device, address(memory))
         for value, memory in zip(values, memories, strict=True)
         if memory and (device := Device.of(memory)) != HOST
     }
@@ -77,24 +92,23 @@ class Signature:
                 )
         self.required = {v.name for v in self.inputs if not isinstance(v.type, OptionalType)}
         self.input_index = {name: index for index, name in enumerate(self.feedable)}
-        self.output_index = {value.name: index for index, value in enumerate(self.outputs)}
+        self.output_index: dict[str, int] = {}
+        for index, value in enumerate(self.outputs):  # a model may list one twice
+            self.output_index.setdefault(value.name, index)
         self._keepable = {v.name: v.type.element for v in self.outputs if is_plain_tensor(v.type)}
 
-        # For what is read or computed outside host memory: the device, and its OrtMemoryInfo.
-        self._places: dict[str, tuple[Device, int]] = {}
-        self._input_places: dict[str, tuple[Device, int]] = {}
+        self._input_places: dict[str, _Place] = {}
+        self._output_places: dict[str, _Place] = {}
         if not all(choice.provider.on_cpu for choice in chosen):
-            self._input_places = _places(api.SessionGetMemoryInfoForInputs, session, self.inputs)
-            places = _places(api.SessionGetMemoryInfoForOutputs, session, self.outputs)
-            self._places = {name: places[name] for name in places.keys() - self.feedable}
+            read = _device_places(api.SessionGetMemoryInfoForInputs, session, self.inputs)
+            written = _device_places(api.SessionGetMemoryInfoForOutputs, session, self.outputs)
+            self._input_places = read
+            self._output_places = {name: written[name] for name in written.keys() - self.feedable}
         self._devices = {choice.provider.memory or choice.provider.name for choice in chosen}
-        self._devices |= {device.provider.name for device, _ in self._places.values()}
+        self._devices |= {place.device.provider.name for place in self._output_places.values()}
         self._gpu = next((choice.provider for choice in chosen if choice.provider.gpu), None)
         self._as_official = as_official
-        # The options of CUDA or TensorRT.
-        cuda = next(
-            (c.settings for c in chosen if "cuda" in (c.provider.name, c.provider.memory)), {}
-        )
+        cuda = next((choice.settings for choice in chosen if choice.provider.on_cuda), {})
         self._cuda_id, self._stream = int(str(cuda.get("device_id", 0))), nvidia.user_stream(cuda)
 
     @property
@@ -122,25 +136,27 @@ class Signature:
             raise InvalidArgument("no output was asked for")
         return indices
 
-    def places(self, selection: Selection, keep: Keep) -> tuple[Selection, tuple[int | None, ...]]:
+    def keeping(self, selection: Selection, keep: Keep) -> tuple[Selection, tuple[int | None, ...]]:
         """The selection with the kept outputs added, and where Runner.run is to leave each."""
+        # Each once, even of all: a run that keeps outputs on a device gives one for each name.
+        indices = {*(selection or self.output_index.values())}
         kept: Collection[str] = self._keepable
         if not isinstance(keep, bool):
-            indices = self.select(keep)
-            kept = {self.outputs[index].name for index in indices}
+            indices.update(named := self.select(keep))
+            kept = {self.outputs[index].name for index in named}
             for name in kept - self._keepable.keys():
                 kind = self.outputs[self.output_index[name]].type
                 raise InvalidArgument(f"output {name!r} is {kind}, which a Value cannot hold")
-            selection = selection and tuple(sorted({*selection, *indices}))
-        chosen = self.outputs if selection is None else [self.outputs[i] for i in selection]
-        return selection, tuple(self._place(v.name)[1] if v.name in kept else None for v in chosen)
+        selection = tuple(sorted(indices))
+        names = (self.outputs[index].name for index in selection)
+        return selection, tuple(self._place(n).memory if n in kept else None for n in names)
 
-    def _place(self, output: str) -> tuple[Device, int]:
-        return self._places.get(output, (HOST, 0))
+    def _place(self, output: str) -> _Place:
+        return self._output_places.get(output, _ON_HOST)
 
     def device_of(self, name: str) -> Device:
         """Where the nodes read this input, or write this output."""
-        return (self._input_places.get(name) or self._place(name))[0]
+        return (self._input_places.get(name) or self._place(name)).device
 
     def check_names(self, feeds: Mapping[str, Any]) -> None:
         for name in feeds:
@@ -174,23 +190,21 @@ class Signature:
         self.check_device(tensor)
         return tensor
 
-    def _disagreement(self, inputs: Mapping[str, OrtValue]) -> str | None:
-        """Of the sizes that the inputs have for one named dimension."""
-        seen: dict[str, tuple[str, int]] = {}
+    def _disagreements(self, inputs: Mapping[str, OrtValue]) -> Iterator[str]:
+        """All of them, since some may do no harm, as when a size of 1 is broadcast."""
+        sizes: dict[str, dict[int, list[str]]] = defaultdict(lambda: defaultdict(list))
         for name, handle in inputs.items():
             declared = self.feedable[name].type
-            if not (isinstance(declared, TensorType) and out(api.HasValue, handle)):
-                continue
-            shape = convert.layout(handle)[1] if out(api.IsTensor, handle) else ()
-            for dimension, size in zip(declared.shape or (), shape, strict=False):
-                if isinstance(dimension, str):
-                    first, other = seen.setdefault(dimension, (name, size))
-                    if size != other:
-                        return (
-                            f"the dimension {dimension!r} is {other} in the input {first!r}, "
-                            f"but {size} in {name!r}"
-                        )
-        return None
+            declared = declared.item if isinstance(declared, OptionalType) else declared
+            if isinstance(declared, TensorType) and convert.is_tensor(handle):
+                shape = convert.layout(handle)[1]
+                for dimension, size in zip(declared.shape or (), shape, strict=False):
+                    if isinstance(dimension, str):
+                        sizes[dimension][size].append(name)
+        for dimension, inputs_by_size in sizes.items():
+            if len(inputs_by_size) > 1:
+                uses = (f"{size} in {_some(names)}" for size, names in inputs_by_size.items())
+                yield f"the dimension {dimension!r} is {', but '.join(uses)}"
 
     # The rest is called from C.
 
@@ -232,7 +246,7 @@ class Signature:
             passed = Tensor.borrowing(ffi.cast("OrtValue*", at))
             assert passed
             return Value.holding(passed.copy(passed.device))
-        device, _ = self._place(name)
+        device = self._place(name).device
         if not device.is_host:
             # Device memory must be freed before its session is, and a tuple drops its last first.
             owner = by.hold(), owner
@@ -242,12 +256,14 @@ class Signature:
         """After a failed run, with its inputs' names and addresses. Raises any clearer error."""
         if not isinstance(error, OrtError) or "terminate flag" in str(error):
             return
+        if not str(error).startswith("Run: "):  # it is an operator's, or is explained already
+            return
         if self._gpu:
             diagnose.explain(self._gpu, error)
         handles = {
             n.decode(errors="surrogateescape"): ffi.cast("OrtValue*", at) for n, at in inputs
         }
-        if cause := self._disagreement(handles):
+        if cause := "; ".join(self._disagreements(handles)):
             kind = type(error) if self._as_official else InvalidArgument
             raise kind(f"{cause} ({plain_message(error)})") from None
 

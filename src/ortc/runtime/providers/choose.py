@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import NamedTuple, TypeAlias
 
 from ...errors import InvalidArgument
-from . import plugins
+from . import nvidia, plugins
 from .table import BUILT_IN, Provider, short_name
 
 Choice: TypeAlias = str | tuple[str, Mapping[str, object]]
@@ -66,6 +66,17 @@ def parse(choices: str | Sequence[Choice]) -> list[tuple[str, Settings]]:
     return parsed
 
 
+def _share_stream(on_cuda: Sequence[Settings]) -> None:
+    """A session has one stream for a card: that of whichever of TensorRT and CUDA comes first."""
+    streams = set(filter(None, map(nvidia.user_stream, on_cuda)))
+    if len(streams) > 1:
+        raise InvalidArgument("tensorrt and cuda share one user_compute_stream, but are given two")
+    for stream in streams:
+        for settings in on_cuda:
+            if not nvidia.user_stream(settings):
+                settings["user_compute_stream"] = stream
+
+
 def choose(choices: str | Sequence[Choice]) -> list[Chosen]:
     """Named providers, and then the CPU. `probe.resolve` also takes "auto"."""
     chosen: dict[str, Chosen] = {}
@@ -84,5 +95,6 @@ def choose(choices: str | Sequence[Choice]) -> list[Chosen]:
         chosen[provider.name] = Chosen(provider, settings)
     if not chosen:
         raise InvalidArgument('providers is empty; the default is ["cpu"]')
+    _share_stream([choice.settings for choice in chosen.values() if choice.provider.on_cuda])
     chosen.setdefault("cpu", Chosen(find("cpu"), {}))
     return list(chosen.values())

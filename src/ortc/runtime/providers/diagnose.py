@@ -74,6 +74,8 @@ def _is_setup_failure(error: OrtError) -> bool:
 def failure(provider: Provider, error: OrtError) -> EPFail:
     """The runtime's reason why a provider cannot load, and what to do about it."""
     opening, reason = f"the {provider.name} provider cannot load", reason_of(error)
+    if isinstance(error, nvidia.IgnoredOption):
+        return nvidia.IgnoredOption(reason)
     if reason.startswith(opening) or reason == nvidia.FORKED:
         return EPFail(reason)
     if provider.plugin and not provider.plugin.is_file():

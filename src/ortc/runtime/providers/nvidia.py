@@ -20,8 +20,8 @@ FORKED = (
     "CUDA cannot be used in a process that was forked after it started: "
     'start processes with multiprocessing\'s "spawn" method, or fork before the first use of CUDA'
 )
-# Update parses these, like a few that it does report, and then forgets them.
-_NO_FIELD = "gpu_external_alloc=0;gpu_external_free=0;gpu_external_empty_cache=0"
+# The C API accepts these, but neither stores nor reports them.
+_UNREPORTED = "gpu_external_alloc=0;gpu_external_free=0;gpu_external_empty_cache=0"
 _started_in: int | None = None  # the process that first used CUDA
 
 # Each comes after those that it needs.
@@ -29,6 +29,10 @@ _LINUX = "cudart nvJitLink nvrtc cublasLt cublas curand cufft cudnn"
 # nvrtc and cuDNN open their own parts by bare name, which Windows does not look for beside them.
 _WINDOWS = """cudart64 nvJitLink nvrtc-builtins64 nvrtc64 cublasLt64 cublas64 curand64 cufft64
     cudnn_graph64 cudnn_*64 cudnn64"""
+
+
+class IgnoredOption(EPFail):
+    """The provider works, but without something that was asked of it."""
 
 
 def wheel_libraries() -> list[Path]:
@@ -64,11 +68,11 @@ def provider_options(kind: str, settings: Mapping[str, str]) -> Any:
     getattr(api, f"Update{kind}ProviderOptions")(native, *pairs)
     _started_in = os.getpid()
     native = own(native)  # only now: releasing it needs the provider's library
-    kept = f";{allocated(getattr(api, f'Get{kind}ProviderOptionsAsString'), native)};{_NO_FIELD};"
+    kept = f";{allocated(getattr(api, f'Get{kind}ProviderOptionsAsString'), native)};{_UNREPORTED};"
     for key, value in settings.items():
         spellings = value, value.lstrip("+0") or "0"
         if f";{key}=" in kept and not any(f";{key}={each};" in kept for each in spellings):
-            raise InvalidArgument(f"the C API would ignore the option {key}={value}: leave it out")
+            raise IgnoredOption(f"{kind} would ignore the option {key}={value}: leave it out")
     return native
 
 

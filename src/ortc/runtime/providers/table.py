@@ -27,6 +27,10 @@ class Provider:
         """Whether it is part of the CPU provider, to the runtime."""
         return "cpu" in (self.name, self.memory)
 
+    @property
+    def on_cuda(self) -> bool:
+        return "cuda" in (self.name, self.memory)
+
 
 def _swap(requirement: str) -> str:
     """The wheels share their files, so the one that is there goes first, whichever it is.

@@ -17,6 +17,10 @@ from . import elements
 from .arrays import is_plain_tensor, to_array
 
 
+def is_tensor(value: OrtValue) -> bool:
+    return bool(out(api.HasValue, value) and out(api.IsTensor, value))  # IsTensor says yes to None
+
+
 def layout(tensor: OrtValue) -> tuple[ElementType, tuple[int, ...]]:
     number, sizes = ffi.new("ONNXTensorElementDataType*"), ffi.new("int64_t**")
     rank = out(api.GetTensorElementTypeAndShapeDataReference, tensor, number, sizes)

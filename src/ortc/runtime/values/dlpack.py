@@ -11,7 +11,8 @@ from ...model.storage import dtype_of
 from ...types import ElementType
 
 CPU, CUDA = 1, 2
-_ON_HOST = CPU, 3, 11, 13  # also pinned memory, CUDA's and ROCm's, and CUDA's managed memory
+_ON_HOST = CPU, 3, 11  # also pinned memory, CUDA's and ROCm's
+ON_CUDA = CUDA, 13  # also managed memory: the host could read it, but would not wait for the card
 
 # DLPack's code for a type, by the beginning of its name.
 _CODES = {
@@ -74,7 +75,7 @@ class Loan(NamedTuple):
 
 def is_on_cuda(source: Any) -> bool:
     try:
-        return bool(source.__dlpack_device__()[0] == CUDA)
+        return source.__dlpack_device__()[0] in ON_CUDA
     except (AttributeError, BufferError, ValueError):  # it has no device that DLPack knows
         return False
 

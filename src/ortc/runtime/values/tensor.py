@@ -22,8 +22,6 @@ from .device import HOST, Device
 class Tensor:
     """`owner` keeps the OrtValue at `address` valid."""
 
-    __slots__ = "address", "device", "element", "is_shared", "is_writable", "owner", "shape"
-
     def __init__(
         self,
         owner: object,
@@ -59,7 +57,7 @@ class Tensor:
     @classmethod
     def borrowing(cls, handle: OrtValue) -> Self | None:
         """None unless it is a tensor of plain numbers. It lives as long as `handle` does."""
-        if not (out(api.HasValue, handle) and out(api.IsTensor, handle)):
+        if not convert.is_tensor(handle):
             return None
         element, shape = convert.layout(handle)
         if not storage.is_plain(element):

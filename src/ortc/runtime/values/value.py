@@ -32,18 +32,17 @@ class Value:
 
     def __init__(self, array: Any, device: str | None = None, device_id: int | None = None) -> None:
         environment()
-        if isinstance(array, Value) or not (source := Tensor.on_cuda(array)):
+        lent = None if isinstance(array, Value) else Tensor.on_cuda(array)
+        if not lent:
             given = array if isinstance(array, Value) else as_array(array)
-            empty = Value.empty(given.shape, given.dtype, device or "cpu", device_id or 0)
-            self.tensor = empty.tensor
-            self.copy_from(given)
+            room = Value.empty(given.shape, given.dtype, device or "cpu", device_id or 0)
+            room.copy_from(given)
+            self.tensor = room.tensor
             return
-        wanted = Device.named(
-            device or "cuda", source.device.id if device_id is None else device_id
-        )
-        if wanted != source.device and not wanted.is_host:
-            raise InvalidArgument(f"this tensor is on {source.device}, not on {wanted}: move it")
-        self.tensor = source.copy(wanted) if wanted.is_host else source
+        wanted = Device.named(device or "cuda", lent.device.id if device_id is None else device_id)
+        if wanted != lent.device and not wanted.is_host:
+            raise InvalidArgument(f"this tensor is on {lent.device}, not on {wanted}: move it")
+        self.tensor = lent.copy(wanted) if wanted.is_host else lent
 
     @classmethod
     def holding(cls, tensor: Tensor) -> "Value":
