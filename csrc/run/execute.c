@@ -197,6 +197,6 @@ PyObject* stop_all(PyObject* Py_UNUSED(module), PyObject* Py_UNUSED(unused)) {
   for (Execution* run = active; run; run = run->next, runs++) {
     discard(ort->RunOptionsSetTerminate(run->options));
   }
-  /* A user's function may wait for ever, and needs no more care than any daemon thread. */
-  return PyBool_FromLong(runs > operators_in_python || releases_under_way);
+  return Py_BuildValue("nn", (Py_ssize_t)(runs + releases_under_way),
+                       (Py_ssize_t)operators_in_python);
 }

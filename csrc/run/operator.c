@@ -64,6 +64,7 @@ size_t operators_in_python;
 /* Calls `function` with an address. Its result goes to `*kept`, unless that is NULL. */
 static OrtStatus* call_python(PyObject* function, const void* address, void** kept) {
   PyGILState_STATE gil = PyGILState_Ensure();
+  const size_t depth = fork_depth;
   operators_in_python++;
   PyObject* result = PyObject_CallFunction(function, "n", (Py_ssize_t)address);
   OrtStatus* status = result ? NULL : status_for_exception();
@@ -72,7 +73,7 @@ static OrtStatus* call_python(PyObject* function, const void* address, void** ke
   } else {
     Py_XDECREF(result);
   }
-  operators_in_python--;
+  if (fork_depth == depth) operators_in_python--; /* a forked child counts from 0 */
   PyGILState_Release(gil);
   return status;
 }

@@ -51,8 +51,11 @@ class Runner:
     def close(self) -> None: ...
 
 def connect(api: int, raise_status: Callable[[int, str], None], /) -> None: ...
-def stop_all() -> bool:
-    """Stop each run, and let only the main thread start more. Returns whether to wait."""
+def stop_all() -> tuple[int, int]:
+    """Stop each run, and let only the main thread start more.
+
+    Returns how many calls are inside the runtime, and how many of them are in a Python operator.
+    """
 
 def set_log_handler(handler: Callable[..., None], /) -> int:
     """Returns the OrtLoggingFunction."""

@@ -5,7 +5,7 @@ api.SetSessionGraphOptimizationLevel(options, lib.ORT_ENABLE_BASIC)
 """
 
 from collections.abc import Callable
-from functools import cache, partial
+from functools import cache, partial, wraps
 from operator import is_
 from typing import TYPE_CHECKING, Any, Generic, TypeVar, TypeVarTuple
 
@@ -161,7 +161,7 @@ class _Table:
         function = _checked(name, parameters, prototype, getattr(table, name))
         if name in _SUB_TABLES.values():
             sub_table = _table(_pointee(function.ctype.result))
-            function = lambda: sub_table  # noqa: E731
+            function = wraps(function)(lambda: sub_table)
         setattr(self, name, function)
         return function
 

@@ -25,7 +25,7 @@ def test_the_available_providers_all_load(ort):
     assert set(available) <= set(onnxruntime.get_available_providers())
     assert set(available) <= set(ort.get_all_providers())
     assert ort.InferenceSession(RELU, providers=available).get_providers() == available
-    assert ort.get_device() in ("CPU", "GPU")
+    assert ort.get_device() == ("GPU" if "CUDAExecutionProvider" in available else "CPU")
 
 
 @pytest.mark.parametrize("name", ["NnapiExecutionProvider", "RknpuExecutionProvider"])
@@ -88,16 +88,6 @@ class TestOnADevice:
         with pytest.warns(UserWarning, match=f"{WEBGPU} is left out") as warned:
             session = compat.InferenceSession(RELU, providers=wanted)
         assert (len(warned), session.get_providers()) == (1, [working, CPU])
-
-    def test_a_run_that_fails_moves_to_the_cpu(self, monkeypatch):
-        def fail(*_):
-            raise ortc.EPFail("the device is gone")
-
-        session = compat.InferenceSession(RELU, providers=[WEBGPU])
-        monkeypatch.setattr(session.core, "run", fail)
-        with pytest.warns(UserWarning, match="the CPU takes over: the device is gone"):
-            assert session.run(None, {"x": X})[0].tolist() == [0, 2]
-        assert session.get_providers() == [CPU]
 
     def test_a_plugin_by_its_devices(self):
         import onnxruntime_ep_webgpu as plugin

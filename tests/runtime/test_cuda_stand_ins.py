@@ -66,6 +66,7 @@ def on_cuda(machine):
         ("cuda", {}, ["the NVIDIA driver is missing"]),
         ("driver cuda", {"STAND_IN_DRIVER": "12040"}, ["too old", "12.4", "580", "==1.26.0"]),
         ("driver cuda", {"STAND_IN_GPUS": "0"}, ["finds no GPU"]),
+        ("driver cuda", {"STAND_IN_FULL": "1"}, ["out of memory", "free the card"]),
     ],
 )
 def test_each_fault_of_the_set_up_has_its_own_remedy(machine, parts, settings, words):
@@ -82,7 +83,8 @@ def test_without_cudnn_auto_passes_cuda_over_and_a_convolution_names_it(on_cuda)
         assert remedy in ortc.check_providers()["cuda"]
         assert "cuda" not in ortc.Session(COPY, "auto").providers
         graph = "(float[1, 1, 2] x) => (float[1, 1, 2] y) { y = Conv(x, w) }"
-        session = ortc.Session(model(graph, w=np.ones((1, 1, 1), "f")), ["cuda"])
+        convolution = model(graph, w=np.ones((1, 1, 1), "f"))
+        session = ortc.Session(convolution, ["cuda"])
         feeds = {"x": X.reshape(1, 1, 2)}
         for run in (
             lambda: session.run(feeds),
@@ -91,6 +93,11 @@ def test_without_cudnn_auto_passes_cuda_over_and_a_convolution_names_it(on_cuda)
         ):
             with pytest.raises(ortc.EPFail, match=remedy):
                 run()
+
+        peer = compat.InferenceSession(convolution, providers=["CUDAExecutionProvider"])
+        with pytest.warns(UserWarning, match="the CPU takes over.*cuDNN is missing"):
+            assert peer.run(None, feeds)[0].tolist() == [[[-1, 2]]]
+        assert peer.get_providers() == ["CPUExecutionProvider"]
     """)
 
 
@@ -334,7 +341,7 @@ def test_a_forked_child_is_told_why_it_has_no_cuda(on_cuda):
 
         from ortc.runtime.providers import nvidia
         nvidia.synchronize(0)  # as when PyTorch has started CUDA
-        in_child(lambda: ortc.Session(COPY, "cuda"))
+        in_child(lambda: ortc.Session(COPY, "cuda"), lambda: ortc.Value(CudaTensor(X)).numpy())
 
         session, value = ortc.Session(COPY, "cuda"), ortc.Value(X, "cuda")
         in_child(

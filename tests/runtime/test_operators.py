@@ -198,3 +198,21 @@ def test_exit_while_operators_run(wait):
         inside.wait()
     """
     assert python(code).stderr == ""
+
+
+def test_exit_while_runs_queue_behind_an_operator_that_waits():
+    code = f"""
+        import threading, time, ortc
+        from ortc.raw import api, lib
+        def parallel(options):
+            api.SetSessionExecutionMode(options, lib.ORT_PARALLEL)
+            api.SetInterOpNumThreads(options, 2)
+        @ortc.operator("local", "Op", inputs=["f"], outputs=["f"])
+        def wait(x):
+            threading.Event().wait()
+        session = ortc.Session({ONE_NODE!r}, operators=[wait], configure=parallel)
+        for _ in range(3):
+            threading.Thread(target=session.run, args=[{{"x": [1]}}], daemon=True).start()
+        time.sleep(0.3)
+    """
+    assert python(code).stderr == ""

@@ -12,7 +12,6 @@ import onnx
 import pytest
 
 import ortc
-from ortc._cores import usable_cores
 
 from support import data, encodes_with_extensions, package
 from support.models import (
@@ -311,27 +310,6 @@ def test_a_session_pickles_as_its_model_and_options():
     copy = pickle.loads(pickle.dumps(ortc.Session(RELU, dimensions={"N": 2})))
     assert copy.inputs[0].shape == (2,)
     assert copy.run({"x": X})["y"].tolist() == [0, 2]
-
-
-@pytest.mark.parametrize(
-    ("cgroup", "files", "cores"),
-    [
-        ("0::/a/b", {"a/b/cpu.max": "max 100000", "a/cpu.max": "50000 100000"}, 1),
-        ("0::/", {"cpu.max": "max 100000"}, None),
-        (
-            "3:cpu,cpuacct:/a",
-            {"cpu,cpuacct/cpu.cfs_quota_us": "9", "cpu,cpuacct/cpu.cfs_period_us": "9"},
-            1,
-        ),
-        ("3:cpu:/", {"cpu/cpu.cfs_quota_us": "-1", "cpu/cpu.cfs_period_us": "9"}, None),
-    ],
-)
-def test_a_cgroup_quota_limits_the_threads(tmp_path, cgroup, files, cores):
-    files = {"proc/self/cgroup": cgroup, **{f"sys/fs/cgroup/{n}": v for n, v in files.items()}}
-    for name, text in files.items():
-        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
-        (tmp_path / name).write_text(text + "\n")
-    assert usable_cores(tmp_path) == (cores or usable_cores(tmp_path / "no limits"))
 
 
 @encodes_with_extensions

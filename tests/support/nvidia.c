@@ -3,6 +3,7 @@
  * No kernel runs. Memory and copies are real, and a captured graph replays its copies. A device
  * pointer is a host pointer with a high bit set, so that reading one on the host crashes.
  * STAND_IN_DRIVER is the CUDA version that the driver supports, and STAND_IN_GPUS the device count.
+ * With STAND_IN_FULL, another process has all of the memory.
  * Work that `stand_in_queue` puts on a stream is done only when something waits for the device.
  * A function leaves out the last of its parameters where it has no use for them.
  */
@@ -62,6 +63,7 @@ int cudaGetDeviceCount(int* count) {
 int cudaSetDevice(int device) {
   int count, status = cudaGetDeviceCount(&count);
   if (status) return status;
+  if (setting("STAND_IN_FULL", 0)) return OUT_OF_MEMORY;
   if (device < 0 || device >= count) return INVALID_DEVICE;
   current_device = device;
   return OK;

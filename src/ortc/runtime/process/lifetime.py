@@ -9,6 +9,8 @@ from contextlib import contextmanager
 
 from ... import _run
 
+_PATIENCE = 3  # seconds
+
 _busy: dict[object, int] = {}  # the thread of each call that delays exit and fork
 _forking: set[int] = set()  # threads
 _exit_thread: int | None = None
@@ -37,6 +39,12 @@ def _others_are_busy() -> bool:
     return bool(set(_busy.values()) - {threading.get_ident()})
 
 
+def _runs_delay_exit(deadline: float) -> bool:
+    """An operator in Python may wait for ever, and so may runs that queue for its thread."""
+    calls, in_python = _run.stop_all()
+    return calls > in_python and (not in_python or time.monotonic() < deadline)
+
+
 class _StopAtExit:
     """Stops all work after the last `atexit` hook, since any hook may still wait for a run.
 
@@ -52,7 +60,8 @@ class _StopAtExit:
         global _exit_thread
         if self.is_exiting:
             _exit_thread = threading.get_ident()
-            while _run.stop_all() or _others_are_busy():
+            deadline = time.monotonic() + _PATIENCE
+            while _runs_delay_exit(deadline) or _others_are_busy():
                 time.sleep(0.001)
 
 

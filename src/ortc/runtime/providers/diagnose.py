@@ -8,6 +8,7 @@ from .table import Provider
 
 _INSTALL_CUDA_12 = 'run `pip install "onnxruntime-gpu[cuda,cudnn]==1.26.0"`, the last for CUDA 12'
 _NO_DRIVER = "the NVIDIA driver is missing: install it"
+_FREE_THE_CARD = "free the card of other work"
 
 _NOISE = [
     r"^\w+: (Non-zero status .*? Status Message: )?",  # the C function, and the node
@@ -18,7 +19,7 @@ _NOISE = [
 _OLD_DRIVER = r"driver version is insufficient|undefined symbol: cu[A-Z]"
 _OUT_OF_MEMORY = (
     r"Failed to allocate memory|Available memory of \d+ is smaller|out of memory|OutOfMemory"
-    r"|bad.alloc|STATUS_\w*ALLOC\w*_FAILED"
+    r"|bad.alloc|STATUS_\w*ALLOC\w*_FAILED|resource allocation failed"
 )
 _NOT_LOADED = r"Failed to load (shared )?library"
 _NOT_BUILT = rf"not (enabled|supported) in this build|{_NOT_LOADED}"
@@ -40,6 +41,7 @@ _REMEDIES = {
         f"CUDA's libraries are missing: {nvidia.INSTALL}"
     ),
     r"CUDA failure 3: initialization error": f"if this process was forked: {nvidia.FORKED}",
+    r"CUDA failure 2: out of memory": _FREE_THE_CARD,
     r"it finds no device": "check that its hardware and driver are there",
 }
 
@@ -91,7 +93,7 @@ def explain(provider: Provider, error: OrtError) -> None:
     if provider.gpu and is_out_of_memory(error):
         size = re.search(r"(?:buffer of size|requested bytes of) (\d+)", str(error))
         more = f", as it needed {int(size[1]) / 2**20:,.0f} MiB more" if size else ""
-        remedy = "free the card of other work"
+        remedy = _FREE_THE_CARD
         if "Available memory" in str(error):
             remedy = "raise the option gpu_mem_limit"
         message = f"{provider.name} ran out of memory{more}: use smaller inputs, or {remedy}"

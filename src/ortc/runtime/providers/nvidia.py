@@ -22,6 +22,7 @@ FORKED = (
 )
 # The C API accepts these, but neither stores nor reports them.
 _UNREPORTED = "gpu_external_alloc=0;gpu_external_free=0;gpu_external_empty_cache=0"
+_NOT_INITIALIZED = 3  # cudaErrorInitializationError
 _started_in: int | None = None  # the process that first used CUDA
 
 # Each comes after those that it needs.
@@ -115,6 +116,8 @@ def synchronize(device_id: int) -> None:
     if not status:
         status = cuda.cudaDeviceSynchronize()
         cuda.cudaSetDevice(current)
+    if status == _NOT_INITIALIZED:  # another library started CUDA, before the fork
+        raise EPFail(FORKED)
     if status:
         raise EPFail(f"cuda device {device_id}: {cuda.cudaGetErrorString(status).decode()}")
 
