@@ -48,7 +48,7 @@ static filter filter_of(const ortc_layer* layer, const ortc_parameters* paramete
 static packed_filters* pack_filters(ortc_layer* layer, const ortc_parameters* parameters, int side,
                                     size_t weights, const ortc_host* host) {
   const size_t channels = round_up(side * side * ortc_output_channels(layer), LANES);
-  const size_t panels = channels / LANES * sizeof(panel_extent);
+  const size_t panels = 2 * channels / LANES * sizeof(panel_extent); /* at most */
   const size_t head = round_up(sizeof(packed_filters) + panels, LINE_BYTES);
   packed_filters* packed = layer->packed =
       host->allocate(host, head + (2 * channels + weights) * sizeof(float));
@@ -70,10 +70,11 @@ typedef struct {
 } panel_filters;
 
 static void find_panel(const ortc_layer* layer, const ortc_parameters* parameters, int side,
-                       int first, int channels, panel_filters* panel) {
-  panel->width = (int)smaller(PANEL, round_up(channels - first, LANES));
+                       int first, int end, panel_filters* panel) {
+  panel->width = (int)smaller(PANEL, round_up(end - first, LANES));
   for (int i = 0; i < panel->width; i++) {
-    panel->filters[i] = filter_of(layer, parameters, side, first + i);
+    const filter none = {.weights = NULL};
+    panel->filters[i] = first + i < end ? filter_of(layer, parameters, side, first + i) : none;
   }
 }
 
@@ -102,13 +103,13 @@ static ortc_activation activation_from(const ortc_layer* layer, int first) {
   return activation;
 }
 
-/* For up to `width` channels of a block, from `c` on. `results` is where the block's go. */
+/* For `count` channels of a block, from `c` on. `results` is where the block's go. */
 INLINE outlet outlet_for(const ortc_layer* layer, const ortc_block* block, float* results, int c,
-                         int width) {
+                         int count) {
   const ortc_activation activation = activation_from(layer, c);
   return (outlet){
       .data = results + (c - block->first),
-      .channels = (int)smaller(width, block->end - c),
+      .channels = count,
       .bias = ((const packed_filters*)layer->packed)->bias + c,
       .residual = block->residual ? block->residual + (c - block->first) : NULL,
       .slope = activation.slope,

@@ -7,6 +7,8 @@ enum { LONGEST_RUN = 8, WIDEST_SLIDE = 7 };
 /* The weights are [vector][tap][lane]. */
 static const char* pack_depthwise(ortc_layer* layer, const ortc_parameters* parameters,
                                   const ortc_host* host) {
+  /* A block has a share of the channels, which need not be whole groups of an inner layer. */
+  if (layer->inner && layer->inner->groups > 1) return "it can't have groups inside it";
   if (layer->groups != layer->inputs || layer->groups != layer->outputs || !keeps_places(layer)) {
     return "it is not a plain depthwise convolution";
   }
@@ -56,7 +58,7 @@ INLINE void slide_taps(vector sums[LONGEST_RUN], const float* pixel, size_t step
   }
 }
 
-/* `count` windows, with all their channels. `width` is the kernel's, or 1 to share nothing. */
+/* `count` windows, with all their channels. `width` divides the kernel's. */
 INLINE void weigh_windows(const window_run* run, const float* patch, float* target, const int count,
                           const int width, const int stride) {
   const outlet* to = &run->results;
@@ -66,7 +68,7 @@ INLINE void weigh_windows(const window_run* run, const float* patch, float* targ
     EACH_WINDOW sums[i] = load(to->bias + c);
     const float* row = patch + c;
     for (int y = 0; y < run->kernel[0]; y++, row += run->tap_down) {
-      for (int x = 0; x < (width > 1 ? 1 : run->kernel[1]); x++, weights += width * LANES) {
+      for (int x = 0; x < run->kernel[1]; x += width, weights += width * LANES) {
         const size_t step = width > 1 ? run->tap_across : run->window_step;
         slide_taps(sums, row + x * run->tap_across, step, weights, count, width, stride);
       }
@@ -117,41 +119,50 @@ TARGET static void weigh_any_row(const window_run* run, const float* patch, floa
     for (int x = 0; x < windows; x++) {
       weigh_windows(run, patch + x * run->window_step, target + x * run->result_step, 1, 1, 1);
     }
-  } else if (width == 3 && touches) {
+  } else if (width % 3 == 0 && touches) {
     weigh_row(run, patch, target, windows, 3, 1);
   } else if (width == 3 && skips) {
     weigh_row(run, patch, target, windows, 3, 2);
-  } else if (width == 5 && touches) {
+  } else if (width % 5 == 0 && touches) {
     weigh_row(run, patch, target, windows, 5, 1);
   } else if (width == 5 && skips) {
     weigh_row(run, patch, target, windows, 5, 2);
-  } else if (width == 7 && touches) {
+  } else if (width % 7 == 0 && touches) {
     weigh_row(run, patch, target, windows, 7, 1);
   } else {
     weigh_row(run, patch, target, windows, 1, 1);
   }
 }
 
+static ortc_pixels turned(ortc_pixels pixels) {
+  return (ortc_pixels){pixels.data, pixels.column_step, pixels.row_step, 1};
+}
+
 TARGET static void compute_depthwise(const ortc_layer* layer, const ortc_block* block) {
-  const int *kernel = layer->window.kernel, *stride = layer->window.stride;
+  const ortc_window* window = &layer->window;
+  /* A kernel of one column slides downwards. */
+  const int along = window->kernel[1] > 1 || window->kernel[0] == 1, across = !along;
+  const ortc_pixels patch = along ? block->patch : turned(block->patch);
+  const ortc_pixels target = along ? block->target : turned(block->target);
+  const int size[] = {block->rows, block->columns}, stride = window->stride[along];
   /* With dilation, the windows that share pixels lie that far apart. */
-  int gap = layer->window.dilation[1];
-  if (stride[1] > 1 || block->columns < gap * (LONGEST_RUN - 1)) gap = 1;
-  window_run run = {
-      .window_step = gap * stride[1] * block->patch.column_step,
-      .result_step = gap * block->target.column_step,
-      .result_down = block->target.row_step,
-      .tap_down = tap_offset(layer, block, 1, 0),
-      .tap_across = tap_offset(layer, block, 0, 1),
-      .kernel = {kernel[0], kernel[1]},
-      .weights = ((const packed_filters*)layer->packed)->weights +
-                 (size_t)block->first * kernel[0] * kernel[1],
-      .results = outlet_for(layer, block, block->target.data, block->first, layer->outputs),
+  const int dilation = window->dilation[along];
+  const int gap = stride == 1 && size[along] >= dilation * (LONGEST_RUN - 1) ? dilation : 1;
+  const packed_filters* packed = layer->packed;
+  const window_run run = {
+      .window_step = gap * stride * patch.column_step,
+      .result_step = gap * target.column_step,
+      .result_down = target.row_step,
+      .tap_down = window->dilation[across] * patch.row_step,
+      .tap_across = dilation * patch.column_step,
+      .kernel = {window->kernel[across], window->kernel[along]},
+      .weights = packed->weights + (size_t)block->first * window->kernel[0] * window->kernel[1],
+      .results = outlet_for(layer, block, target.data, block->first, block->end - block->first),
   };
-  for (int y = 0; y < block->rows; y++) {
+  for (int y = 0; y < size[across]; y++) {
     for (int x = 0; x < gap; x++) {
-      weigh_any_row(&run, moved(block->patch, y * stride[0], x * stride[1], 0).data,
-                    moved(block->target, y, x, 0).data, (int)divide_up(block->columns - x, gap));
+      weigh_any_row(&run, moved(patch, y * window->stride[across], x * stride, 0).data,
+                    moved(target, y, x, 0).data, (int)divide_up(size[along] - x, gap));
     }
   }
 }

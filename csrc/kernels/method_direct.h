@@ -38,32 +38,37 @@ static panel_extent used_extent(const ortc_layer* layer, const panel_filters* pa
   return extent;
 }
 
-/* Narrow panels are slower, but a wide one over several groups is mostly zeros. */
-static int panel_width(const ortc_layer* layer) {
-  int width = PANEL;
-  while (width > LANES && layer->groups > 1 && width >= 2 * layer->outputs / layer->groups)
-    width /= 2;
-  return width;
+/* A panel over several groups would be mostly zeros. So none crosses a multiple of this many
+ * channels: a group, or as many as fit a vector. */
+static int span_of(const ortc_layer* layer) {
+  const int group = layer->outputs / layer->groups;
+  return (int)larger(LANES / group, 1) * group;
+}
+
+static int panel_end(int span, int first, int end) {
+  return (int)smaller(smaller(first + PANEL, (first / span + 1) * span), end);
+}
+
+static int panel_index(int span, int first) {
+  return first / span * (int)divide_up(span, PANEL) + first % span / PANEL;
 }
 
 static const char* pack_direct(ortc_layer* layer, const ortc_parameters* parameters,
                                const ortc_host* host) {
   panel_filters panel;
+  const int span = span_of(layer), outputs = layer->outputs;
   size_t floats = 0;
-  const int width = panel_width(layer);
-  for (int c = 0; c < layer->outputs; c += width) {
-    find_panel(layer, parameters, layer->upscale, c, (int)smaller(c + width, layer->outputs),
-               &panel);
+  for (int c = 0; c < outputs; c = panel_end(span, c, outputs)) {
+    find_panel(layer, parameters, layer->upscale, c, panel_end(span, c, outputs), &panel);
     const panel_extent extent = full_extent(layer, &panel);
     floats += (size_t)extent.rows * extent.columns * extent.inputs * panel.width;
   }
   const packed_filters* packed = pack_filters(layer, parameters, layer->upscale, floats, host);
   if (!packed) return OUT_OF_MEMORY;
   float* to = packed->weights;
-  for (int c = 0; c < layer->outputs; c += width) {
-    find_panel(layer, parameters, layer->upscale, c, (int)smaller(c + width, layer->outputs),
-               &panel);
-    panel_extent* extent = &packed->panels[c / width];
+  for (int c = 0; c < outputs; c = panel_end(span, c, outputs)) {
+    find_panel(layer, parameters, layer->upscale, c, panel_end(span, c, outputs), &panel);
+    panel_extent* extent = &packed->panels[panel_index(span, c)];
     *extent = used_extent(layer, &panel);
     extent->weights = to;
     for (int y = extent->top; y < extent->top + extent->rows; y++) {
@@ -85,8 +90,8 @@ static void plan_direct(const ortc_layer* layer, ortc_plan* plan) {
         larger((int64_t)cell.step[0] * cell.step[1] * layer->inputs, cell.channels);
     ortc_cut(plan, cell, 4, clamped(4096 / PRODUCT_ROWS / floats, 3, 32) * PRODUCT_ROWS);
   }
-  if (!layer->inner)
-    ortc_share_channels(plan, layer->program.instruction_count ? ORTC_STRIP : PANEL);
+  const int unit = layer->program.instruction_count ? ORTC_STRIP : PANEL;
+  if (!layer->inner) ortc_share_channels(plan, layer->groups > 1 ? span_of(layer) : unit);
   plan->patch = PATCH_ANYWHERE;
   plan->scratch = table_floats(layer, block_cells(plan));
   if (!keeps_places(layer)) plan->scratch += block_cells(plan) * plan->channels;
@@ -101,9 +106,10 @@ TARGET static void compute_direct(const ortc_layer* layer, const ortc_block* blo
                                   : dense_pixels(cells, block->columns, block->end - block->first);
   row_place* places = place_windows(block, results);
   size_t* run_offsets = room_for_taps(block, places);
-  const int width = panel_width(layer);
-  for (int c = block->first; c < block->end; c += width) {
-    const panel_extent* panel = &panels[c / width];
+  const int span = span_of(layer);
+  const panel_extent *first = &panels[panel_index(span, block->first)], *panel = first;
+  for (int c = block->first, end; c < block->end; c = end, panel++) {
+    end = panel_end(span, c, block->end);
     /* Where the taps of a row follow each other in memory, they are one run. */
     const bool joins = tap_offset(layer, block, 0, 1) == (size_t)panel->inputs;
     int runs = 0;
@@ -120,8 +126,8 @@ TARGET static void compute_direct(const ortc_layer* layer, const ortc_block* blo
         .run_offsets = run_offsets,
         .length = (size_t)panel->inputs * (joins ? panel->columns : 1),
         .weights = panel->weights,
-        .next_weights = panels[(c + width < block->end ? c + width : block->first) / width].weights,
-        .results = outlet_for(layer, block, results.data, c, width),
+        .next_weights = (end < block->end ? panel + 1 : first)->weights,
+        .results = outlet_for(layer, block, results.data, c, end - c),
         .upcoming = block->upcoming,
     };
     multiply_panel(&p);

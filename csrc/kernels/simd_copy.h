@@ -109,24 +109,35 @@ INLINE void transpose(float* to, size_t to_step, const float* from, size_t from_
   }
 }
 
-/* From NCHW to NHWC, four planes at a time. */
+/* `count` pixels of up to four planes, from the channel `c` on. */
+INLINE void gather_run(ortc_pixels to, ortc_pixels from, int count, int c, int planes,
+                       const ortc_map* map, float mapped[4][PLANE_PIXELS]) {
+  if (planes == 4 && !map->scale) {
+    transpose(to.data, to.column_step, from.data, from.channel_step, 4, count);
+    return;
+  }
+  for (int i = 0; i < planes; i++) {
+    copy_plane(mapped[i], moved(from, 0, 0, i).data, count, map, c + i);
+  }
+  /* Small pixels are written as four channels too, while the next one covers the excess. */
+  const int covered = planes > 1 && to.column_step == (size_t)planes ? (count - 1) & ~3 : 0;
+  transpose(to.data, to.column_step, mapped[0], PLANE_PIXELS, 4, covered);
+  transpose(moved(to, 0, covered, 0).data, to.column_step, mapped[0] + covered, PLANE_PIXELS,
+            planes, count - covered);
+}
+
+/* From NCHW to NHWC, in pieces whose lines are finished while they are in the first cache. */
 TARGET static void gather_planes(ortc_pixels to, ortc_pixels from, int rows, int columns,
                                  int channels, const ortc_map* map) {
   float mapped[4][PLANE_PIXELS] = {{0}};
-  for (int c = 0; c < channels; c += 4) {
-    const int planes = (int)smaller(4, channels - c);
+  for (int first = 0; first < channels; first += LINE) {
     for (int y = 0; y < rows; y++) {
       for (int x = 0; x < columns; x += PLANE_PIXELS) {
         const int count = (int)smaller(PLANE_PIXELS, columns - x);
-        for (int i = 0; i < planes; i++) {
-          copy_plane(mapped[i], moved(from, y, x, c + i).data, count, map, c + i);
+        for (int c = first; c < smaller(first + LINE, channels); c += 4) {
+          gather_run(moved(to, y, x, c), moved(from, y, x, c), count, c,
+                     (int)smaller(4, channels - c), map, mapped);
         }
-        float* pixels = moved(to, y, x, c).data;
-        /* Small pixels are written as four channels too, while the next one covers the excess. */
-        const int covered = planes > 1 && to.column_step == (size_t)planes ? (count - 1) & ~3 : 0;
-        transpose(pixels, to.column_step, mapped[0], PLANE_PIXELS, 4, covered);
-        transpose(pixels + covered * to.column_step, to.column_step, mapped[0] + covered,
-                  PLANE_PIXELS, planes, count - covered);
       }
     }
   }
@@ -135,10 +146,20 @@ TARGET static void gather_planes(ortc_pixels to, ortc_pixels from, int rows, int
 /* From NHWC to NCHW. */
 TARGET static void scatter_planes(ortc_pixels to, ortc_pixels from, int rows, int columns,
                                   int channels) {
-  for (int c = 0; c < channels; c += 4) {
+  for (int first = 0; first < channels; first += LINE) {
     for (int y = 0; y < rows; y++) {
-      transpose(moved(to, y, 0, c).data, to.channel_step, moved(from, y, 0, c).data,
-                from.column_step, columns, (int)smaller(4, channels - c));
+      for (int x = 0; x < columns; x += PLANE_PIXELS) {
+        const int count = (int)smaller(PLANE_PIXELS, columns - x);
+        for (int c = first; c < smaller(first + LINE, channels); c += 4) {
+          float* planes = moved(to, y, x, c).data;
+          const float* pixels = moved(from, y, x, c).data;
+          if (c + 4 <= channels) {
+            transpose(planes, to.channel_step, pixels, from.column_step, count, 4);
+          } else {
+            transpose(planes, to.channel_step, pixels, from.column_step, count, channels - c);
+          }
+        }
+      }
     }
   }
 }
@@ -188,6 +209,10 @@ TARGET static void resample(ortc_pixels to, const ortc_sight* from, int rows, in
     const float* row = moved(sight.pixels, larger(sight.indices[0][y], 0), 0, 0).data;
     const float down = sight.fractions[0] ? sight.fractions[0][y] : 0;
     const size_t below = down > 0 ? sight.pixels.row_step : 0;
+    if (y && !sight.fractions[0] && sight.indices[0][y] == sight.indices[0][y - 1]) {
+      copy_pixels(moved(to, y, 0, 0), moved(to, y - 1, 0, 0), 1, columns, channels, &UNCHANGED);
+      continue;
+    }
     float* target = moved(to, y, 0, 0).data;
     for (int x = 0; x < columns; x++, target += to.column_step) {
       const float* pixel = row + larger(sight.indices[1][x], 0) * sight.pixels.column_step;

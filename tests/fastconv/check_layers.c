@@ -206,6 +206,7 @@ static const char* choose_method(ortc_layer* layer, bool is_chained, bool is_las
                                       "winograd", "winograd",  "nested_winograd",
                                       "maximum",  "average",   "copy"};
   const char* name = names[pick(0, is_chained ? 1 : 8)];
+  if (layer->inner && layer->inner->groups > 1) name = "direct";
   const bool tiles = strstr(name, "winograd"), deep = layer->inputs > 100;
   const int stride = starts(name, "copy") ? 1 : pick(1, 2);
   layer->square = tiles && !deep ? pick(1, wide ? 2 : 4) : 1;
@@ -225,7 +226,8 @@ static const char* choose_method(ortc_layer* layer, bool is_chained, bool is_las
   if (starts(name, "depthwise")) layer->groups = layer->inputs;
   if (starts(name, "nested")) layer->outputs = 16 * pick(1, wide && !deep ? 5 : 1);
   if (starts(name, "direct") && layer->inputs % 2 == 0 && !pick(0, 2)) {
-    layer->groups = 2, layer->outputs = 2 * pick(1, 20);
+    layer->groups = layer->inputs / (pick(0, 1) || deep ? layer->inputs / 2 : 2);
+    layer->outputs = layer->groups * pick(1, 20);
   } else if (starts(name, "direct") || starts(name, "winograd")) {
     const int up = layer->upscale = is_last && !pick(0, 2) ? 2 : 1;
     layer->outputs = pick(1, (wide && !deep ? 220 : 20) / up / up) * up * up;

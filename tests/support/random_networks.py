@@ -155,7 +155,7 @@ class RandomNetwork:
         if self.chance(0.2):
             settings["auto_pad"] = dice.choice(["SAME_UPPER", "SAME_LOWER", "VALID"])
         else:
-            gaps = settings["dilations"] = self.pair([1, 1, 1, 1, 2, 3])
+            gaps = settings["dilations"] = self.pair([1, 1, 1, 1, 1, 1, 2, 2, 3, 5])
             settings["pads"] = [
                 dice.randint(0, side * gap) for side, gap in [*zip(kernel, gaps, strict=True)] * 2
             ]

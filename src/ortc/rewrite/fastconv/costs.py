@@ -14,7 +14,8 @@ _FETCH = 20  # for a weight that comes from memory
 _TRANSFORM = 500  # for one channel of a tile, to Winograd's points or back
 # Winograd's weights are 36 matrices. These are the most elements of one, for 3x3 and for others.
 _MOST_WEIGHTS, _MOST_WIDENED_WEIGHTS = 2**20, 2**18
-_MOST_CHAINED_CHANNELS, _FEWEST_CHAINED_CELLS, _FEW_WEIGHTS = 256, 700, 2**15
+_MOST_CHAINED_CHANNELS, _MOST_CHAINED_GAP, _FEWEST_CHAINED_CELLS = 256, 4, 700
+_FEW_WEIGHTS = 2**15
 
 
 def _whole_vectors(channels: int) -> int:
@@ -71,7 +72,8 @@ def goes_inside(inner: Layer, outer: Layer) -> bool:
     if len(chain) > MAX_DEPTH or {layer.method for layer in chain} - {"direct", "depthwise"}:
         return False
     if outer.method == "depthwise":
-        return inner.method == "direct" and not inner.inner
+        is_plain = inner.method == "direct" and not inner.inner and inner.groups == 1
+        return is_plain and max(outer.window.dilation) <= _MOST_CHAINED_GAP
     if outer.window.kernel != (1, 1) or outer.window.stride != (1, 1):
         return False
     if inner.method == "depthwise":  # or else that is better shared out by its channels

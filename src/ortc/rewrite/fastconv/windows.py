@@ -17,7 +17,9 @@ from .statistics import mean_of
 
 _WINDOW = "auto_pad dilations kernel_shape pads strides"
 _MANY_INPUTS = 8
-_MOST_PRODUCT_WEIGHTS = 2**20  # larger matrices gain nothing, and are slow to transpose
+_WIDE_GAP, _LEAST_SHARE_INSIDE = 4, 0.6  # the runtime skips padding, and is then the faster
+# Larger matrices gain nothing, and are slow to transpose. For one pixel, the runtime is the faster.
+_MOST_PRODUCT_WEIGHTS, _MOST_PIXEL_WEIGHTS = 2**20, 2**16
 
 
 def _pair(values: Iterable[int], low: int, high: int) -> Pair:
@@ -72,6 +74,8 @@ def _convolution(reader: Reader, step: Step) -> Held:
     if isinstance(x, Moved) and x.move.adds_zeros and window.padding == "explicit":
         before, after = _sums(window.before, x.move.before), _sums(window.after, x.move.after)
         x, window = x.inputs[0], window._replace(before=before, after=after)
+    if groups == 1 and max(window.dilation) >= _WIDE_GAP:
+        require(_share_inside(window, extent) > _LEAST_SHARE_INSIDE)
     parts = x.inputs if isinstance(x, Joined) else [x]
     enlarged = [part for part in parts if _is_enlarged(part) and outputs <= part.channels]
     if enlarged and window == Window() and groups == 1:
@@ -85,6 +89,15 @@ def _convolution(reader: Reader, step: Step) -> Held:
         y = Convolved(x, weights, outputs, extent, window, groups)
     y.follows_convolution = True
     return Held.of(_with_bias(reader, step, y), NCHW)
+
+
+def _share_inside(window: Window, extent: Extent) -> float:
+    """Of the taps that don't fall on padding, if that keeps the size."""
+    share = 1.0
+    for side, taps, gap in zip(extent[1:], window.kernel, window.dilation, strict=True):
+        outside = (min(1, abs(tap - taps // 2) * gap / typical(side)) for tap in range(taps))
+        share *= 1 - sum(outside) / taps
+    return share
 
 
 def _is_enlarged(x: Picture) -> bool:
@@ -158,9 +171,11 @@ def _ends(axes: list[list[int]]) -> tuple[Pair, Pair]:
 def _product(reader: Reader, step: Step) -> Held:
     """Along the channels, it is a convolution of single pixels."""
     require(reader.follows_convolution(step.node.input[0]) and len(step.weights) == 2)
-    require(math.prod(step.weights) <= _MOST_PRODUCT_WEIGHTS)
     require(step.setting("alpha", 1) == step.setting("beta", 1) == 1)
     x, roles = reader.held[step.node.input[0]].picture, reader.held[step.node.input[0]].roles
+    require(
+        math.prod(step.weights) <= (_MOST_PIXEL_WEIGHTS if x.is_pixel else _MOST_PRODUCT_WEIGHTS)
+    )
     require(roles and roles[-1] in ("", "C") and "C" not in roles[:-1])
     weights = np.asarray(reader.graph.constant(_weights(reader, step)))
     weights = weights if step.setting("transB") else weights.T
@@ -177,6 +192,7 @@ def _pooling(reader: Reader, step: Step) -> Held:
     require(step.setting("dilations", [1, 1]) == [1, 1])
     if averages and tuple(kernel) == x.extent[1:] and all(own[2:] == (0, 0) for own in windows):
         return Held.of(mean_of(x), NCHW)
+    require(x.channels >= _MANY_INPUTS or math.prod(kernel) <= 9)  # or vectors are nearly empty
     window = _window(step, kernel)._replace(
         rounds_up=bool(step.setting("ceil_mode")),
         counts_padding=bool(step.setting("count_include_pad")),
