@@ -205,12 +205,16 @@ def test_an_adapter_with_any_byte_damaged_is_read_or_refused(tmp_path):
     adapter.set_parameters({"w": compat.OrtValue.ortvalue_from_numpy(np.ones((2, 3), "f"))})
     adapter.export_adapter(path)
     whole, refused = path.read_bytes(), 0
+    source = model("(float[A, B] w) => (float[A, B] y) { y = Neg(w) }", w=np.zeros((1, 1), "f"))
+    session = ortc.Session(source, log_level=50)
     for at, byte in itertools.product(range(len(whole)), [0, 0x1B, 0x80, 0xFF]):
         path.write_bytes(whole[:at] + bytes([byte]) + whole[at + 1 :])
         try:
             compat.AdapterFormat.read_adapter(path)
         except ortc.InvalidArgument:
             refused += 1
+            with pytest.raises(ortc.InvalidProtobuf, match="damaged"):
+                session.run({}, adapters=[ortc.Adapter(path)])
     assert refused > len(whole)
 
 

@@ -1,15 +1,9 @@
-"""Reading and writing LoRA adapter files, which the C API can only load.
-
-A file is a FlatBuffer with the identifier TORT. Its root table has a format version, an adapter
-version, a model version and a vector of parameters, sorted by name. A parameter has a name,
-a shape, an ONNX element type and the raw data.
-"""
+"""Reading and writing LoRA adapter files, which the C API can only load."""
 
 import os
-import struct
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 
@@ -19,75 +13,40 @@ from ..model import storage
 from ..types import ElementType
 from .value import OrtValue
 
-_IDENTIFIER = b"TORT"
-_FORMAT_VERSION = 1
-
-
-class _Table:
-    """The FlatBuffers table that `pointer` leads to, with its fields by number."""
-
-    def __init__(self, data: bytes, pointer: int) -> None:
-        from flatbuffers import number_types, table  # the onnxruntime wheel needs it too
-
-        self._types, self._data = number_types, data
-        self._table = table.Table(data, table.Table(data, 0).Indirect(pointer))
-
-    def _offset(self, field: int) -> Any:
-        return self._table.Offset(4 + 2 * field)
-
-    def integer(self, field: int) -> int:
-        return int(self._table.GetSlot(4 + 2 * field, 0, self._types.Int32Flags))
-
-    def vector(self, field: int, kind: str) -> Any:
-        flags, offset = getattr(self._types, f"{kind}Flags"), self._offset(field)
-        return self._table.GetVectorAsNumpy(flags, offset) if offset else np.empty(0, np.uint8)
-
-    def tables(self, field: int) -> Iterator["_Table"]:
-        for index in range(len(self.vector(field, "Uint32"))):
-            yield _Table(self._data, self._table.Vector(self._offset(field)) + 4 * index)
-
-
-def _read_parameter(table: _Table) -> tuple[str, OrtValue]:
-    shape, element = tuple(table.vector(1, "Int64").tolist()), ElementType(table.integer(2))
-    data = table.vector(3, "Uint8")
-    if (
-        not element.bits
-        or min(shape, default=0) < 0
-        or len(data) != storage.stored_size(element, shape)
-    ):
-        raise ValueError("a tensor's type, shape and size disagree")
-    array = storage.from_stored(data.copy(), element, shape)
-    return table.vector(0, "Uint8").tobytes().decode(), OrtValue.ortvalue_from_numpy(array)
+# flatbuffers is imported late, since a plain session does without it.
 
 
 class AdapterFormat:
     """The contents of an `.onnx_adapter` file: two version numbers, and tensors by input name."""
 
-    def __init__(self, contents: bytes | None = None, /) -> None:
-        self._format_version, self._adapter_version, self._model_version = _FORMAT_VERSION, 0, 0
+    def __init__(self) -> None:
+        self._adapter_version = self._model_version = 0
         self._parameters: dict[str, OrtValue] = {}
-        if contents is not None:
-            if contents[4:8] != _IDENTIFIER:
-                raise ValueError(f"its identifier is {contents[4:8]!r}")
-            root = _Table(contents, 0)
-            versions = map(root.integer, range(3))
-            self._format_version, self._adapter_version, self._model_version = versions
-            if self._format_version != _FORMAT_VERSION:
-                raise ValueError(f"its format is {self._format_version}")
-            self._parameters = dict(map(_read_parameter, root.tables(3)))
 
     @classmethod
     def read_adapter(cls, file_path: str | os.PathLike[str]) -> Self:
         """Read a file. Raises InvalidArgument if it is no adapter, or is damaged."""
-        data = Path(file_path).read_bytes()
+        from ..runtime.adapter_file import parse
+
+        contents, parameters = Path(file_path).read_bytes(), {}
         try:
-            return cls(data)
-        except (ValueError, TypeError, struct.error, Unimplemented) as error:
+            file = parse(contents)
+            for name, element, shape, data in file.parameters:
+                array = storage.from_stored(data.copy(), element, shape)
+                parameters[name] = OrtValue.ortvalue_from_numpy(array)
+        except (ValueError, Unimplemented) as error:
             raise InvalidArgument(f"{file_path} is no adapter file, or is damaged") from error
+        adapter = cls()
+        adapter.set_adapter_version(file.adapter_version)
+        adapter.set_model_version(file.model_version)
+        adapter.set_parameters(parameters)
+        return adapter
 
     def export_adapter(self, file_path: str | os.PathLike[str]) -> None:
         """Write the file, for `LoraAdapter` or `ortc.Adapter` to load."""
         import flatbuffers
+
+        from ..runtime.adapter_file import FORMAT_VERSION, IDENTIFIER
 
         builder, parameters = flatbuffers.Builder(), []
         for name, value in sorted(self._parameters.items()):
@@ -107,17 +66,19 @@ class AdapterFormat:
             builder.PrependUOffsetTRelative(parameter)
         vector = builder.EndVector()
         builder.StartObject(4)
-        builder.PrependInt32Slot(0, _FORMAT_VERSION, 0)
+        builder.PrependInt32Slot(0, FORMAT_VERSION, 0)
         builder.PrependInt32Slot(1, self._adapter_version, 0)
         builder.PrependInt32Slot(2, self._model_version, 0)
         builder.PrependUOffsetTRelativeSlot(3, vector, 0)
-        builder.Finish(builder.EndObject(), _IDENTIFIER)
+        builder.Finish(builder.EndObject(), IDENTIFIER)
         with atomic_write(Path(file_path)) as file:
             file.write(builder.Output())
 
     def get_format_version(self) -> int:
         """The version of the file format."""
-        return self._format_version
+        from ..runtime.adapter_file import FORMAT_VERSION
+
+        return FORMAT_VERSION
 
     def get_adapter_version(self) -> int:
         """The author's version number for the adapter."""

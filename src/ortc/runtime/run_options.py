@@ -24,6 +24,8 @@ class Adapter:
     __module__ = "ortc"  # for pickles
 
     def __init__(self, source: str | os.PathLike[str] | bytes) -> None:
+        from .adapter_file import parse  # with flatbuffers, which a plain session does without
+
         if isinstance(source, bytes):
             name, data = "these bytes", source
         elif not Path(source).is_file():
@@ -32,8 +34,7 @@ class Adapter:
             name, data = str(source), Path(source).read_bytes()
         environment()
         try:
-            if len(data) < 8:  # the runtime reads its mark before it checks the length
-                raise InvalidProtobuf("it is empty")
+            parse(data)
             self._handle = own(out(api.CreateLoraAdapterFromArray, data, len(data), ffi.NULL))
         except OrtError as error:
             raise InvalidProtobuf(f"{name}: no adapter, or a damaged or cut-off one") from error
