@@ -124,3 +124,24 @@ def test_channels_are_taken(last):
     for take in None, "[7:10]", "[9]", "[0:5]", "[3:3]":
         with pytest.raises(ortc.InvalidArgument, match="`take`"):
             Styler(source, take=take)
+
+
+MATTE = model(
+    """(float[1, 3, H, W] x) => (float[1, 3, H, W] front, float[1, 1, H, W] matte) {
+        logits = Conv(x, w)
+        matte = Sigmoid(logits)
+        front = Mul(x, matte)
+    }""",
+    w=np.float32([8, -8, 0]).reshape(1, 3, 1, 1),
+)
+
+
+def test_an_output_that_is_derived_from_one_other_is_only_a_guess(caplog):
+    restyle(MATTE, noise(20, 20), value_range=(0, 1))
+    assert "guessing `take='front'`" in caplog.text
+
+
+def test_a_cutout_takes_the_output_of_one_channel():
+    picture, options = noise(20, 20), {"value_range": (0, 1)}
+    matte = restyle(MATTE, picture, take="matte", **options)
+    np.testing.assert_array_equal(restyle(MATTE, picture, cutout=True, **options)[:, :, 3:], matte)

@@ -41,7 +41,7 @@ MODELS = {
     "wild/prisma_portrait": ((256, 256), UNIT, same, {}),
     "wild/tcmonodepth": ((192, 320), BYTES, lambda y: (y - y.min()) / np.ptp(y), {}),
 }
-IN_DOUBT = "deeplab_v3_voc", "pan_skin_clothes_hair", "prisma_portrait"
+IN_DOUBT = "deeplab_v3_voc", "pan_skin_clothes_hair", "prisma_portrait", "sci_medium"
 
 
 @pytest.mark.parametrize("name", MODELS)

@@ -230,3 +230,44 @@ def test_no_keyword_lets_a_constant_through(options):
     source = chain("Conv(x, w, b)", "Sigmoid(@)", w=0 * blur(1), b=np.float32([1, 0, -1]))
     with pytest.raises(ortc.InvalidArgument, match="the same"):
         restyle(source, noise(40, 40), value_range=UNIT, **options)
+
+
+@pytest.mark.parametrize("options", [{}, {"result": "noise", "output_range": UNIT}])
+def test_noise_may_be_on_another_scale_than_the_photo(options):
+    smoothing = "Conv<pads = [1, 1, 1, 1]>(@, w)"
+    source = chain(
+        "Div(x, top)",
+        'Pad<mode = "edge">(@, p)',
+        "Conv(@, w)",
+        top=255.0,
+        p=[0, 0, 1, 1] * 2,
+        w=np.pad(blur(1), [(0, 0), (0, 0), (1, 1), (1, 1)]) - blur(3),
+    )
+    picture = photo(40, 50)
+    smooth = plain_run(chain(smoothing, w=blur(3)), picture)
+    assert abs(restyle(source, picture, **options) - smooth)[1:-1, 1:-1].max() <= 1
+
+
+def test_three_of_many_classes_are_one_mask():
+    picture = noise(40, 50)
+    shares = plain_run(classes(21, "Softmax<axis = 1>(@)"), picture, UNIT)[:, :, 14:17]
+    mask = restyle(classes(21), picture, take="[14:17]", value_range=UNIT)
+    assert abs(mask[:, :, 0] - shares.sum(axis=2)).max() <= 1
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        chain("Conv<pads = [1, 1, 1, 1]>(x, w)", "Sub(x, @)", "Add(@, half)", w=blur(3), half=0.5),
+        chain("Conv(x, w)", "Relu(@)", w=np.full((1, 3, 1, 1), 1 / 3, "f")),
+    ],
+    ids=["a relief is no noise", "grey is no depth"],
+)
+def test_a_filter_that_resembles_another_kind_stays_a_picture(source):
+    picture = photo(40, 50) // 2
+    assert abs(restyle(source, picture) - plain_run(source, picture, UNIT)).max() <= 1
+
+
+def test_a_dark_frame_may_come_out_flat():
+    lifted = chain("Max(x, floor)", floor=0.3)
+    assert (restyle(lifted, noise(40, 40) // 4, value_range=np.array(UNIT)) == 76).all()

@@ -1,7 +1,9 @@
 import logging
 
 import numpy as np
+import pytest
 
+from ortc import InvalidArgument
 from ortc.style import Styler
 
 from support.models import model
@@ -31,3 +33,8 @@ def test_each_place_on_the_sheet_shows_what_its_keywords_give(caplog):
         expected = Styler(TWO, **keywords)(picture)
         np.testing.assert_array_equal(sheet[top : top + 100, left : left + 376], expected)
         assert sheet[top + 100 : top + 120, left : left + 376].min() < 60  # the caption
+
+
+def test_only_masks_are_candidates_for_a_cutout():
+    with pytest.raises(InvalidArgument, match="needs a model that gives a mask"):
+        Styler(TWO, candidates=True, cutout=True)

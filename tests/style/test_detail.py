@@ -127,3 +127,12 @@ def test_a_mask_is_fed_as_its_input_takes_it(mask_type, share):
     picture, (_, mask) = noise(300, 400), blot()
     styled = restyle(source, picture, feed={"mask": mask}, **UNIT)
     np.testing.assert_array_equal(styled, picture * (mask == 0)[:, :, None])
+
+
+def test_a_map_of_strengths_is_no_hole():
+    source = model(
+        "(float[1, 3, H, W] x, float[1, 1, H, W] more) => (float[1, 3, H, W] y) {y = Add(x, more)}"
+    )
+    picture = noise(40, 50) // 2
+    styled = restyle(source, picture, feed={"more": np.full((40, 50), 25, np.uint8)}, **UNIT)
+    np.testing.assert_array_equal(styled, picture + 25)

@@ -321,3 +321,10 @@ def test_attention_over_the_whole_picture_gets_a_size_that_fits_in_memory():
     recipe = describe(PictureModel.read(source), Overrides(result="painting", **BYTES))
     height, width = make_plan((3000, 4000), recipe, StyleOptions()).size
     assert 1.8e9 < 4 * (height * width / 64) ** 2 < 2.1e9
+
+
+def test_the_size_of_an_ort_model_is_not_tried_where_its_trim_leaves_nothing(tmp_path):
+    steps = "Slice(x, starts, ends, axes)", "InstanceNormalization(@, gain, mid)"
+    constants = {"starts": [40, 40], "ends": [-40, -40], "axes": [2, 3]}
+    source = chain(*steps, gain=np.float32([50] * 3), mid=np.float32([128] * 3), **constants)
+    assert restyle(to_ort_format(source, tmp_path / "m.ort"), noise(9, 12)).shape == (9, 12, 3)

@@ -150,20 +150,22 @@ def last_layer(graph: Graph, name: str, through: Collection[str] = _KEEP_VALUES)
     return node
 
 
-def fused_output(graph: Graph, names: Sequence[str]) -> str | None:
-    """The one output that is computed from all the others, or else from what their heads read."""
+def fused_output(graph: Graph, names: Sequence[str]) -> tuple[str, bool]:
+    """The one output that comes after all the others, if any, and whether it surely fuses them.
+
+    It may also just be derived from one other, or be the deepest of several heads on a trunk.
+    """
     activations = _KEEP_VALUES | kinds.POINTWISE | {"Softmax", "LogSoftmax"}
     layers = {name: last_layer(graph, name, activations) for name in names}
     below = {name: _tensors_below(graph, name) for name in names}
     heads = {name: layer for name, layer in layers.items() if layer and layer.input}
-    for sources in (
-        {name: head.output[0] for name, head in heads.items()},
-        {name: head.input[0] for name, head in heads.items() if len(names) > 2},
-    ):
+    results = {name: head.output[0] for name, head in heads.items()}
+    features = {name: head.input[0] for name, head in heads.items() if len(names) > 2}
+    for sources in results, features:
         fusing = [name for name in names if below[name].issuperset(sources.values())]
         if len(sources) == len(names) and len(fusing) == 1:
-            return fusing[0]
-    return None
+            return fusing[0], sources is results and len(names) > 2
+    return "", False
 
 
 def _tensors_below(graph: Graph, name: str) -> set[str]:

@@ -77,7 +77,7 @@ def with_metadata(given: Overrides, info: ModelInfo) -> Overrides:
         return _CHOICES.get(keyword, {}).get(text, text)
 
     outdated = []  # they were stored to go with what is now replaced
-    if given.value_range or given.normalize:
+    if given.has_input_scale:
         outdated += ["value_range", "normalize"]
     if given.take and given.take != stored.get(KEYS["take"], given.take):
         outdated += ["result", "output_range"]

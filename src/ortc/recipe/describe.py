@@ -97,7 +97,11 @@ def describe(model: PictureModel, overrides: Overrides) -> Recipe:
             f"{label(model.source)} does not turn one picture (NCHW or NHWC) into another. "
             f"Inputs: {listed(info.inputs)}. Outputs: {listed(info.outputs)}."
         )
-    photo, (output, taken) = _unfed_input(info, said), _result_output(model, said)
+    photo, wants_one_plane = (
+        _unfed_input(info, said),
+        said.wants_one_plane or overrides.wants_one_plane,
+    )
+    output, taken, is_output_sure = _result_output(model, said, wants_one_plane)
     model = model.for_output(output.name)
     feeding, known = _known_of_input(model, photo, said, overrides)
     fed = {value: (said.feed or {})[value.name] for value in info.inputs if value is not photo}
@@ -143,11 +147,14 @@ def describe(model: PictureModel, overrides: Overrides) -> Recipe:
     }
     if hole is not None:
         reasons["hole"] = f"where the mask is {'white' if hole else 'black'}, from a trial run"
-    doubts = {} if guess.is_sure else guess.scale.keywords()
+    doubts = {} if guess.is_sure and (known or model.graph) else guess.scale.keywords()
+    if not is_output_sure:
+        doubts["take"] = output.name
     if form.channels == 4 != channels and not is_described:
         doubts["channels"] = order  # the fourth may be a mask or a level of noise
-    if result.kind == "mask" and channels > 2 and not (said.result or taken):
-        doubts["result"] = "mask"  # class 0 need not be a background
+    needs_background = result.kind == "mask" and channels > 2 and not taken  # in class 0
+    if not said.result and (needs_background or not (model.graph or known)):
+        doubts["result"] = result.kind
     feeding = feeding._replace(scale=guess.scale)
     return Recipe(feeding, result, geometry, survey.freeing, hole, reasons, doubts)
 
@@ -200,12 +207,18 @@ def _placeholder(value: ValueInfo) -> str:
     return "NUMBERS" if is_vector else "NUMBER"
 
 
-def _result_output(model: PictureModel, said: Overrides) -> tuple[ValueInfo, slice | None]:
+def _result_output(
+    model: PictureModel, said: Overrides, wants_one_plane: bool
+) -> tuple[ValueInfo, slice | None, bool]:
+    """The output, the channels that are taken of it, and whether it is surely the one."""
     usable = {value.name: value for value in model.info.outputs if gives_planes(value)}
     likely = [value.name for value in picture_outputs(model.info.outputs)]
+    if wants_one_plane:
+        likely = [name for name in likely if gives_planes(usable[name], 1)] or likely
     name, channels = Take(said.take) if said.take in usable else Take.parse(said.take or "")
+    is_sure = True
     if not name and likely[1:]:
-        name = (model.graph and clues.fused_output(model.graph, likely)) or ""
+        name, is_sure = clues.fused_output(model.graph, likely) if model.graph else ("", False)
         if not name:
             raise InvalidArgument(
                 f"the model gives several pictures: {listed(usable[name] for name in likely)}. "
@@ -216,7 +229,7 @@ def _result_output(model: PictureModel, said: Overrides) -> tuple[ValueInfo, sli
             f"`take` names {name!r}, which is no picture of the model's. "
             f"It gives {listed(usable.values())}"
         )
-    return usable[name or likely[0]], channels
+    return usable[name or likely[0]], channels, is_sure
 
 
 def _known_of_input(
@@ -244,9 +257,8 @@ def _known_of_input(
 
 
 def _said_output_scale(said: Overrides, output: ValueInfo) -> Scale | None:
-    scale = (
-        range_scale(said.output_range) if said.output_range else declared.described_scale(output)
-    )
+    span = said.output_range
+    scale = declared.described_scale(output) if span is None else range_scale(span)
     return BYTES if scale and output.dtype == np.uint8 and not scale.is_wide else scale
 
 

@@ -35,6 +35,14 @@ class Overrides:
     take: str | None = None
     feed: Mapping[str, Fed] | None = None
 
+    @property
+    def has_input_scale(self) -> bool:
+        return self.value_range is not None or self.normalize is not None
+
+    @property
+    def wants_one_plane(self) -> bool:
+        return self.result in ("mask", "depth")
+
     def __post_init__(self) -> None:
         for name, known in ("channels", CHANNELS), ("result", KINDS):
             if (value := getattr(self, name)) not in (None, *known):

@@ -18,6 +18,7 @@ from ..recipe.overrides import Take, mentioned
 from ..recipe.ports import picture_outputs
 from ..recipe.result import picture_sides
 from ..recipe.scales import BYTES, IMAGENET, SIGNED, UNIT, Scale
+from .check import check_cutout
 from .options import StyleOptions
 
 log = logging.getLogger("ortc.style")
@@ -33,8 +34,7 @@ _Keywords = dict[str, Any]
 def candidates(model: PictureModel, options: StyleOptions) -> dict[str, Recipe]:
     """By the keywords that give them. What the user has given stays as it is."""
     readings = list(_readings(model, options))
-    is_given = options.value_range or options.normalize
-    scales: list[_Keywords] = [{}] if is_given else [scale.keywords() for scale in _SCALES]
+    scales: list[_Keywords] = [{}] if options.has_input_scale else [s.keywords() for s in _SCALES]
     orders: list[_Keywords] = [{}] if options.channels else [{"channels": c} for c in _ORDERS]
     if len(readings) * len(scales) * len(orders) > _MOST:
         orders = [{}]
@@ -45,6 +45,8 @@ def candidates(model: PictureModel, options: StyleOptions) -> dict[str, Recipe]:
         for keywords in reading | scale | order, reading | scale:  # a grey model has no order
             try:
                 recipe = describe(model, replace(options, **keywords))
+                if options.cutout:
+                    check_cutout(recipe)
             except InvalidArgument as error:
                 failures.append(error)
             else:
@@ -68,6 +70,8 @@ def _readings(model: PictureModel, options: StyleOptions) -> Iterator[_Keywords]
         count, *_ = picture_sides(output.shape or (), False) or [None]
         if count == 2 and not options.result:
             yield whole | {"result": "ab"}
+        if count == 1 and not (options.result or options.cutout or outputs[1:]):
+            yield whole | {"result": "depth"}
         if isinstance(count, int) and 4 < count <= 16:
             yield from ({"take": f"{name}[{first}:{first + 3}]"} for first in range(count - 2))
 

@@ -1,4 +1,4 @@
-"""A last look at a network's result, beside the photo that it was made from."""
+"""Whether a network's result is fit for what is to be made of it."""
 
 import numpy as np
 
@@ -9,16 +9,28 @@ from ..recipe.describe import Recipe
 _ADVICE = "the model may want another `value_range`, `normalize` or `output_range`"
 
 
+def check_cutout(recipe: Recipe) -> None:
+    taken = range(recipe.result.channels)[recipe.result.taken or slice(None)]
+    if recipe.result.kind not in ("mask", "depth") and len(taken) > 1:
+        raise InvalidArgument(
+            "`cutout` needs a model that gives a mask, and this gives colours; "
+            "if each of them is a mask, choose one with `take`"
+        )
+
+
 def note_if_blank(result: np.ndarray, photo: np.ndarray, recipe: Recipe) -> str | None:
     """Raises InvalidArgument for a blank that cannot be meant. Depths are still floats."""
     kind, before, after = recipe.result.kind, _sample(photo) / top_level(photo), _sample(result)
     extremes = 0 if kind == "depth" else np.mean(abs(after / top_level(result) - 0.5) > 0.485)
-    shows_something = before.std(axis=(0, 1)).max() > 0.02
-    if shows_something and (after == after[0, 0]).all() and (result == result[0, 0]).all():
-        if not extremes and min(photo.shape[:2]) >= 32:
+    contrast = before.std(axis=(0, 1)).max()
+    if contrast > 0.02 and (after == after[0, 0]).all() and (result == result[0, 0]).all():
+        # Of a fade's dark frames, a model may well leave nothing.
+        if not extremes and contrast > 0.1 and min(photo.shape[:2]) >= 32:
             raise InvalidArgument(f"the result is the same all over: {_ADVICE}")
         if recipe.result.finds_things:
             return f"the mask is the same all over: there is nothing to find, or {_ADVICE}"
+        if not extremes:
+            return f"the result is the same all over: {_ADVICE}"
     was_moderate = np.mean(abs(before - 0.5) > 0.485) < 0.5
     if extremes > 0.95 and was_moderate and not recipe.result.finds_things:
         return f"the result is nearly all black or saturated: {_ADVICE}"

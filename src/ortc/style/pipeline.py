@@ -23,7 +23,7 @@ from ..recipe.describe import PictureModel, Recipe, describe
 from ..recipe.feeds import loaded
 from ..recipe.overrides import mentioned
 from ..runtime.providers.choose import Choice
-from .check import note_if_blank
+from .check import check_cutout, note_if_blank
 from .finish import finished, is_greyed, stretched
 from .job import Job
 from .network import Network
@@ -221,7 +221,8 @@ class Styler(StyleOptions):
             from .lab import colored
 
             result = colored(photo, result)
-        if kind == "mask" and self.background and not self.cutout and pixels.shape[2] == 3:
+        is_bare_mask = kind == "mask" and not self.cutout and pixels.shape[2] == 3
+        if is_bare_mask and self.background is not None:
             self._say_once("`background` lies under transparency, which a mask has with `cutout`")
         if not self.keep_colors and len(result) <= len(pixels) and is_greyed(pixels, recipe):
             self._say_once("this model works in grey; `keep_colors` brings the colours back")
@@ -285,12 +286,8 @@ def _load_once(arguments: bytes) -> _Loaded:
 def _stated(recipe: Recipe, cutout: bool) -> Recipe:
     for part, reason in recipe.reasons.items():
         log.info("%s %s", part, reason)
-    taken = range(recipe.result.channels)[recipe.result.taken or slice(None)]
-    if cutout and recipe.result.kind not in ("mask", "depth") and len(taken) > 1:
-        raise InvalidArgument(
-            "`cutout` needs a model that gives a mask, and this gives colours; "
-            "if each of them is a mask, choose one with `take`"
-        )
+    if cutout:
+        check_cutout(recipe)
     if recipe.doubts:
         log.warning(
             "guessing %s for this model; if the result looks wrong, `candidates` shows the others",

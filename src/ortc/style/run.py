@@ -10,6 +10,7 @@ from ..image.planes import converted
 from ..recipe.describe import Recipe
 from ..recipe.overrides import CHANGES
 from ..recipe.result import as_planes
+from ..recipe.scales import Scale
 from .finish import without_hidden_colors
 from .network import Network
 from .plan import Plan
@@ -55,11 +56,14 @@ def _run_tile(recipe: Recipe, network: Network, stack: np.ndarray) -> np.ndarray
     tensors = feeding.tensors(stack, _room((form.channels, *stack.shape[:2])))
     planes = as_planes(network.run(tensors, result.name), result.channels, form.channels_last)
     if sign := CHANGES.get(result.kind):
-        photo = as_planes(tensors[feeding.name], form.channels, form.channels_last)
-        planes, result = (
-            photo + sign * planes[result.taken or slice(None)],
-            result._replace(taken=None),
+        assert isinstance(result.values, Scale)
+        (_, given), (_, wanted) = (
+            each.in_levels(form.bgr) for each in (result.values, feeding.scale)
         )
+        gain = sign * np.divide(given, wanted, dtype=np.float32).reshape(-1, 1, 1)
+        photo = as_planes(tensors[feeding.name], form.channels, form.channels_last)
+        planes = photo + gain * planes[result.taken or slice(None)]
+        result = result._replace(taken=None, values=feeding.scale)
     try:
         return result.pixels(planes, form.bgr, stack.dtype)
     except FloatingPointError:

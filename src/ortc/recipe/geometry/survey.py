@@ -147,7 +147,7 @@ class Survey:
             rule = self._search(self._measure, reach)
             # A U-Net may take an odd size by stretching its layers, and is then not local.
             tile_rule = self._search(measure_if_local, reach) if reach and reach.local else None
-        rule = rule or export_rule or (None if self._usual else find_rule(tried, _STARTS, 256))
+        rule = rule or export_rule or (None if self._usual else self._search_by_trial(tried))
         safe = (side for side in _FLOORS if not self._is_hopeless((side, side)))
         shortest = 1 if rule else max(next(safe, 1), 1 if self._usual else 64)
         memory = self._usual and 4 * self._usual.peak_elements() / math.prod(self._usual_size)
@@ -188,6 +188,13 @@ class Survey:
         )
         # Padding changes the border, so a local network gets as little of it as may be.
         return rule and lowered(rule, measure, _FLOORS if reach and reach.local else _FLOORS[3:])
+
+    def _search_by_trial(self, tried: Measure) -> SizeRule | None:
+        if self._graph:
+            return find_rule(tried, _STARTS, 256)
+        # Nothing tells which sizes leave a tensor empty, so the trim is found at a large one first.
+        rule = find_rule(tried, _STARTS[-1:], 256)
+        return rule and lowered(rule, tried, [64 + max(0, *rule.trim)])
 
 
 def _reshaped_sides(graph: Graph) -> Iterator[HeightWidth]:

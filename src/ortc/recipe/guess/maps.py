@@ -18,6 +18,9 @@ def gives_a_map(evidence: Evidence) -> bool:
         return evidence.kind in ("mask", "depth", "ab")
     count, inputs = evidence.count, evidence.feeding.format.channels
     gives_classes = evidence.gives_labels or evidence.ends_in("Softmax", "LogSoftmax")
+    scale = evidence.known.scale if evidence.known else UNIT
+    if not gives_classes and count in (3, 4) and evidence.channels > 4 and not scale.is_wide:
+        gives_classes = bool(as_classes(evidence.run(scale).result, evidence.shown_scale))
     return gives_classes or count not in (1, 3, 4) or count == 1 < inputs
 
 
@@ -36,7 +39,8 @@ def guess_map(evidence: Evidence) -> tuple[Guess, Result]:
         return guess, evidence.result(kind or "mask", known)
 
     planes = evidence.trial(guess.scale).result
-    if count == 2 and _is_sampling_grid(planes):
+    narrow = UNIT if guess.scale.is_wide else guess.scale  # or a grid's offsets could swamp it
+    if evidence.channels == 2 and _is_sampling_grid(evidence.run(narrow).result):
         raise InvalidArgument(
             f"{evidence.output.name!r} is a sampling grid, which no `result` can show: "
             "choose another output with `take`, or add a GridSample to the model"
@@ -67,7 +71,7 @@ def _gives_depths(evidence: Evidence, scale: Scale) -> bool:
     if evidence.channels != 1:
         return False
     if graph and clues.could_be_distances(graph, evidence.output.name):
-        return True
+        return trial.drift(scale) > 0.05  # or it is the photo in grey
     has_own_scale = trial.result.min() > 0 and trial.level > 2 and trial.likeness < 0.9
     return bool(has_own_scale) and not evidence.is_linear()
 

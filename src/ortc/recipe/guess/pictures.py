@@ -3,6 +3,7 @@
 import numpy as np
 
 from ...errors import InvalidArgument
+from ...image.planes import top_level
 from .. import clues
 from ..overrides import CHANGES
 from ..result import Result, Values
@@ -28,8 +29,7 @@ def guess_picture(evidence: Evidence) -> tuple[Guess, Result]:
     if kind in (None, "picture"):
         kind = "painting" if repaints else None
     if kind in (None, *CHANGES) and evidence.kind != "picture" and (found := _as_change(evidence)):
-        guess, kind = found
-        return guess, evidence.result(kind, guess.scale)
+        return found
 
     guess = evidence.known or _input_scale(evidence)
     if repaints:  # its first normalisation makes the same of any scale
@@ -56,25 +56,27 @@ def guess_picture(evidence: Evidence) -> tuple[Guess, Result]:
     return guess, evidence.result(kind, values)
 
 
-def _as_change(evidence: Evidence) -> tuple[Guess, str] | None:
-    """The scale and the kind with which the result takes the picture's grain off best."""
-    scales = [evidence.known.scale] if evidence.known else [UNIT, BYTES]
-    if evidence.kind in CHANGES and evidence.known:
-        return evidence.known, evidence.kind
+def _as_change(evidence: Evidence) -> tuple[Guess, Result] | None:
+    """The scales and the kind with which the result takes the picture's grain off best."""
+    known, said = evidence.known, evidence.output_scale
+    scales = [known.scale] if known else [UNIT, BYTES]
     if not evidence.kind:
         is_alike = evidence.count == evidence.feeding.format.channels and not evidence.upscales
         is_bounded = evidence.shown_scale in (UNIT, BYTES)
         if not is_alike or is_bounded or evidence.trial(scales[0]).likeness > 0.7:
             return None
+        if abs(evidence.trial(scales[0]).result.mean() - 0.5) < 0.02:  # a relief, around mid-grey
+            return None
     left = {
-        (scale, kind): round(_grain_left(evidence.trial(scale, NOISY), scale, sign), 2)
+        (into, back, kind): round(_grain_left(evidence.trial(into, NOISY), back, sign), 2)
         for kind, sign in CHANGES.items()
-        for scale in scales
         if evidence.kind in (None, kind)
+        for into in scales
+        for back in ([said] if said else [into, UNIT] if known and into.is_wide else [into])
     }
-    scale, kind = best = min(left, key=left.__getitem__)
+    into, back, kind = best = min(left, key=left.__getitem__)
     if left[best] < 1 or evidence.kind:
-        return evidence.known or Guess(scale, _BY_TRIAL, is_sure=left[best] < 1), kind
+        return known or Guess(into, _BY_TRIAL, left[best] < 1), evidence.result(kind, back)
     return None
 
 
@@ -229,8 +231,11 @@ def _fine(planes: np.ndarray, side: int) -> np.ndarray:
 
 def hole_level(evidence: Evidence, scale: Scale, result: Result) -> int | None:
     """An inpainting model changes the picture only where its mask is white, or else black."""
-    if not evidence.feeding.mask or result.finds_things or not isinstance(result.values, Scale):
+    mask = evidence.feeding.mask
+    if not mask or result.finds_things or not isinstance(result.values, Scale):
         return None
+    if np.mean(abs(mask.pixels[::4, ::4] / top_level(mask.pixels) - 0.5) > 0.49) < 0.5:
+        return None  # it is a map of strengths, such as a level of noise
     trial = evidence.trial(scale)
     if result.kind in CHANGES or trial.result[:3].shape != trial.picture[:3].shape:
         return None
