@@ -104,6 +104,9 @@ class Signature:
             written = _device_places(api.SessionGetMemoryInfoForOutputs, session, self.outputs)
             self._input_places = read
             self._output_places = {name: written[name] for name in written.keys() - self.feedable}
+        self._memory_to_keep_in = {
+            self.output_index[name]: self._place(name).memory for name in self._keepable
+        }
         self._devices = {choice.provider.memory or choice.provider.name for choice in chosen}
         self._devices |= {place.device.provider.name for place in self._output_places.values()}
         self._gpu = next((choice.provider for choice in chosen if choice.provider.gpu), None)
@@ -139,17 +142,16 @@ class Signature:
     def keeping(self, selection: Selection, keep: Keep) -> tuple[Selection, tuple[int | None, ...]]:
         """The selection with the kept outputs added, and where Runner.run is to leave each."""
         # Each once, even of all: a run that keeps outputs on a device gives one for each name.
-        indices = {*(selection or self.output_index.values())}
-        kept: Collection[str] = self._keepable
-        if not isinstance(keep, bool):
-            indices.update(named := self.select(keep))
-            kept = {self.outputs[index].name for index in named}
-            for name in kept - self._keepable.keys():
-                kind = self.outputs[self.output_index[name]].type
+        selection = selection or tuple(self.output_index.values())
+        if isinstance(keep, bool):
+            return selection, tuple(map(self._memory_to_keep_in.get, selection))
+        kept = {index: self._memory_to_keep_in.get(index) for index in self.select(keep)}
+        for index, memory in kept.items():
+            if memory is None:
+                name, kind = self.outputs[index].name, self.outputs[index].type
                 raise InvalidArgument(f"output {name!r} is {kind}, which a Value cannot hold")
-        selection = tuple(sorted(indices))
-        names = (self.outputs[index].name for index in selection)
-        return selection, tuple(self._place(n).memory if n in kept else None for n in names)
+        selection = tuple(sorted({*selection, *kept}))
+        return selection, tuple(map(kept.get, selection))
 
     def _place(self, output: str) -> _Place:
         return self._output_places.get(output, _ON_HOST)
