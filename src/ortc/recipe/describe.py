@@ -97,10 +97,8 @@ def describe(model: PictureModel, overrides: Overrides) -> Recipe:
             f"{label(model.source)} does not turn one picture (NCHW or NHWC) into another. "
             f"Inputs: {listed(info.inputs)}. Outputs: {listed(info.outputs)}."
         )
-    photo, wants_one_plane = (
-        _unfed_input(info, said),
-        said.wants_one_plane or overrides.wants_one_plane,
-    )
+    photo = _unfed_input(info, said)
+    wants_one_plane = said.wants_one_plane or overrides.wants_one_plane
     output, taken, is_output_sure = _result_output(model, said, wants_one_plane)
     model = model.for_output(output.name)
     feeding, known = _known_of_input(model, photo, said, overrides)
@@ -147,16 +145,20 @@ def describe(model: PictureModel, overrides: Overrides) -> Recipe:
     }
     if hole is not None:
         reasons["hole"] = f"where the mask is {'white' if hole else 'black'}, from a trial run"
-    doubts = {} if guess.is_sure and (known or model.graph) else guess.scale.keywords()
-    if not is_output_sure:
-        doubts["take"] = output.name
+    doubts = _doubts(evidence, guess, result) | ({} if is_output_sure else {"take": output.name})
     if form.channels == 4 != channels and not is_described:
         doubts["channels"] = order  # the fourth may be a mask or a level of noise
-    needs_background = result.kind == "mask" and channels > 2 and not taken  # in class 0
-    if not said.result and (needs_background or not (model.graph or known)):
-        doubts["result"] = result.kind
     feeding = feeding._replace(scale=guess.scale)
     return Recipe(feeding, result, geometry, survey.freeing, hole, reasons, doubts)
+
+
+def _doubts(evidence: Evidence, guess: Guess, result: Result) -> dict[str, str]:
+    by_trial_alone = not (evidence.graph or evidence.known)
+    doubts = {} if guess.is_sure and not by_trial_alone else guess.scale.keywords()
+    assumes_background = result.kind == "mask" and result.channels > 2 and not result.taken
+    if not evidence.kind and (assumes_background or by_trial_alone):
+        doubts["result"] = result.kind
+    return doubts
 
 
 def describe_input(
