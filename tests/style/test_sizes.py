@@ -326,5 +326,8 @@ def test_attention_over_the_whole_picture_gets_a_size_that_fits_in_memory():
 def test_the_size_of_an_ort_model_is_not_tried_where_its_trim_leaves_nothing(tmp_path):
     steps = "Slice(x, starts, ends, axes)", "InstanceNormalization(@, gain, mid)"
     constants = {"starts": [40, 40], "ends": [-40, -40], "axes": [2, 3]}
-    source = chain(*steps, gain=np.float32([50] * 3), mid=np.float32([128] * 3), **constants)
+    constants |= {"gain": np.float32([50] * 3), "mid": np.float32([128] * 3)}
+    source = chain(*steps, **constants)
     assert restyle(to_ort_format(source, tmp_path / "m.ort"), noise(9, 12)).shape == (9, 12, 3)
+    hidden = chain(*steps, "Shape(x)", 'Resize(v2, "", "", @)', **constants)
+    assert restyle(to_ort_format(hidden, tmp_path / "n.ort"), noise(90, 99)).shape == (90, 99, 3)

@@ -20,7 +20,7 @@ from ..runtime.probe import resolve
 from ..types import ValueInfo
 from . import clues, declared
 from .feeds import Feeding, photo_feeding, with_feeds
-from .geometry.survey import Freeing, Geometry, Survey
+from .geometry.survey import SAFE_SIDE, Freeing, Geometry, Survey
 from .guess.evidence import Evidence, Guess
 from .guess.maps import gives_a_map, guess_map
 from .guess.pictures import guess_picture, hole_level
@@ -109,7 +109,7 @@ def describe(model: PictureModel, overrides: Overrides) -> Recipe:
     load = partial(model.rewritten, output.name, feeding, survey.freeing)
     with closing(Trials(load, feeding, output.name, bool(survey.freeing.obstacle))) as trials:
         geometry = survey.geometry(trials.shape_at)
-        run = partial(trials.run, _trial_size(geometry))
+        run = partial(trials.run, _trial_size(geometry, _TRIAL_SIDE if model.graph else SAFE_SIDE))
         channels = survey.result_channels or len(run(known.scale if known else UNIT).result)
         evidence = Evidence(
             graph=model.graph,
@@ -264,8 +264,8 @@ def _said_output_scale(said: Overrides, output: ValueInfo) -> Scale | None:
     return BYTES if scale and output.dtype == np.uint8 and not scale.is_wide else scale
 
 
-def _trial_size(geometry: Geometry) -> HeightWidth:
+def _trial_size(geometry: Geometry, least: int) -> HeightWidth:
     if not (rule := geometry.rule):
-        return (max(256, geometry.shortest_side),) * 2
-    side = _TRIAL_SIDE + max(0, *rule.trim)
+        return (max(SAFE_SIDE, geometry.shortest_side),) * 2
+    side = least + max(0, *rule.trim)
     return rule.fit(side, 0), rule.fit(side, 1)

@@ -16,6 +16,7 @@ from ..result import picture_sides
 from .reach import Reach, find_reach
 from .size_rule import STEPS, Measure, SizeRule, find_rule, lowered, one_size
 
+SAFE_SIDE = 256  # to try where nothing tells which sizes leave a tensor empty, and so may crash
 _STARTS = (64, 64), (192, 192), (224, 224), (256, 256)
 _FLOORS = 8, 16, 32, 64, 128, 256, 512
 _USUAL_SIZE = 768, 768
@@ -192,9 +193,11 @@ class Survey:
     def _search_by_trial(self, tried: Measure) -> SizeRule | None:
         if self._graph:
             return find_rule(tried, _STARTS, 256)
-        # Nothing tells which sizes leave a tensor empty, so the trim is found at a large one first.
-        rule = find_rule(tried, _STARTS[-1:], 256)
-        return rule and lowered(rule, tried, [64 + max(0, *rule.trim)])
+        if not (rule := find_rule(tried, [(SAFE_SIDE, SAFE_SIDE)], 256)):
+            return None
+        floor = min(SAFE_SIDE, 64 + max(0, *rule.trim))
+        side = floor + (SAFE_SIDE - floor) % rule.step
+        return rule._replace(smallest=(side, side))
 
 
 def _reshaped_sides(graph: Graph) -> Iterator[HeightWidth]:
