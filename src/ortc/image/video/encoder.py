@@ -178,7 +178,8 @@ class VideoTrack:
         if frame.size != self._size:
             right, below = np.subtract(self._size, frame.size)
             pixels = np.pad(pixels, [(0, below), (0, right), (0, 0)], "edge")
-        rgb = av.VideoFrame.from_ndarray(pixels, "rgba" if self._has_alpha else "rgb24")
+        layout = "rgba" if self._has_alpha else "rgb24"
+        rgb = av.VideoFrame.from_numpy_buffer(np.ascontiguousarray(pixels), layout)
         converted: av.VideoFrame = self._filters.apply(rgb, self._steps)[0]
         self._last_ticks = max(round(frame.time / self._tick), self._last_ticks + 1)
         converted.pts, converted.time_base = self._last_ticks, self._tick
