@@ -11,8 +11,10 @@
 #if defined(__GNUC__) || defined(__clang__)
 #define ORTC_TARGET(features) __attribute__((target(features)))
 #define ORTC_INLINE static inline __attribute__((always_inline))
+#define ORTC_APART static __attribute__((noinline))
 #define ORTC_UNROLL _Pragma("GCC unroll 32")
-/* Keeps GCC from turning a pointer that steps into a table of offsets on the stack. */
+/* Hides where a pointer came from. GCC would keep what it derives from it, and run out of
+ * registers. */
 #define ORTC_IN_REGISTER(pointer) __asm__("" : "+r"(pointer))
 /* Sets a flag that threads share, and gives what it was. */
 #define ORTC_TAKE(flag) __atomic_exchange_n(flag, 1, __ATOMIC_RELAXED)
@@ -29,6 +31,7 @@
 #define ORTC_THREAD_LOCAL __declspec(thread)
 #define ORTC_TARGET(features)
 #define ORTC_INLINE static __forceinline
+#define ORTC_APART static
 #define ORTC_UNROLL
 #define ORTC_IN_REGISTER(pointer)
 #endif

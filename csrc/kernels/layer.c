@@ -6,7 +6,10 @@
 #include "block.h"
 #include "upcoming.h"
 
-enum { MAX_JOBS = 128 }; /* for one picture */
+enum {
+  MAX_JOBS = 128, /* for one picture */
+  FEW_MAGNITUDES = 8,
+};
 
 typedef struct {
   const ortc_pass* pass;
@@ -18,8 +21,31 @@ typedef struct {
   volatile bool failed;
 } layer_run;
 
+/* Whether the weights have one sign or few magnitudes, as a blur's or an edge detector's do. */
+static bool is_handmade(const ortc_layer* layer, const float* weights) {
+  const int* kernel = layer->window.kernel;
+  const size_t count =
+      (size_t)layer->outputs * layer->inputs / layer->groups * kernel[0] * kernel[1];
+  float magnitudes[FEW_MAGNITUDES + 1];
+  int found = 0;
+  bool has_positive = false, has_negative = false;
+  for (size_t i = 0; i < count; i++) {
+    has_positive |= weights[i] > 0, has_negative |= weights[i] < 0;
+    if (found <= FEW_MAGNITUDES) {
+      int known = 0;
+      while (known < found && magnitudes[known] != fabsf(weights[i])) known++;
+      if (known == found) magnitudes[found++] = fabsf(weights[i]);
+    }
+    if (has_positive && has_negative && found > FEW_MAGNITUDES) return false;
+  }
+  return true;
+}
+
 const char* ortc_prepare_layer(ortc_layer* layer, const ortc_kernels* kernels, const char* name,
                                const ortc_parameters* parameters, const ortc_host* host) {
+  /* Models count on such a filter's exact zeros and signs, which Winograd's method would blur. */
+  if (parameters && strstr(name, "winograd") && is_handmade(layer, parameters->weights))
+    name = "direct";
   const ortc_method* method = kernels->methods;
   while (method->name && strcmp(method->name, name)) method++;
   if (!method->name) return "no method has this name";

@@ -17,7 +17,7 @@ static void plan_pool(const ortc_layer* layer, ortc_plan* plan) {
   plan->patch = PATCH_ANYWHERE;
 }
 
-INLINE void pool_window(float* to, ortc_pixels from, int rows, int columns, float share,
+INLINE void pool_window(float* to, ortc_pixels from, int rows, int columns, float area,
                         const bool averages, const int vectors, const int lanes) {
   vector results[POOLED_VECTORS];
   ORTC_UNROLL for (int v = 0; v < vectors; v++) results[v] = all(averages ? 0 : -INFINITY);
@@ -31,7 +31,7 @@ INLINE void pool_window(float* to, ortc_pixels from, int rows, int columns, floa
     }
   }
   ORTC_UNROLL for (int v = 0; v < vectors; v++) {
-    store_some(to + v * LANES, averages ? multiply(results[v], all(share)) : results[v], lanes);
+    store_some(to + v * LANES, averages ? divide(results[v], all(area)) : results[v], lanes);
   }
 }
 
@@ -47,16 +47,16 @@ INLINE void pool(const ortc_layer* layer, const ortc_block* block, const bool av
       const int columns =
           (int)(smaller(x * window.stride[1] + window.kernel[1], inside.right) - left);
       const int area = window.counts_padding ? window.kernel[0] * window.kernel[1] : rows * columns;
-      const float share = 1 / (float)area;
       const ortc_pixels from = moved(block->patch, top, left, 0);
       float* to = moved(block->target, y, x, 0).data;
       int c = 0;
       for (; c + POOLED_VECTORS * LANES <= channels; c += POOLED_VECTORS * LANES) {
-        pool_window(to + c, moved(from, 0, 0, c), rows, columns, share, averages, POOLED_VECTORS,
-                    LANES);
+        pool_window(to + c, moved(from, 0, 0, c), rows, columns, (float)area, averages,
+                    POOLED_VECTORS, LANES);
       }
       for (; c < channels; c += LANES) {
-        pool_window(to + c, moved(from, 0, 0, c), rows, columns, share, averages, 1, channels - c);
+        pool_window(to + c, moved(from, 0, 0, c), rows, columns, (float)area, averages, 1,
+                    channels - c);
       }
     }
   }

@@ -7,7 +7,7 @@ enum {
   GROUP = 4,                     /* rows of a panel between two prefetches */
   PIXEL_LINES = 2,               /* what memory delivers in that time */
   SLAB = 512, /* rows of a panel that the cache keeps from one pass to the next */
-  SHORT = 64,
+  SHORT = 32,
   MANY_ROWS = 72, /* so few weights, for so many rows, stay in the cache */
   LINE_BYTES = LINE * sizeof(float),
 };
@@ -128,6 +128,7 @@ INLINE void multiply_rows(const product* p, const row_place* places, ortc_stream
         prefetch((uintptr_t)(p->results.residual + places[r].result));
   }
   const float* weights = p->weights;
+  ORTC_UNROLL for (int r = 0; r < rows; r++) ORTC_IN_REGISTER(inputs[r]);
   for (int run = 0; run < (is_short ? 1 : p->runs); run++) {
     size_t i = p->run_offsets[run];
     const size_t end = i + p->length, whole = is_short ? end : end - p->length % GROUP;
@@ -143,18 +144,16 @@ INLINE void multiply_rows(const product* p, const row_place* places, ortc_stream
       add_products(sums, inputs, i, weights, rows, vectors);
     }
   }
+  ORTC_IN_REGISTER(places);
   store_sums(sums, &p->results, places, rows, vectors);
 }
 
-INLINE void multiply_vectors(const product* p, const int vectors) {
+INLINE void multiply_vectors(const product* p, const int vectors, const bool is_short) {
   ortc_stream pixels = p->upcoming->row;
   const row_place* places = p->places;
   int left = p->rows;
-  if (p->runs == 1 && !p->adds && p->length % GROUP == 0 && p->length <= SHORT &&
-      left > MANY_ROWS) {
-    for (; left > 0; left -= PRODUCT_ROWS, places += PRODUCT_ROWS) {
-      multiply_rows(p, places, NULL, &pixels, PRODUCT_ROWS, vectors, true);
-    }
+  for (; is_short && left > 0; left -= PRODUCT_ROWS, places += PRODUCT_ROWS) {
+    multiply_rows(p, places, NULL, &pixels, PRODUCT_ROWS, vectors, true);
   }
   /* Each pass fetches a share of the next weights. */
   const unsigned passes = (p->rows + PRODUCT_ROWS - 1) / PRODUCT_ROWS;
@@ -170,19 +169,27 @@ INLINE void multiply_vectors(const product* p, const int vectors) {
   p->upcoming->row = pixels;
 }
 
-TARGET static void multiply_slab(const product* p) {
+INLINE void multiply_any_width(const product* p, const bool is_short) {
   switch (divide_up(p->results.channels, LANES)) {
-    case 1: multiply_vectors(p, 1); break;
-    case 2: multiply_vectors(p, 2); break;
+    case 1: multiply_vectors(p, 1, is_short); break;
+    case 2: multiply_vectors(p, 2, is_short); break;
 #if PANEL_VECTORS == 4
-    case 3: multiply_vectors(p, 3); break;
-    case 4: multiply_vectors(p, 4); break;
+    case 3: multiply_vectors(p, 3, is_short); break;
+    case 4: multiply_vectors(p, 4, is_short); break;
 #endif
   }
 }
 
+/* In one function, GCC would take the first for rare, and give its loop too few registers. */
+TARGET ORTC_APART void multiply_short(const product* p) { multiply_any_width(p, true); }
+TARGET ORTC_APART void multiply_slab(const product* p) { multiply_any_width(p, false); }
+
 /* A panel is as wide as its results' channels, in whole vectors: PANEL, or less for the last. */
 TARGET static void multiply_panel(const product* p) {
+  if (p->runs == 1 && p->length % GROUP == 0 && p->length <= (size_t)SHORT && p->rows > MANY_ROWS) {
+    multiply_short(p);
+    return;
+  }
   if (p->runs * p->length <= SLAB) {
     multiply_slab(p);
     return;

@@ -11,7 +11,15 @@ from ortc.types import ElementType
 
 from support import data
 from support.convnets import Builder
-from support.kernels import FEATURES, assert_close, needs_kernels, only, rewritten, session_of
+from support.kernels import (
+    FEATURES,
+    assert_as_on_cpu,
+    assert_close,
+    needs_kernels,
+    only,
+    rewritten,
+    session_of,
+)
 
 pytestmark = needs_kernels
 
@@ -108,3 +116,36 @@ def test_real_networks(name, size, white):
     assert "fastconv" in session.placement()
     feeds = {session.inputs[0].name: photo(size) * np.float32(white / 255)}
     assert_close(session.run(feeds), ortc.Session(data(name)).run(feeds))
+
+
+@pytest.mark.parametrize(
+    "kernel",
+    [np.ones((5, 5)), np.outer([1, 4, 6, 4, 1], [-1, -2, 0, 2, 1]), np.arange(25).reshape(5, 5)],
+    ids=["box", "Sobel", "one sign"],
+)
+@pytest.mark.parametrize("channels", [1, 32])
+def test_a_handmade_filter_gives_exact_results_on_a_mask(each_width, kernel, channels):
+    net = Builder(channels=channels)
+    weights = np.tile(kernel.astype("f"), (channels, channels, 1, 1))
+    model = net.model(net.op("Conv", "x", weights, pads=[2] * 4))
+    mask = np.zeros((1, channels, 40, 40), "f")
+    mask[..., 9:22, 14:31] = 1
+    np.testing.assert_array_equal(
+        run(model, mask)[0], *ortc.Session(model).run({"x": mask}).values()
+    )
+
+
+def test_the_average_of_ones_is_one():
+    net = Builder(channels=8)
+    copied = net.op("Conv", "x", np.eye(8)[..., None, None])
+    model = net.model(net.op("AveragePool", copied, kernel_shape=[11, 11]))
+    result, graph = run(model, np.ones((1, 8, 12, 12), "f"))
+    assert graph.nodes()[-1].op_type == "FastAveragePool"
+    assert (result == 1).all()
+
+
+def test_a_large_mean_is_subtracted_before_the_scaling():
+    net = Builder(channels=4)
+    model = net.model(net.conv(net.op("Div", net.op("Sub", "x", 101325.0), 3.0), 8))
+    x = 101325 + net.weights(1, 4, 6, 6, spread=3)
+    assert_as_on_cpu(model, {"x": x})

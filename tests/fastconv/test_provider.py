@@ -216,3 +216,10 @@ def test_an_input_whose_only_free_axis_becomes_a_height():
     model = net.model(y)
     for time in 3, 12, 21, 200:
         assert "FastConv" in operators_in(assert_as_on_cpu(model, picture(time, 16)))
+
+
+def test_a_normalization_of_three_axes_ahead_of_a_convolution():
+    net = Builder(size=[8], channels=4)
+    net.graph.proto.input[0].type.tensor_type.shape.dim[0].dim_value = 4
+    model = net.model(net.conv(net.op("Unsqueeze", net.instance_norm("x"), [0]), 3))
+    assert_as_on_cpu(model, picture(4, 4, 8))

@@ -13,6 +13,7 @@ from .operators import DOMAIN
 from .pictures import Move, Pair, Statistic, Window
 
 _ZERO, _ONE = np.zeros(1), np.ones(1)
+_LARGEST_SCALED_SHIFT = 256  # beyond it, (x - mean) * k would lose digits as x * k - mean * k
 _OPERATORS = {"maximum": "FastMaxPool", "average": "FastAveragePool", "copy": "FastPointwise"}
 
 # A layer's output, or the name of any other float32 tensor with four axes.
@@ -49,6 +50,8 @@ class Map(NamedTuple):
         if not self.is_linear:
             return None
         if opcode == "multiply":
+            if self.shift is not _ZERO and abs(self.shift).max() > _LARGEST_SCALED_SHIFT:
+                return None
             shift = _ZERO if self.shift is _ZERO else self.shift * values
             return self._replace(scale=self.scale * values, shift=shift)
         if opcode == "add":

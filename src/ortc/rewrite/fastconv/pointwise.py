@@ -110,7 +110,7 @@ _unary(
 
 @reads("Clip", "min max")
 def _clip(reader: Reader, step: Step) -> Held:
-    limits = [step.setting("min", -math.inf), step.setting("max", math.inf)]
+    limits = [step.setting("min", -_LARGEST), step.setting("max", _LARGEST)]
     for index in filter(step.has, (1, 2)):
         limits[index - 1] = np.asarray(reader.constant(step, index), float).item()
     roles = reader.roles(step)
@@ -119,6 +119,7 @@ def _clip(reader: Reader, step: Step) -> Held:
 
 @reads("ImageScaler", "scale bias")
 def _image_scaler(reader: Reader, step: Step) -> Held:
+    require(len(step.shape) == 4)
     x = reader.picture(step, 0, NCHW, len(shift := step.setting("bias")))
     return Held.of(affine(x, step.setting("scale", 1.0), shift), NCHW)
 

@@ -79,6 +79,7 @@ def _instance_normalization(reader: Reader, step: Step) -> Held:
     """With the pixels of several channels along its last axis, it normalises groups."""
     held = reader.held.get(step.node.input[0])
     if held is None or len(held.form) == 4:
+        require(len(step.shape) == 4)
         held = Held.of(reader.picture(step, 0, NCHW), NCHW)
     x, (batch, groups, *rest) = held
     require({digit.role for digit in batch} <= {"N"} and len(groups) <= 1)
