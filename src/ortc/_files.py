@@ -1,5 +1,6 @@
 """Writing files so that a failure or Ctrl-C leaves what was there."""
 
+import itertools
 import os
 import shutil
 from collections.abc import Callable, Iterator
@@ -91,3 +92,28 @@ def atomic_write(
             replace(partial, final)
     finally:
         partial.unlink(missing_ok=True)
+
+
+def replace_with_backup(new: Path, old: Path) -> Path:
+    """Put `new` in the place of `old`, and return the name that `old` is kept under."""
+    backup = _reserved_name(old)
+    try:
+        old.replace(backup)
+        new.replace(old)
+    except BaseException:
+        if not old.exists():
+            backup.replace(old)
+        elif not backup.stat().st_size:
+            backup.unlink()
+        raise
+    return backup
+
+
+def _reserved_name(path: Path) -> Path:
+    """An empty file holds the name, so that no other process chooses it too."""
+    for number in itertools.count(1):
+        backup = with_ending(path, ".backup" if number == 1 else f".backup{number}")
+        with suppress(FileExistsError):
+            backup.touch(exist_ok=False)
+            break
+    return backup

@@ -139,3 +139,10 @@ def test_the_demo_smooths_noise_and_keeps_the_colour():
     assert (
         abs(np.diff(styled, axis=0)).mean() < abs(np.diff(picture.astype(int), axis=0)).mean() / 2
     )
+
+
+def test_pillows_own_limit_on_pixels_holds(tmp_path, monkeypatch):
+    Image.new("RGB", (30, 20)).save(tmp_path / "in.png")
+    monkeypatch.setattr(Image, "MAX_IMAGE_PIXELS", 299)
+    with pytest.raises(ortc.InvalidArgument, match="MAX_IMAGE_PIXELS"):
+        Styler("demo").style_file(tmp_path / "in.png", tmp_path / "out.png")

@@ -5,7 +5,6 @@ import shutil
 
 import onnx
 import pytest
-from PIL import Image
 
 from ortc import InvalidArgument, ModelInfo, Session
 from ortc.tester import edit_metadata
@@ -34,13 +33,13 @@ def test_no_other_byte_changes(here):
     assert path.read_bytes() == original
 
 
-def test_a_copy_replaces_only_a_model(here):
-    Image.new("RGB", (4, 4)).save("photo.png")
-    before = (here / "photo.png").read_bytes()
-    assert "is no model" in ortc("meta", "relu.onnx", "--set=a=1", "-ophoto.png", status=1).stderr
-    assert (here / "photo.png").read_bytes() == before
-    for value in "12":
-        assert edit_metadata("relu.onnx", {"a": value}, output="copy.onnx") == {"a": value}
+@pytest.mark.parametrize("old", [b"\x89PNG\r\n", identity("float")], ids=["photo", "model"])
+def test_a_copy_keeps_any_other_file_that_is_in_its_place(here, old):
+    (here / "copy.onnx").write_bytes(old)
+    said = [ortc("meta", "relu.onnx", f"--set=a={n}", "-ocopy.onnx").stderr for n in "12"]
+    assert "kept as copy.backup.onnx" in said[0] and not said[1]
+    assert [path.read_bytes() for path in here.glob("*backup*")] == [old]
+    assert ModelInfo.load("copy.onnx").metadata == {"a": "2"}
 
 
 def test_a_copy_leaves_the_model_as_it_is(here):

@@ -190,7 +190,8 @@ def main(words: list[str] | None = None) -> int:
         gc.disable()  # until the model is loaded: so far there are many objects and no garbage
         stop_on_signals()
         warnings.showwarning = lambda message, *_: note(f"note: {message}")  # Pillow's, on bad EXIF
-    return execute(run, parse(sys.argv[1:] if words is None else words), flags_of(parser()))
+    grammar = parser()
+    return execute(run, parse(grammar, sys.argv[1:] if words is None else words), flags_of(grammar))
 
 
 def entry_point() -> NoReturn:

@@ -21,7 +21,7 @@ EXAMPLES = """examples:
 
 
 def parser() -> argparse.ArgumentParser:
-    """The parser. Which word is an input, the output or the provider is settled by `parse`."""
+    """The parser. Which word is an input, the output or the provider is settled later."""
     parser = argparse.ArgumentParser(
         "ortc-style",
         usage="%(prog)s MODEL INPUT... OUTPUT [PROVIDER] [options]",
@@ -88,7 +88,7 @@ def _time(text: str) -> float:
         raise argparse.ArgumentTypeError(error) from error
 
 
-def parse(words: Sequence[str]) -> argparse.Namespace:
+def parse(parser: argparse.ArgumentParser, words: Sequence[str]) -> argparse.Namespace:
     """Parse a command line. The last of its `inputs` and `output` may still be the provider."""
     joined: list[str] = []
     for word in words:
@@ -96,7 +96,7 @@ def parse(words: Sequence[str]) -> argparse.Namespace:
             joined[-1] += f"={word}"  # argparse would take -1:1 for a flag
         else:
             joined.append(word)
-    args = parser().parse_intermixed_args(joined)
+    args = parser.parse_intermixed_args(joined)
     args.feed = dict(args.feed)
     return args
 

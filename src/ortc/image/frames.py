@@ -97,6 +97,8 @@ class Clip:
 
 def check_size(width: int, height: int) -> None:
     """Raise InvalidArgument for an input that is too large to decode."""
+    if Image.MAX_IMAGE_PIXELS and 2 * Image.MAX_IMAGE_PIXELS < width * height <= MAX_PIXELS:
+        raise InvalidArgument(f"{width}x{height} is over twice Pillow's MAX_IMAGE_PIXELS")
     if width * height > MAX_PIXELS:
         limit = MAX_PIXELS // 10**6
         raise InvalidArgument(f"{width}x{height} is over the limit of {limit} megapixels")

@@ -1,16 +1,21 @@
 """Changing a model file's metadata, and no other byte of it."""
 
 import filecmp
+import hashlib
+import logging
 import os
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import IO, TypeAlias
 
-from .._files import atomic_write, ensure_writable, real_path
-from ..errors import InvalidArgument, OrtError
+from .._files import atomic_write, ensure_writable, real_path, replace_with_backup
+from ..errors import InvalidArgument
 from . import wire
 from .info import ModelInfo
 from .proto import pb, text
+
+log = logging.getLogger("ortc.tester")
 
 _METADATA = pb.ModelProto.METADATA_PROPS_FIELD_NUMBER
 _CHUNK = 2**20
@@ -24,18 +29,35 @@ def write_metadata(source: Path, target: Path, changes: Changes) -> None:
     ensure_writable(target)
     if target != source:
         _check_external_data(source, target)
-        _check_replaceable(target)
     # The source closes first, since Windows does not replace an open file.
-    with atomic_write(target) as edited, source.open("rb") as original:
+    replace = os.replace if target == source else _keeping_another_model
+    with atomic_write(target, replace) as edited, source.open("rb") as original:
         _rewrite(original, edited, changes)
 
 
-def _check_replaceable(target: Path) -> None:
-    if target.is_file() and target.stat().st_size:
-        try:
-            ModelInfo.load(target)
-        except OrtError:
-            raise InvalidArgument(f"{target} exists and is no model: choose another file") from None
+def _keeping_another_model(new: Path, old: Path) -> None:
+    if old.is_file() and old.stat().st_size and _digest(old) != _digest(new):
+        backup = replace_with_backup(new, old)
+        log.warning("the old %s is no copy of this model, so it is kept as %s", old, backup.name)
+    else:
+        new.replace(old)
+
+
+def _digest(model: Path) -> bytes | None:
+    """Of all but the metadata. None for a file that is no model."""
+    digest = hashlib.sha256()
+    with model.open("rb") as file, suppress(wire.Damaged):
+        for field in wire.fields(file, model.stat().st_size, outermost=True):
+            for piece in _pieces(file, field) if field.number != _METADATA else ():
+                digest.update(piece)
+        return digest.digest()
+    return None
+
+
+def _pieces(file: IO[bytes], field: wire.Field) -> Iterator[bytes]:
+    file.seek(field.start)
+    for position in range(field.start, field.stop, _CHUNK):
+        yield file.read(min(_CHUNK, field.stop - position))
 
 
 def _check_external_data(source: Path, target: Path) -> None:
@@ -84,7 +106,5 @@ def _rewrite(original: IO[bytes], edited: IO[bytes], changes: Changes) -> None:
             if (key := text(pair.key)) in changes:
                 edited.write(_encoded(pending.pop(key, None)))
                 continue
-        original.seek(field.start)
-        for position in range(field.start, field.stop, _CHUNK):
-            edited.write(original.read(min(_CHUNK, field.stop - position)))
+        edited.writelines(_pieces(original, field))
     edited.writelines(map(_encoded, pending.values()))

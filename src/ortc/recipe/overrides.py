@@ -65,7 +65,7 @@ class Take(NamedTuple):
     @classmethod
     def parse(cls, text: str) -> Take:
         """From NAME, NAME[4:7] or [15]."""
-        match = re.fullmatch(r"(?s)(.*)\[(?:(\d+)|(\d*):(\d*))\]", text)
+        match = text and re.fullmatch(r"(?s)(.*)\[(?:(\d+)|(\d*):(\d*))\]", text)
         if not match:
             return cls(text)
         name, *numbers = match.groups()

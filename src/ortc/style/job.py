@@ -12,12 +12,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import IO
 
-from .._files import atomic_write, ensure_writable, is_stream, naming
+from .._files import atomic_write, ensure_writable, is_stream, naming, replace_with_backup
 from ..errors import InvalidArgument
 from ..image.formats import TIFF, Encoding, Format, format_for
 from ..image.frames import Clip, Wanted
+from ..image.mark import has_mark
 from ..image.write import write_clip
-from .backup import keeping_foreign_file
 
 log = logging.getLogger("ortc.style")
 
@@ -129,7 +129,7 @@ class Job:
                 raise InvalidArgument(f"{still} is the input: choose another output")
             if self.skip_existing and still.exists():
                 continue
-            with atomic_write(still, keeping_foreign_file) as file:
+            with atomic_write(still, _keeping_foreign_file) as file:
                 write_clip(file, Clip.of(frame), self.encoding)
         if (following := next(stills)).exists():
             log.warning("%s was there before, and is not part of this result", following)
@@ -146,8 +146,16 @@ class Job:
             with naming("standard output"), open(sys.stdout.fileno(), "wb", closefd=False) as file:
                 yield file
             return
-        with atomic_write(self.target, keeping_foreign_file) as file:
+        with atomic_write(self.target, _keeping_foreign_file) as file:
             yield file
+
+
+def _keeping_foreign_file(new: Path, old: Path) -> None:
+    if old.is_file() and old.stat().st_size and not has_mark(old):
+        backup = replace_with_backup(new, old)
+        log.warning("ortc did not write the old %s, so it is kept as %s", old, backup.name)
+    else:
+        new.replace(old)
 
 
 def seconds(time: float | str) -> float:
