@@ -5,7 +5,7 @@
 
 enum {
   STRIP_VECTORS = ORTC_STRIP / LANES,
-  ONE_VALUE = ORTC_ERF + 1, /* is added to an opcode whose argument need be loaded only once */
+  SCALE_AND_CLAMP = ORTC_ERF + 1, /* stands for up to four instructions with single values */
 };
 
 #define POLYNOMIAL(x, factors) polynomial(x, factors, sizeof factors / sizeof *factors)
@@ -58,11 +58,14 @@ INLINE vector erf_of(vector x) {
 typedef enum { STAYS, FOLLOWS_VALUES, FOLLOWS_CHANNELS } argument_pace;
 
 typedef struct {
+  uint8_t opcode, pace, base;
+} bound_instruction;
+
+typedef struct {
   int count, streams; /* the first bases are the result and the operands */
-  struct {
-    uint8_t opcode, pace, base;
-  } instructions[ORTC_MAX_INSTRUCTIONS];
+  bound_instruction instructions[ORTC_MAX_INSTRUCTIONS];
   float* bases[1 + ORTC_MAX_VIEWS + ORTC_MAX_INSTRUCTIONS];
+  float values[ORTC_MAX_INSTRUCTIONS][4]; /* of each SCALE_AND_CLAMP */
 } bound_program;
 
 #define EACH(changed)                                   \
@@ -86,7 +89,6 @@ TARGET static int run_strips(const bound_program* program, float* to, size_t cou
     for (int k = 0; k < length; k++) {
       float* argument =
           program->bases[program->instructions[k].base] + offsets[program->instructions[k].pace];
-      const vector value = all(*argument);
       switch (program->instructions[k].opcode) {
         case ORTC_LOAD: EACH(((void)x, ARGUMENT));
         case ORTC_SAVE: EACH((store(argument + v * LANES, x), x));
@@ -99,10 +101,13 @@ TARGET static int run_strips(const bound_program* program, float* to, size_t cou
         case ORTC_AT_LEAST: EACH(at_least(x, ARGUMENT));
         case ORTC_AT_MOST: EACH(at_most(x, ARGUMENT));
         case ORTC_LEAK: EACH(leak(x, ARGUMENT));
-        case ONE_VALUE + ORTC_ADD: EACH(add(x, value));
-        case ONE_VALUE + ORTC_MULTIPLY: EACH(multiply(x, value));
-        case ONE_VALUE + ORTC_AT_LEAST: EACH(at_least(x, value));
-        case ONE_VALUE + ORTC_AT_MOST: EACH(at_most(x, value));
+        case SCALE_AND_CLAMP: {
+          const lane_map map = {.scale = all(argument[0]),
+                                .shift = all(argument[1]),
+                                .low = all(argument[2]),
+                                .high = all(argument[3])};
+          EACH(scale_and_clamp(&map, x));
+        }
         case ORTC_SQRT: EACH(square_root(x));
         case ORTC_TANH: EACH(tanh_of(x));
         case ORTC_SIGMOID: EACH(sigmoid_of(x));
@@ -119,27 +124,39 @@ TARGET static int run_strips(const bound_program* program, float* to, size_t cou
 #undef EACH
 #undef ARGUMENT
 
-INLINE void bind(const ortc_program* program, float* slots, bound_program* bound) {
-  bound->count = program->instruction_count, bound->streams = 1 + program->operand_count;
-  for (int i = 0; i < bound->count; i++) {
+/* Takes as many instructions from `first` on as one SCALE_AND_CLAMP does, and returns how many. */
+static int join_instructions(const ortc_program* program, int first, float values[4]) {
+  static const ortc_opcode opcodes[] = {ORTC_MULTIPLY, ORTC_ADD, ORTC_AT_LEAST, ORTC_AT_MOST};
+  static const float neutral[] = {1, -0.0f, -INFINITY, INFINITY};
+  int next = first;
+  for (int i = 0; i < 4; i++) {
+    const ortc_instruction* own = &program->instructions[next];
+    const bool fits = next < program->instruction_count && own->opcode == opcodes[i] &&
+                      own->argument == ORTC_CONSTANT && program->constants[own->index].count == 1;
+    values[i] = fits ? program->constants[own->index].values[0] : neutral[i];
+    next += fits;
+  }
+  return next - first;
+}
+
+static void bind_program(const ortc_program* program, float* slots, bound_program* bound) {
+  bound->count = 0, bound->streams = 1 + program->operand_count;
+  for (int i = 0; i < program->instruction_count; i++, bound->count++) {
     const ortc_instruction* instruction = &program->instructions[i];
-    const int index = instruction->index;
+    const int index = instruction->index, joined = join_instructions(program, i, bound->values[i]);
     int opcode = instruction->opcode, base = bound->streams + i, pace = STAYS;
-    if (instruction->argument == ORTC_SLOT) {
+    if (joined > 1) {
+      opcode = SCALE_AND_CLAMP, bound->bases[base] = bound->values[i], i += joined - 1;
+    } else if (instruction->argument == ORTC_SLOT) {
       bound->bases[base] = slots + index * ORTC_STRIP;
     } else if (instruction->argument == ORTC_CONSTANT) {
       bound->bases[base] = (float*)program->constants[index].values;
-      if (program->constants[index].count > 1) {
-        pace = FOLLOWS_CHANNELS;
-      } else if (opcode == ORTC_ADD || opcode == ORTC_MULTIPLY || opcode == ORTC_AT_LEAST ||
-                 opcode == ORTC_AT_MOST) {
-        opcode += ONE_VALUE;
-      }
+      if (program->constants[index].count > 1) pace = FOLLOWS_CHANNELS;
     } else {
       base = instruction->argument == ORTC_RESULT ? 0 : 1 + index, pace = FOLLOWS_VALUES;
     }
-    bound->instructions[i].opcode = (uint8_t)opcode;
-    bound->instructions[i].pace = (uint8_t)pace, bound->instructions[i].base = (uint8_t)base;
+    bound->instructions[bound->count] =
+        (bound_instruction){(uint8_t)opcode, (uint8_t)pace, (uint8_t)base};
   }
 }
 
@@ -162,7 +179,7 @@ TARGET static void evaluate(const ortc_program* program, ortc_pixels to, const o
                             int rows, int columns, int first, int count, int channels) {
   _Alignas(64) float slots[ORTC_MAX_VIEWS * ORTC_STRIP];
   bound_program bound;
-  bind(program, slots, &bound);
+  bind_program(program, slots, &bound);
   /* Pixels, and then rows, that follow each other everywhere are one run. */
   size_t length = count;
   bool joins_rows = to.row_step == columns * length;

@@ -177,24 +177,35 @@ static double window_value(const ortc_layer* layer, const ortc_parameters* param
   return activated(&layer->activation, output, sum);
 }
 
+static ortc_constant single_value(float value) {
+  float* values = own(1 + ORTC_STRIP, sizeof(float));
+  for (int i = 0; i <= ORTC_STRIP; i++) values[i] = value;
+  return (ortc_constant){1, values};
+}
+
 /* The operators of each kind, in a program that changes `result` too. */
 static void choose_program(ortc_layer* layer, picture result) {
-  static const ortc_instruction instructions[] = {
-      {ORTC_MULTIPLY, ORTC_CONSTANT, 0},   {ORTC_ADD, ORTC_OPERAND, 0},
-      {ORTC_SAVE, ORTC_SLOT, 3},           {ORTC_SIGMOID, ORTC_RESULT, 0},
-      {ORTC_MULTIPLY, ORTC_SLOT, 3},       {ORTC_ERF, ORTC_RESULT, 0},
-      {ORTC_SUBTRACT_FROM, ORTC_RESULT, 0}};
+  static const ortc_instruction instructions[] = {{ORTC_MULTIPLY, ORTC_CONSTANT, 0},
+                                                  {ORTC_ADD, ORTC_OPERAND, 0},
+                                                  {ORTC_SAVE, ORTC_SLOT, 3},
+                                                  {ORTC_SIGMOID, ORTC_RESULT, 0},
+                                                  {ORTC_MULTIPLY, ORTC_SLOT, 3},
+                                                  {ORTC_ERF, ORTC_RESULT, 0},
+                                                  {ORTC_SUBTRACT_FROM, ORTC_RESULT, 0},
+                                                  {ORTC_ADD, ORTC_CONSTANT, 1},
+                                                  {ORTC_AT_LEAST, ORTC_CONSTANT, 2}};
   ortc_view* operand = own(1, sizeof *operand);
   *operand = random_view(result, pick(0, 3) ? result.channels : 1);
-  ortc_constant* constant = own(1, sizeof *constant);
+  ortc_constant* constant = own(3, sizeof *constant);
   float* values = random_floats(result.channels + ORTC_STRIP);
   for (int i = 0; i < ORTC_STRIP; i++) values[result.channels + i] = values[i];
   *constant = (ortc_constant){result.channels, values};
-  layer->program = (ortc_program){7, 1, 1, instructions, operand, constant};
+  constant[1] = single_value(1), constant[2] = single_value(0);
+  layer->program = (ortc_program){9, 1, 3, instructions, operand, constant};
   EACH_VALUE (result) {
     double* value = at(result, n, y, x, c);
     const double sum = *value * values[c] + view_value(operand, n, y, x, c % operand->channels);
-    *value -= erf(sum / (1 + exp(-sum)));
+    *value = fmax(*value - erf(sum / (1 + exp(-sum))) + 1, 0);
   }
 }
 

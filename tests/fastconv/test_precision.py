@@ -98,6 +98,17 @@ def test_float16_is_computed_in_float32():
     np.testing.assert_array_equal(halves, floats.astype("f2"), strict=True)
 
 
+@pytest.mark.parametrize("element, casts", [(ElementType.FLOAT16, 2), (ElementType.FLOAT32, 3)])
+def test_a_cast_to_float16_is_skipped_only_in_a_model_of_float16(element, casts):
+    graph, weights = Graph.new("network"), np.ones((8, 8, 1, 1), element.dtype)
+    y = graph.op("Conv", graph.add_input("x", element, (1, 8, 4, 4)), graph.add_constant(weights))
+    for to in ElementType.FLOAT32, ElementType.FLOAT16, ElementType.FLOAT32, ElementType.FLOAT16:
+        y = graph.op("Cast", y, to=to)
+    graph.add_output(y, ElementType.FLOAT16)
+    x = np.ones((1, 8, 4, 4), element.dtype)
+    assert len(assert_as_on_cpu(graph.serialize(), {"x": x}).nodes("Cast")) == casts
+
+
 def photo(size):
     picture = Image.open(data("images/photos/fish_720.png")).convert("RGB").resize(size[::-1])
     return np.asarray(picture, "f").transpose(2, 0, 1)[None].copy()

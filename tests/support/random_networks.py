@@ -291,7 +291,7 @@ class RandomNetwork:
 
     def add_activation(self, x, channels=None):
         names = "Relu Relu LeakyRelu PRelu Clip Tanh Sigmoid HardSigmoid HardSwish Gelu Erf Abs Neg"
-        operator = self.dice.choice(f"{names} Identity Elu Softplus Mish SiLU Root".split())
+        operator = self.dice.choice(f"{names} Identity Dropout Elu Softplus Mish SiLU Root".split())
         if operator == "PRelu":
             return self.op("PRelu", x, self.weights(channels or self.channels(x), 1, 1))
         if operator == "Clip":

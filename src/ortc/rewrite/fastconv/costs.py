@@ -15,7 +15,7 @@ _TRANSFORM = 500  # for one channel of a tile, to Winograd's points or back
 # Winograd's weights are 36 matrices. These are the most elements of one, for 3x3 and for others.
 _MOST_WEIGHTS, _MOST_WIDENED_WEIGHTS = 2**20, 2**18
 _MOST_CHAINED_CHANNELS, _MOST_CHAINED_GAP, _FEWEST_CHAINED_CELLS = 256, 4, 700
-_FEW_WEIGHTS = 2**15
+_FEW_WEIGHTS = 2**16
 
 
 def _whole_vectors(channels: int) -> int:
@@ -80,4 +80,4 @@ def goes_inside(inner: Layer, outer: Layer) -> bool:
         is_narrow = inner.outputs * inner.window.dilation[0] <= _MOST_CHAINED_CHANNELS
         return is_narrow and math.prod(inner.cells) >= _FEWEST_CHAINED_CELLS
     # A squeeze-and-excitation is too little work for two nodes, or for two threads.
-    return outer.cells == (1, 1) and outer.inputs * outer.outputs < _FEW_WEIGHTS
+    return outer.cells == (1, 1) and sum(own.inputs * own.outputs for own in chain) < _FEW_WEIGHTS

@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 from ...model.nodes import Node
 from ...model.shapes import Step
 from ...model.shapes.free import is_fixed
+from ...types import ElementType
 from .forms import NCHW, Held, Roles
 from .limits import Unsupported, require
 from .pictures import Applied, Delegated, Extent, Picture, selected
@@ -106,6 +107,20 @@ _unary(
     "alpha gamma",
     lambda x, step: Delegated(x, Node(op_type=step.operator, attribute=step.node.attribute)),
 )
+
+
+@reads("Dropout", "ratio seed")
+def _dropout(reader: Reader, step: Step) -> Held:
+    require(not step.has(2) and step.opset >= 7)  # or it may be training
+    return reader.held[step.node.input[0]]
+
+
+@reads("Cast", "to saturate")
+def _cast(reader: Reader, step: Step) -> Held:
+    """A model in float16 may go to float32 and back around any node."""
+    element = step.setting("to")
+    require(element == ElementType.FLOAT32 or (element == ElementType.FLOAT16 and reader.is_half))
+    return reader.held[step.node.input[0]]
 
 
 @reads("Clip", "min max")

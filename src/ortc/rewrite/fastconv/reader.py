@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from functools import cached_property
 from typing import TypeAlias, TypeVar
 
 import numpy as np
@@ -40,6 +41,12 @@ class Reader:
         self.graph, self.inference = graph, inference
         self.held: dict[str, Held] = {}
         self._imported: dict[tuple[str, Roles, int], Picture] = {}
+
+    @cached_property
+    def is_half(self) -> bool:
+        """Whether a convolution has weights of float16."""
+        weights = (self.graph.stored(node.input[1]) for node in self.graph.nodes("Conv"))
+        return any(tensor and tensor.data_type == ElementType.FLOAT16 for tensor in weights)
 
     def follows_convolution(self, name: str) -> bool:
         return name in self.held and self.held[name].picture.follows_convolution
