@@ -68,16 +68,24 @@ static ortc_part part_at(const ortc_pass* pass, int64_t picture, int64_t index) 
   const ortc_plan* plan = &pass->plan;
   const int64_t places = plan->blocks[0] * plan->blocks[1];
   const int64_t share = plan->separates ? index / places : index % plan->blocks[2];
-  int64_t place = plan->separates ? index % places : index / plan->blocks[2];
-  ortc_part part = {.picture = picture, .first = (int)share * plan->channels};
-  part.end = (int)smaller(part.first + plan->channels, plan->cell.channels);
-  for (int i = 0; i < 2; i++) {
-    const int axis = shares_rows(pass) ? i : 1 - i;
-    part.corner[axis] = place % plan->blocks[axis] * plan->size[axis];
-    part.size[axis] = (int)smaller(plan->size[axis], plan->cells[axis] - part.corner[axis]);
-    place /= plan->blocks[axis];
-  }
-  return part;
+  const int64_t place = plan->separates ? index % places : index / plan->blocks[2];
+  const bool downwards = shares_rows(pass);
+  const int64_t row =
+      downwards ? place % plan->blocks[0] : place / plan->blocks[1] % plan->blocks[0];
+  const int64_t column =
+      downwards ? place / plan->blocks[0] % plan->blocks[1] : place % plan->blocks[1];
+  /* The rows are dealt out evenly. */
+  const int64_t tile = plan->cell.tile, tiles = plan->cells[0] / tile;
+  const int64_t top = row * tiles / plan->blocks[0] * tile, left = column * plan->size[1];
+  const int64_t bottom = (row + 1) * tiles / plan->blocks[0] * tile;
+  const int first = (int)share * plan->channels;
+  return (ortc_part){
+      .picture = picture,
+      .corner = {top, left},
+      .size = {(int)(bottom - top), (int)smaller(plan->size[1], plan->cells[1] - left)},
+      .first = first,
+      .end = (int)smaller(first + plan->channels, plan->cell.channels),
+  };
 }
 
 static void run_job(const layer_run* run, ortc_worker* worker, int64_t job) {

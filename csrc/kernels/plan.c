@@ -27,20 +27,25 @@ void ortc_cut(ortc_plan* plan, ortc_cell cell, int64_t rows, int64_t columns) {
   }
   if (plan->is_inner) return;
   rows = larger(rows / cell.tile, 1), columns = larger(columns / cell.tile, 1);
-  if (tiles[1] < columns + columns / 2) { /* a narrow picture: whole rows, evenly shared */
-    rows = divide_up(tiles[0], divide_up(tiles[0], divide_up(rows * columns, tiles[1])));
-    columns = tiles[1];
+  if (tiles[1] < columns + columns / 2) { /* a narrow picture: whole rows */
+    rows = divide_up(rows * columns, tiles[1]), columns = tiles[1];
   }
-  plan->size[0] = (int)smaller(rows, tiles[0]) * cell.tile;
-  plan->size[1] = (int)columns * cell.tile;
   plan->blocks[0] = divide_up(tiles[0], rows);
   plan->blocks[1] = divide_up(tiles[1], columns);
+  /* An even number lets the threads end together. A lone block may share its channels. */
+  const int64_t blocks = plan->blocks[0] * plan->blocks[1];
+  const bool may_split =
+      plan->blocks[0] < tiles[0] && (blocks > 1 || cell.channels < 2 * ORTC_STRIP);
+  if (blocks % 2 && may_split) plan->blocks[0]++;
+  plan->size[0] = (int)divide_up(tiles[0], plan->blocks[0]) * cell.tile;
+  plan->size[1] = (int)columns * cell.tile;
 }
 
 /* What a layer and those inside it need for one cell of its output. */
 typedef struct {
   int64_t floats;
-  int64_t overlap; /* rows that one window has in common with the next, at most */
+  int64_t overlap;   /* rows that one window has in common with the next, at most */
+  bool repeats_work; /* as an inner layer computes those */
 } cell_needs;
 
 static cell_needs needs_of(const ortc_layer* layer, int channels, bool separates) {
@@ -50,9 +55,16 @@ static cell_needs needs_of(const ortc_layer* layer, int channels, bool separates
     const ortc_window* window = &part->window;
     pixels *= window->stride[0] * window->stride[1];
     needs.floats += pixels * (separates && part == layer ? channels : part->inputs);
-    needs.overlap = larger(needs.overlap, window_span(window, 0) - window->stride[0]);
+    const int overlap = window_span(window, 0) - window->stride[0];
+    needs.overlap = larger(needs.overlap, overlap);
+    needs.repeats_work |= overlap > 0 && part->inner;
   }
   return needs;
+}
+
+/* Of the fewest equal parts that are no longer than `most`. */
+static int64_t even_part(int64_t length, int64_t most) {
+  return divide_up(length, divide_up(length, most));
 }
 
 void ortc_cut_for_cache(ortc_plan* plan, const ortc_layer* layer) {
@@ -69,11 +81,12 @@ void ortc_cut_for_cache(ortc_plan* plan, const ortc_layer* layer) {
   if (!layer->inner && (int64_t)layer->inputs * layer->outputs / layer->groups > MANY_WEIGHTS) {
     cells = MANY_WEIGHTS / layer->inputs;
   }
-  /* A block is large beside the overlap, which is read or computed twice. */
-  const int64_t rows = clamped(2 * needs.overlap, 1, height);
-  int64_t columns = larger(larger(cells, FEWEST_CELLS) / rows, 12 * needs.overlap);
+  /* A block is large beside the overlap, which is read twice, or even computed twice. */
+  const int64_t rows = even_part(height, larger(2 * needs.overlap, 1));
+  const int64_t narrowest = needs.overlap * (needs.repeats_work ? 12 : 4);
+  int64_t columns = larger(larger(cells, FEWEST_CELLS) / rows, narrowest);
   if (columns < width)
-    columns = round_up(divide_up(width, divide_up(width, columns)), PRODUCT_ROWS);
+    columns = round_up(even_part(width, columns), needs.overlap ? 1 : PRODUCT_ROWS);
   ortc_cut(plan, cell, rows, columns);
   plan->channels = channels, plan->blocks[2] = shares;
 }
