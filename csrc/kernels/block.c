@@ -45,7 +45,7 @@ static int keep_rows(ortc_pixels pixels, const ortc_part* last, const ortc_part*
     return 0;
   }
   const int rows = (int)smaller(last->size[0] - down, patch->size[0]);
-  memmove(pixels.data, moved(pixels, down, 0, 0).data, rows * pixels.row_step * sizeof(float));
+  memmove(pixels.data, pixels_at(pixels, down, 0, 0).data, rows * pixels.row_step * sizeof(float));
   return rows;
 }
 
@@ -56,11 +56,11 @@ static void compute_patch(const ortc_pass* pass, ortc_worker* worker, int depth,
   const ortc_rectangle inside = unpadded_part(pass, patch);
   const int top = (int)larger(inside.top, kept), bottom = (int)larger(inside.bottom, top);
   const int rows = patch->size[0], columns = patch->size[1], channels = patch->end - patch->first;
-  kernels->clear(moved(pixels, kept, 0, 0), top - kept, columns, channels);
-  kernels->clear(moved(pixels, top, 0, 0), bottom - top, inside.left, channels);
-  kernels->clear(moved(pixels, top, inside.right, 0), bottom - top, columns - inside.right,
+  kernels->clear(pixels_at(pixels, kept, 0, 0), top - kept, columns, channels);
+  kernels->clear(pixels_at(pixels, top, 0, 0), bottom - top, inside.left, channels);
+  kernels->clear(pixels_at(pixels, top, inside.right, 0), bottom - top, columns - inside.right,
                  channels);
-  kernels->clear(moved(pixels, bottom, 0, 0), rows - bottom, columns, channels);
+  kernels->clear(pixels_at(pixels, bottom, 0, 0), rows - bottom, columns, channels);
   const int64_t* before = pass->geometry.before;
   const ortc_part part = {
       .picture = patch->picture,
@@ -71,7 +71,7 @@ static void compute_patch(const ortc_pass* pass, ortc_worker* worker, int depth,
   };
   if (!part.size[0] || !part.size[1]) return;
   const ortc_rectangle whole = {0, 0, part.size[0], part.size[1]};
-  compute(pass->inner, worker, depth + 1, &part, whole, moved(pixels, top, inside.left, 0));
+  compute(pass->inner, worker, depth + 1, &part, whole, pixels_at(pixels, top, inside.left, 0));
 }
 
 static void read_input(const ortc_pass* pass, ortc_worker* worker, int depth, const ortc_part* part,
@@ -100,8 +100,8 @@ static void read_input(const ortc_pass* pass, ortc_worker* worker, int depth, co
     if (may_stay && ortc_find_in_place(&sights[i], rows, columns, &stored)) {
       block->patch = stored;
     } else if (!is_kept) {
-      ortc_read(layer->kernels, moved(block->patch, 0, 0, first - patch.first), reader, &sights[i],
-                rows, columns);
+      ortc_read(layer->kernels, pixels_at(block->patch, 0, 0, first - patch.first), reader,
+                &sights[i], rows, columns);
     }
   }
 }
@@ -175,7 +175,7 @@ static void compute(const ortc_pass* pass, ortc_worker* worker, int depth, const
   if (pass->residual) {
     const ortc_pixels added =
         picture_of(pass->residual, &pass->geometry.output, false, layer->outputs, part->picture);
-    block.residual = moved(added, part->corner[0], part->corner[1], part->first).data;
+    block.residual = pixels_at(added, part->corner[0], part->corner[1], part->first).data;
   }
   read_input(pass, worker, depth, part, sights, &block);
   const bool has_program = layer->program.instruction_count;
@@ -201,8 +201,8 @@ void ortc_run_block(const ortc_pass* pass, ortc_worker* worker, const ortc_part*
   const int channels = written.end - written.first;
   if (!rows || !columns) return;
 
-  const ortc_pixels place = moved(picture_of(output, shape, layer->planar, all, part->picture),
-                                  written.corner[0], written.corner[1], written.first);
+  const ortc_pixels place = pixels_at(picture_of(output, shape, layer->planar, all, part->picture),
+                                      written.corner[0], written.corner[1], written.first);
   ortc_pixels target = place;
   if (layer->planar && all > 1) {
     target = dense_pixels(worker->memory + pass->target_at, columns, channels);

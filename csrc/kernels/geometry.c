@@ -1,6 +1,7 @@
 #include "geometry.h"
 
 #define TOO_LONG "a side is longer than 2^30 pixels"
+#define NOTHING_LEFT "the input is too small: a crop leaves nothing of it"
 #define UNLIKE "the tensors to combine differ in batch, height or width"
 
 ortc_shape ortc_stored_shape(const ortc_view* view, const ortc_tensor* tensors) {
@@ -24,6 +25,7 @@ static const char* pad(const ortc_move* move, const int64_t old[2], int64_t size
       return "an empty input has no edge to pad with";
     }
     size[axis] = larger(old[axis] + move->before[axis] + move->after[axis], 0);
+    if (old[axis] && !size[axis] && !move->may_be_empty) return NOTHING_LEFT;
   }
   return NULL;
 }
@@ -37,7 +39,7 @@ static const char* resize(const ortc_move* move, const ortc_tensor* tensors, con
   }
   for (int axis = 0; axis < 2; axis++) {
     const float wanted = sizes ? sizes->data[2 + axis] : move->scale[axis] * (float)old[axis];
-    if (!(wanted >= 0) || (wanted > 0 && !old[axis])) return "no picture can be resized so";
+    if (sizes && !(wanted >= 1 && old[axis])) return "no picture can be resized so";
     if (wanted > (float)ORTC_MAX_SIDE) return TOO_LONG;
     size[axis] = (int64_t)wanted;
     scale[axis] = sizes && old[axis] ? wanted / (float)old[axis] : move->scale[axis];
@@ -163,7 +165,8 @@ static const char* slide_window(const ortc_layer* layer, int axis, ortc_geometry
   }
   geometry->before[axis] = before, geometry->after[axis] = after;
   count = count * layer->upscale - layer->crop_before[axis] - layer->crop_after[axis];
-  geometry->output.size[axis] = larger(count, 0);
+  if (count < 1 && is_cropped(layer)) return NOTHING_LEFT;
+  geometry->output.size[axis] = count;
   return count > ORTC_MAX_SIDE ? TOO_LONG : NULL;
 }
 

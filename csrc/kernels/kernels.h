@@ -1,4 +1,14 @@
-/* What an instruction set provides: the methods, and the loops that move and change pixels. */
+/* What an instruction set provides: the methods, and the loops that move and change pixels.
+ *
+ *   view    a tensor as a layer sees it (layer.h)
+ *   reader  a view in one run: which stored pixel lies at each place (reader.h)
+ *   sight   a reader, from the corner of one block (pixels.h)
+ *   cell    the output pixels that are computed from one window (plan.h)
+ *   part    a rectangle of cells or pixels, with a range of their channels (pass.h)
+ *   block   a part of the output, with the memory to compute it (below)
+ *   patch   the input that a block reads, as NHWC pixels
+ *   panel   the weights of as many output channels as fit the registers (simd_product.h)
+ */
 #pragma once
 #include "compiler.h"
 #include "plan.h"
@@ -49,11 +59,12 @@ typedef struct ortc_method {
   void (*plan)(const ortc_layer*, ortc_plan* plan);
   /* Fills the block's target. */
   void (*compute)(const ortc_layer*, const ortc_block*);
+  bool blurs_zeros; /* by the rounding errors of the values nearby */
 } ortc_method;
 
 typedef struct ortc_kernels {
   int lanes;
-  const ortc_method* methods; /* up to one without a name */
+  const ortc_method* methods; /* from "direct" up to one without a name */
   /* One side must be NHWC, and to map it must be `to`. They may be the same pixels. */
   void (*copy)(ortc_pixels to, ortc_pixels from, int rows, int columns, int channels,
                const ortc_map*);

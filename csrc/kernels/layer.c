@@ -8,7 +8,8 @@
 
 enum {
   MAX_JOBS = 128, /* for one picture */
-  FEW_MAGNITUDES = 8,
+  MAGNITUDES = 8, /* of a handmade filter, at most */
+  MAGNITUDES_OF_ONE_SIGN = 160,
 };
 
 typedef struct {
@@ -21,36 +22,33 @@ typedef struct {
   volatile bool failed;
 } layer_run;
 
-/* Whether the weights have one sign or few magnitudes, as a blur's or an edge detector's do. */
+/* Whether the weights repeat a few values, as an edge detector's do, or a blur's more. */
 static bool is_handmade(const ortc_layer* layer, const float* weights) {
-  const int* kernel = layer->window.kernel;
-  const size_t count =
-      (size_t)layer->outputs * layer->inputs / layer->groups * kernel[0] * kernel[1];
-  float magnitudes[FEW_MAGNITUDES + 1];
+  const size_t taps = (size_t)layer->window.kernel[0] * layer->window.kernel[1];
+  const size_t count = taps * layer->outputs * layer->inputs / layer->groups;
+  float magnitudes[MAGNITUDES_OF_ONE_SIGN + 1];
   int found = 0;
   bool has_positive = false, has_negative = false;
   for (size_t i = 0; i < count; i++) {
     has_positive |= weights[i] > 0, has_negative |= weights[i] < 0;
-    if (found <= FEW_MAGNITUDES) {
-      int known = 0;
-      while (known < found && magnitudes[known] != fabsf(weights[i])) known++;
-      if (known == found) magnitudes[found++] = fabsf(weights[i]);
-    }
-    if (has_positive && has_negative && found > FEW_MAGNITUDES) return false;
+    int known = 0;
+    while (known < found && magnitudes[known] != fabsf(weights[i])) known++;
+    if (known == found) magnitudes[found++] = fabsf(weights[i]);
+    if (found > (has_positive && has_negative ? MAGNITUDES : MAGNITUDES_OF_ONE_SIGN)) return false;
   }
   return true;
 }
 
 const char* ortc_prepare_layer(ortc_layer* layer, const ortc_kernels* kernels, const char* name,
                                const ortc_parameters* parameters, const ortc_host* host) {
-  /* Models count on such a filter's exact zeros and signs, which Winograd's method would blur. */
-  if (parameters && strstr(name, "winograd") && is_handmade(layer, parameters->weights))
-    name = "direct";
-  const ortc_method* method = kernels->methods;
+  const ortc_method *direct = kernels->methods, *method = direct;
   while (method->name && strcmp(method->name, name)) method++;
   if (!method->name) return "no method has this name";
   if ((method->kind == CONVOLVES) != (parameters != NULL)) return "only a convolution has weights";
-  const bool may_add = !strcmp(name, "direct") && keeps_places(layer) && !layer->planar;
+  /* Models count on such a filter's exact zeros. Only here can the weights be read without a copy.
+   */
+  if (method->blurs_zeros && is_handmade(layer, parameters->weights)) method = direct;
+  const bool may_add = method == direct && keeps_places(layer) && !layer->planar;
   if (layer->residual != ORTC_NO_TENSOR && !may_add) return "this layer can't add a residual";
   layer->kernels = kernels, layer->method = method;
   return method->pack(layer, parameters, host);
@@ -130,7 +128,7 @@ static void compute_statistic(const ortc_statistic* statistic, const double* tal
     for (int c = first; c < first + statistic->group; c++) {
       sum += tally[c], squares += tally[channels + c];
     }
-    const double count = pixels * statistic->group;
+    const double count = fmax(pixels * statistic->group, 1); /* the mean of nothing is 0 */
     double value = sum / count;
     if (statistic->kind != ORTC_MEAN) {
       value = squares / count - value * value;

@@ -61,6 +61,7 @@ typedef struct {
   float scale[2];
   int sizes; /* a tensor of N, C, H and W, in place of `scale` */
   ortc_coordinates coordinates;
+  bool may_be_empty; /* as after a Slice. Any other crop must leave a pixel. */
 } ortc_move;
 
 /* A tensor as a layer sees it: some of its channels, through a map and then through moves.
@@ -154,8 +155,8 @@ typedef struct ortc_layer {
   /* What happens to the method's result, in this order. */
   int residual; /* is added: an NHWC tensor of the output's shape, for the "direct" method */
   ortc_activation activation;
-  int upscale; /* depth-to-space, with the channels last */
-  int crop_before[2], crop_after[2];
+  int upscale;                       /* depth-to-space, with the channels last */
+  int crop_before[2], crop_after[2]; /* they must leave a pixel */
   ortc_program program;
   int statistic_count;
   ortc_statistic statistics[ORTC_MAX_STATISTICS];

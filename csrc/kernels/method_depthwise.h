@@ -161,8 +161,8 @@ TARGET static void compute_depthwise(const ortc_layer* layer, const ortc_block* 
   };
   for (int y = 0; y < size[across]; y++) {
     for (int x = 0; x < gap; x++) {
-      weigh_any_row(&run, moved(patch, y * window->stride[across], x * stride, 0).data,
-                    moved(target, y, x, 0).data, (int)divide_up(size[along] - x, gap));
+      weigh_any_row(&run, pixels_at(patch, y * window->stride[across], x * stride, 0).data,
+                    pixels_at(target, y, x, 0).data, (int)divide_up(size[along] - x, gap));
     }
   }
 }

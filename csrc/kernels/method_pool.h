@@ -47,15 +47,15 @@ INLINE void pool(const ortc_layer* layer, const ortc_block* block, const bool av
       const int columns =
           (int)(smaller(x * window.stride[1] + window.kernel[1], inside.right) - left);
       const int area = window.counts_padding ? window.kernel[0] * window.kernel[1] : rows * columns;
-      const ortc_pixels from = moved(block->patch, top, left, 0);
-      float* to = moved(block->target, y, x, 0).data;
+      const ortc_pixels from = pixels_at(block->patch, top, left, 0);
+      float* to = pixels_at(block->target, y, x, 0).data;
       int c = 0;
       for (; c + POOLED_VECTORS * LANES <= channels; c += POOLED_VECTORS * LANES) {
-        pool_window(to + c, moved(from, 0, 0, c), rows, columns, (float)area, averages,
+        pool_window(to + c, pixels_at(from, 0, 0, c), rows, columns, (float)area, averages,
                     POOLED_VECTORS, LANES);
       }
       for (; c < channels; c += LANES) {
-        pool_window(to + c, moved(from, 0, 0, c), rows, columns, (float)area, averages, 1,
+        pool_window(to + c, pixels_at(from, 0, 0, c), rows, columns, (float)area, averages, 1,
                     channels - c);
       }
     }

@@ -194,7 +194,7 @@ static void transform_patch(const tiled_block* tiled) {
   for (int y = 0; y < block->rows; y = next_tile(y, gap)) {
     for (int x = 0; x < block->columns; x = next_tile(x, gap), points += tiled->layout.input_step) {
       for (int row = 0; row < matrix->square; row++) {
-        tile.data = moved(block->patch, y * matrix->step + row, x * matrix->step, 0).data;
+        tile.data = pixels_at(block->patch, y * matrix->step + row, x * matrix->step, 0).data;
         to_points(points + row * matrix->run, tiled->layout.point_step, &tile, (int)matrix->run,
                   &UNCHANGED);
       }

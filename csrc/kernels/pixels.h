@@ -25,7 +25,8 @@ typedef struct {
   size_t row_step, column_step, channel_step;
 } ortc_pixels;
 
-static inline ortc_pixels moved(ortc_pixels pixels, size_t rows, size_t columns, size_t channels) {
+static inline ortc_pixels pixels_at(ortc_pixels pixels, size_t rows, size_t columns,
+                                    size_t channels) {
   pixels.data +=
       rows * pixels.row_step + columns * pixels.column_step + channels * pixels.channel_step;
   return pixels;

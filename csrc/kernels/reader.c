@@ -11,7 +11,8 @@ static float value_or(float otherwise, const ortc_tensor* tensors, int index, in
 
 static bool compute_maps(ortc_reader* reader, const ortc_tensor* tensors) {
   const ortc_view* view = reader->view;
-  if ((view->mean & view->gain & view->offset) == ORTC_NO_TENSOR) return true;
+  const int none = ORTC_NO_TENSOR;
+  if (view->mean == none && view->gain == none && view->offset == none) return true;
   const size_t channels = view->channels;
   float* map = reader->maps = malloc(reader->shape.batch * 3 * channels * sizeof(float));
   for (int64_t i = 0; map && i < reader->shape.batch; i++, map += 3 * channels) {
@@ -53,7 +54,7 @@ ortc_sight ortc_look(const ortc_reader* reader, int64_t picture, const int64_t c
   const ortc_pixels pixels =
       picture_of(reader->data, &reader->shape, view->planar, view->stored_channels, picture);
   ortc_sight sight = {
-      .pixels = moved(pixels, 0, 0, view->first + (view->picks ? 0 : first)),
+      .pixels = pixels_at(pixels, 0, 0, view->first + (view->picks ? 0 : first)),
       .channels = count,
       .picks = view->picks ? view->picks + first : NULL,
       .map = view->map,
@@ -96,7 +97,7 @@ bool ortc_find_in_place(const ortc_sight* sight, int rows, int columns, ortc_pix
       !are_neighbours(sight->indices[0], rows) || !are_neighbours(sight->indices[1], columns)) {
     return false;
   }
-  *found = moved(sight->pixels, sight->indices[0][0], sight->indices[1][0], 0);
+  *found = pixels_at(sight->pixels, sight->indices[0][0], sight->indices[1][0], 0);
   return true;
 }
 
@@ -104,8 +105,8 @@ static void pick_channels(ortc_pixels to, ortc_pixels from, int rows, int column
                           const int* picks) {
   for (int y = 0; y < rows; y++) {
     for (int x = 0; x < columns; x++) {
-      float* target = moved(to, y, x, 0).data;
-      const float* origin = moved(from, y, x, 0).data;
+      float* target = pixels_at(to, y, x, 0).data;
+      const float* origin = pixels_at(from, y, x, 0).data;
       ORTC_UNROLL for (int c = 0; c < channels; c++) {
         target[c] = origin[picks[c] * from.channel_step];
       }
@@ -124,8 +125,8 @@ static void copy_stretches(const ortc_kernels* kernels, ortc_pixels to, const or
     for (int y = 0; y < rows && xs[x] >= 0; y += down.length) {
       down = first_stretch(ys + y, rows - y);
       if (ys[y] < 0) continue;
-      const ortc_pixels part = moved(to, y, x, 0);
-      ortc_pixels from = moved(sight->pixels, ys[y], xs[x], 0);
+      const ortc_pixels part = pixels_at(to, y, x, 0);
+      ortc_pixels from = pixels_at(sight->pixels, ys[y], xs[x], 0);
       from.row_step *= down.pace, from.column_step *= across.pace;
       if (sight->picks) {
         pick_channels(part, from, down.length, across.length, channels, sight->picks);
@@ -146,9 +147,9 @@ void ortc_read(const ortc_kernels* kernels, ortc_pixels to, const ortc_reader* r
     copy_stretches(kernels, to, sight, rows, columns);
   }
   for (int y = 0; y < rows; y++) {
-    if (sight->indices[0][y] < 0) kernels->clear(moved(to, y, 0, 0), 1, columns, channels);
+    if (sight->indices[0][y] < 0) kernels->clear(pixels_at(to, y, 0, 0), 1, columns, channels);
   }
   for (int x = 0; x < columns; x++) {
-    if (sight->indices[1][x] < 0) kernels->clear(moved(to, 0, x, 0), rows, 1, channels);
+    if (sight->indices[1][x] < 0) kernels->clear(pixels_at(to, 0, x, 0), rows, 1, channels);
   }
 }

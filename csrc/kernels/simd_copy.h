@@ -49,7 +49,8 @@ TARGET static void copy_pixels(ortc_pixels to, ortc_pixels from, int rows, int c
                                int channels, const ortc_map* map) {
   if (!map->scale && to.column_step == (size_t)channels && from.column_step == (size_t)channels) {
     for (int y = 0; y < rows; y++) {
-      copy_floats(moved(to, y, 0, 0).data, moved(from, y, 0, 0).data, (size_t)columns * channels);
+      copy_floats(pixels_at(to, y, 0, 0).data, pixels_at(from, y, 0, 0).data,
+                  (size_t)columns * channels);
     }
     return;
   }
@@ -61,7 +62,7 @@ TARGET static void copy_pixels(ortc_pixels to, ortc_pixels from, int rows, int c
   /* Each vector of channels takes a pass. Short passes keep the order that memory is fastest in. */
   for (int y = 0; y < rows; y++) {
     for (int x = 0; x < columns; x += pass) {
-      const ortc_pixels target = moved(to, y, x, 0), origin = moved(from, y, x, 0);
+      const ortc_pixels target = pixels_at(to, y, x, 0), origin = pixels_at(from, y, x, 0);
       const int count = (int)smaller(pass, columns - x);
       int c = 0;
       for (; c + LANES <= channels; c += LANES) {
@@ -117,12 +118,12 @@ INLINE void gather_run(ortc_pixels to, ortc_pixels from, int count, int c, int p
     return;
   }
   for (int i = 0; i < planes; i++) {
-    copy_plane(mapped[i], moved(from, 0, 0, i).data, count, map, c + i);
+    copy_plane(mapped[i], pixels_at(from, 0, 0, i).data, count, map, c + i);
   }
   /* Small pixels are written as four channels too, while the next one covers the excess. */
   const int covered = planes > 1 && to.column_step == (size_t)planes ? (count - 1) & ~3 : 0;
   transpose(to.data, to.column_step, mapped[0], PLANE_PIXELS, 4, covered);
-  transpose(moved(to, 0, covered, 0).data, to.column_step, mapped[0] + covered, PLANE_PIXELS,
+  transpose(pixels_at(to, 0, covered, 0).data, to.column_step, mapped[0] + covered, PLANE_PIXELS,
             planes, count - covered);
 }
 
@@ -135,7 +136,7 @@ TARGET static void gather_planes(ortc_pixels to, ortc_pixels from, int rows, int
       for (int x = 0; x < columns; x += PLANE_PIXELS) {
         const int count = (int)smaller(PLANE_PIXELS, columns - x);
         for (int c = first; c < smaller(first + LINE, channels); c += 4) {
-          gather_run(moved(to, y, x, c), moved(from, y, x, c), count, c,
+          gather_run(pixels_at(to, y, x, c), pixels_at(from, y, x, c), count, c,
                      (int)smaller(4, channels - c), map, mapped);
         }
       }
@@ -151,8 +152,8 @@ TARGET static void scatter_planes(ortc_pixels to, ortc_pixels from, int rows, in
       for (int x = 0; x < columns; x += PLANE_PIXELS) {
         const int count = (int)smaller(PLANE_PIXELS, columns - x);
         for (int c = first; c < smaller(first + LINE, channels); c += 4) {
-          float* planes = moved(to, y, x, c).data;
-          const float* pixels = moved(from, y, x, c).data;
+          float* planes = pixels_at(to, y, x, c).data;
+          const float* pixels = pixels_at(from, y, x, c).data;
           if (c + 4 <= channels) {
             transpose(planes, to.channel_step, pixels, from.column_step, count, 4);
           } else {
@@ -178,7 +179,7 @@ TARGET static void copy(ortc_pixels to, ortc_pixels from, int rows, int columns,
 INLINE void fill_pixels(ortc_pixels to, int rows, int columns, int channels, const bool zeros) {
   for (int y = 0; y < rows; y++) {
     for (int x = 0; x < columns; x++) {
-      float* pixel = moved(to, y, x, 0).data;
+      float* pixel = pixels_at(to, y, x, 0).data;
       const vector value = all(zeros ? 0 : pixel[0]);
       for (int c = 0; c < channels; c += LANES) store_some(pixel + c, value, channels - c);
     }
@@ -206,14 +207,15 @@ TARGET static void resample(ortc_pixels to, const ortc_sight* from, int rows, in
   const ortc_sight sight = *from; /* a copy, which no store can change, stays in registers */
   const int channels = sight.channels, whole = channels - channels % LANES;
   for (int y = 0; y < rows; y++) {
-    const float* row = moved(sight.pixels, larger(sight.indices[0][y], 0), 0, 0).data;
+    const float* row = pixels_at(sight.pixels, larger(sight.indices[0][y], 0), 0, 0).data;
     const float down = sight.fractions[0] ? sight.fractions[0][y] : 0;
     const size_t below = down > 0 ? sight.pixels.row_step : 0;
     if (y && !sight.fractions[0] && sight.indices[0][y] == sight.indices[0][y - 1]) {
-      copy_pixels(moved(to, y, 0, 0), moved(to, y - 1, 0, 0), 1, columns, channels, &UNCHANGED);
+      copy_pixels(pixels_at(to, y, 0, 0), pixels_at(to, y - 1, 0, 0), 1, columns, channels,
+                  &UNCHANGED);
       continue;
     }
-    float* target = moved(to, y, 0, 0).data;
+    float* target = pixels_at(to, y, 0, 0).data;
     for (int x = 0; x < columns; x++, target += to.column_step) {
       const float* pixel = row + larger(sight.indices[1][x], 0) * sight.pixels.column_step;
       if (!sight.fractions[0]) {
@@ -244,9 +246,9 @@ TARGET static void place_cells(const ortc_block* block, ortc_pixels cells) {
       pixels = (int)smaller(side - x % side, part.right - x);
       count = pixels == side ? (part.right - x) / side : 1;
       const int phase = y % side * side + x % side;
-      ortc_pixels to = moved(block->target, y - part.top, x - part.left, 0);
+      ortc_pixels to = pixels_at(block->target, y - part.top, x - part.left, 0);
       to.row_step *= side, to.column_step *= side;
-      copy_pixels(to, moved(cells, y / side, x / side, phase * channels),
+      copy_pixels(to, pixels_at(cells, y / side, x / side, phase * channels),
                   (part.bottom - y - 1) / side + 1, count, pixels * channels, &UNCHANGED);
     }
   }

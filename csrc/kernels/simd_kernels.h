@@ -8,13 +8,13 @@
 #include "simd_tally.h"
 
 static const ortc_method methods[] = {
-    {"direct", CONVOLVES, pack_direct, plan_direct, compute_direct},
-    {"depthwise", CONVOLVES, pack_depthwise, plan_depthwise, compute_depthwise},
-    {"winograd", CONVOLVES, pack_winograd, plan_winograd, compute_winograd},
-    {"nested_winograd", CONVOLVES, pack_nested, plan_nested, compute_nested},
-    {"maximum", POOLS, pack_pool, plan_pool, compute_maximum},
-    {"average", POOLS, pack_pool, plan_pool, compute_average},
-    {"copy", COPIES, pack_copy, plan_copy, compute_copy},
+    {"direct", CONVOLVES, pack_direct, plan_direct, compute_direct, false},
+    {"depthwise", CONVOLVES, pack_depthwise, plan_depthwise, compute_depthwise, false},
+    {"winograd", CONVOLVES, pack_winograd, plan_winograd, compute_winograd, true},
+    {"nested_winograd", CONVOLVES, pack_nested, plan_nested, compute_nested, true},
+    {"maximum", POOLS, pack_pool, plan_pool, compute_maximum, false},
+    {"average", POOLS, pack_pool, plan_pool, compute_average, false},
+    {"copy", COPIES, pack_copy, plan_copy, compute_copy, false},
     {.name = NULL},
 };
 

@@ -194,8 +194,8 @@ TARGET static void evaluate(const ortc_program* program, ortc_pixels to, const o
   const size_t whole = length - length % ORTC_STRIP;
   for (int y = 0; y < rows; y++) {
     for (int x = 0; x < columns; x++) {
-      for (int i = 0; i < bound.streams; i++) bound.bases[i] = moved(from[i], y, x, 0).data;
-      float* run = moved(to, y, x, 0).data;
+      for (int i = 0; i < bound.streams; i++) bound.bases[i] = pixels_at(from[i], y, x, 0).data;
+      float* run = pixels_at(to, y, x, 0).data;
       const int channel = run_strips(&bound, run, whole, first, channels);
       if (whole < length) run_rest(&bound, run, whole, (int)(length - whole), channel, channels);
     }

@@ -38,7 +38,7 @@ INLINE void tally_vectors(double* sums, double* squares, ortc_pixels from, int r
 TARGET static void tally(double* sums, double* squares, ortc_pixels from, int rows, int columns,
                          int channels) {
   for (int c = 0, count; c < channels; c += count) {
-    const ortc_pixels part = moved(from, 0, 0, c);
+    const ortc_pixels part = pixels_at(from, 0, 0, c);
     if (c + (count = TALLIED_VECTORS * LANES) <= channels) {
       tally_vectors(sums + c, squares + c, part, rows, columns, TALLIED_VECTORS, LANES);
     } else if (c + (count = 2 * LANES) <= channels) {

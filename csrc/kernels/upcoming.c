@@ -13,7 +13,7 @@ static void expect(ortc_upcoming* upcoming, ortc_pixels pixels, const ortc_shape
   if (rows <= 0 || columns <= 0) return;
   const int planes = pixels.channel_step == 1 ? 1 : channels;
   for (int plane = 0; plane < planes && upcoming->count < MAX_AREAS; plane++) {
-    const float* row = moved(pixels, top, left, plane).data;
+    const float* row = pixels_at(pixels, top, left, plane).data;
     upcoming->areas[upcoming->count++] =
         (ortc_area){row, columns * pixels.column_step, pixels.row_step, rows};
   }

@@ -34,6 +34,7 @@ static void read_move(const ortc_node* node, ortc_attributes* from, ortc_move* m
     const int least = move->kind == ORTC_ZEROS ? -ORTC_MAX_BORDER : 0;
     ortc_read_pair(from, "before", least, ORTC_MAX_BORDER, move->before);
     ortc_read_pair(from, "after", least, ORTC_MAX_BORDER, move->after);
+    move->may_be_empty = ortc_read_int(from, "may_be_empty", 0, 1, 0);
     return;
   }
   move->coordinates = ortc_read_word(from, "coordinates", COORDINATES);

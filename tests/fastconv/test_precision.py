@@ -160,3 +160,21 @@ def test_a_large_mean_is_subtracted_before_the_scaling():
     model = net.model(net.conv(net.op("Div", net.op("Sub", "x", 101325.0), 3.0), 8))
     x = 101325 + net.weights(1, 4, 6, 6, spread=3)
     assert_as_on_cpu(model, {"x": x})
+
+
+@pytest.mark.parametrize("spelling", ["Div", "Reciprocal"])
+def test_a_convolution_that_is_divided_by_a_count_of_pixels(spelling):
+    """As in depth completion. Where no pixel is valid, that is 0 / 1e-8."""
+    net = Builder(channels=32)
+    weighed = net.op("Conv", "x", net.weights(32, 32, 3, 3), pads=[1] * 4)
+    count = net.op(
+        "Add", net.op("Conv", net.op("Abs", "x"), np.ones((1, 32, 3, 3)), pads=[1] * 4), 1e-8
+    )
+    y = (
+        net.op("Div", weighed, count)
+        if spelling == "Div"
+        else net.op("Mul", weighed, net.op(spelling, count))
+    )
+    x = net.weights(1, 32, 40, 40)
+    x[..., 9:22, 14:31] = 0
+    assert_as_on_cpu(net.model(y), {"x": x})

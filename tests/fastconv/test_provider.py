@@ -223,3 +223,28 @@ def test_a_normalization_of_three_axes_ahead_of_a_convolution():
     net.graph.proto.input[0].type.tensor_type.shape.dim[0].dim_value = 4
     model = net.model(net.conv(net.op("Unsqueeze", net.instance_norm("x"), [0]), 3))
     assert_as_on_cpu(model, picture(4, 4, 8))
+
+
+@pytest.mark.parametrize(
+    "cut",
+    [
+        lambda net, x: net.transposed(x, 8, pads=[2] * 4),
+        lambda net, x: net.op("Pad", net.op("Sin", x), [0, 0, -2, -2] * 2),
+    ],
+    ids=["ConvTranspose", "Pad"],
+)
+def test_a_crop_that_leaves_nothing_is_an_error(cut):
+    net = Builder()
+    model = net.model(net.conv(cut(net, net.conv("x", 8)), 8, pad=2))
+    with pytest.raises(ortc.InvalidArgument, match="too small"):
+        ortc.Session(model, ["fastconv"]).run(picture(1, 3, 2, 2))
+
+
+def test_a_slice_may_leave_nothing():
+    net = Builder()
+    y = net.op("Slice", net.conv("x", 8), [2], [-2], [2])
+    assert_as_on_cpu(net.model(y, net.op("ReduceMean", y, axes=[2, 3])), picture(1, 3, 3, 3))
+
+
+def test_outputs_keep_the_name_of_the_batch(session):
+    assert session.outputs[0].shape == ("batch", 3, None, None)

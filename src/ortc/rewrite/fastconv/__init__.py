@@ -4,7 +4,7 @@
 into `layers`, with the methods that `costs` chooses, and `rule` puts them in the graph.
 """
 
-from .operators import DOMAIN, OPERATORS
+from .layers import DOMAIN, OPERATORS
 from .rule import rewrite
 
 __all__ = ["DOMAIN", "OPERATORS", "rewrite"]

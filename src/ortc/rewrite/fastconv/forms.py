@@ -2,6 +2,10 @@
 
 Each axis is a row of digits, as in a number. A digit is the batch, the height, the width, or a
 factor of the channels. What has the length 1 has no digit.
+
+Take a pixel shuffle of 12 channels. NCHW is [N, C12, H, W], and a Reshape makes it
+[N, C3, C2, C2, H, W]. A Transpose orders those as [N, C3, H, C2, W, C2], and the last Reshape gives
+[N, C3, H C2, W C2]. Axes of "HC" and "WC" are then a depth-to-space.
 """
 
 import math

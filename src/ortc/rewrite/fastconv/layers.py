@@ -9,12 +9,13 @@ import numpy as np
 from ...model.graph import Graph
 from ...model.nodes import AttributeValue, Node, make_node
 from ...types import ElementType
-from .operators import DOMAIN
 from .pictures import Move, Pair, Statistic, Window
 
+DOMAIN = "ortc.fastconv"
 _ZERO, _ONE = np.zeros(1), np.ones(1)
 _LARGEST_SCALED_SHIFT = 256  # beyond it, (x - mean) * k would lose digits as x * k - mean * k
 _OPERATORS = {"maximum": "FastMaxPool", "average": "FastAveragePool", "copy": "FastPointwise"}
+OPERATORS = frozenset({"FastConv", *_OPERATORS.values()})
 
 # A layer's output, or the name of any other float32 tensor with four axes.
 Stored: TypeAlias = "Layer | str"
@@ -99,12 +100,23 @@ class View(NamedTuple):
     @property
     def is_scattered(self) -> bool:
         """Whether a pixel's channels lie apart."""
-        return self.planar or bool(self.picks and not are_neighbours(self.picks))
+        return self.planar or bool(self.picks and not _are_neighbours(self.picks))
 
     @property
     def is_as_stored(self) -> bool:
         """Whether it is all of an NHWC tensor."""
         return not (self.picks or self.planar or self.is_mapped or self.moves)
+
+    def can_pick(self, picks: list[int]) -> bool:
+        interpolates = any(move.kind == "linear" for move in self.moves)
+        is_whole = picks == list(range(self.channels))
+        return is_whole or not (self.vectors or (interpolates and not _are_neighbours(picks)))
+
+    def picked(self, picks: list[int]) -> "View":
+        if picks == list(range(self.channels)):
+            return self
+        stored = [self.picks[pick] for pick in picks] if self.picks else picks
+        return self._replace(picks=stored, map=self.map.picked(picks))
 
 
 class Program(NamedTuple):
@@ -127,6 +139,7 @@ class Layer:
         self.weights: np.ndarray | str | None = None
         self.cells: Pair = (1, 1)  # a convolution's typical size, for estimates
         self.share_of_taps = 1.0  # that are not empty, for estimates too
+        self.keeps_zeros = False  # exactly, which Winograd's method doesn't
         self.map = UNCHANGED  # of a convolution's outputs
         self.residual: Stored | None = None  # added between its shift and its slope
         self.upscale = 1
@@ -211,7 +224,7 @@ def _view_fields(view: View, index_of: _IndexOf) -> _Fields:
         fields["planar"] = True
     if picks := view.picks:
         fields["stored_channels"] = view.stored_channels
-        fields |= {"first": picks[0]} if are_neighbours(picks) else {"picks": picks}
+        fields |= {"first": picks[0]} if _are_neighbours(picks) else {"picks": picks}
     if view.is_mapped:
         fields |= {"scale": [1.0], "shift": [0.0]} | _changed(view.map)
         fields |= {name: index_of(tensor) for name, tensor in view.vectors.items()}
@@ -248,5 +261,5 @@ def _layer_fields(layer: Layer, graph: Graph, index_of: _IndexOf) -> _Fields:
     return fields | _listed("statistic", statistics)
 
 
-def are_neighbours(picks: list[int]) -> bool:
+def _are_neighbours(picks: list[int]) -> bool:
     return picks == list(range(picks[0], picks[0] + len(picks)))

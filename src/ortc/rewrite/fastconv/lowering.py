@@ -5,7 +5,6 @@ views through which later layers read it. Only where neither works is a picture 
 """
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
 from itertools import groupby
 
 import numpy as np
@@ -15,10 +14,18 @@ from ...model.nodes import Node
 from ...model.shapes import typical
 from ...types import ElementType
 from . import costs, pictures
-from .layers import Layer, Map, Program, Stored, View, are_neighbours, name_of
+from .layers import Layer, Map, Program, Stored, View, name_of
 from .limits import MAX_MOVES, MAX_STATISTICS, MAX_VIEWS
 from .pictures import Applied, Move, Picture
-from .programs import Users, find_expressions, is_alike, program_for
+from .programs import (
+    Users,
+    chain_from,
+    find_expressions,
+    is_alike,
+    is_numerator,
+    program_for,
+    steps_left,
+)
 
 _FEW_VIEWS = 4  # more pieces of one tensor are slower than picking its channels one by one
 
@@ -29,9 +36,7 @@ class Lowering:
     def __init__(self, graph: Graph, users: Users) -> None:
         self._graph, self._users = graph, users
         self._views: dict[Picture, list[View]] = {}  # side by side, as channels
-        self._makers: dict[
-            Picture, Layer
-        ] = {}  # of the pictures that are a layer's output as it is
+        self._makers: dict[Picture, Layer] = {}  # of those that are a layer's output as it is
         self._layers: list[Layer] = []
         self._shared: set[Stored] = set()  # what nodes of the runtime's read, by its name
         self._label = ""  # of the picture in hand, for naming what it becomes
@@ -61,13 +66,13 @@ class Lowering:
     def finish(self) -> None:
         readers = Counter(tensor for layer in self._layers for tensor in layer.tensors_read())
         readers.update(self._shared)
+        copies = Counter(layer.weights for layer in self._layers if isinstance(layer.weights, str))
         for layer in self._layers:
-            if layer.method == "direct":
-                layer.method, layer.square = costs.best_method(layer)
-            inner = layer.views[0].tensor
-            if not (
-                len(layer.views) == 1 and layer.views[0].is_as_stored and isinstance(inner, Layer)
-            ):
+            if layer.method == "direct" and not layer.keeps_zeros:
+                count = copies[layer.weights] if isinstance(layer.weights, str) else 1
+                layer.method, layer.square = costs.best_method(layer, count)
+            view, *others = layer.views
+            if others or not view.is_as_stored or not isinstance(inner := view.tensor, Layer):
                 continue
             is_private = readers[inner] == 1 and not (inner.statistics or inner.residual)
             if is_private and inner.keeps_places and costs.goes_inside(inner, layer):
@@ -102,20 +107,16 @@ class Lowering:
                 return layer
             case pictures.Statistic():
                 return [View(self._statistic(picture), picture.channels)]
-            case pictures.Delegated(inputs=[source], node=node):
-                inputs, output = [self.shared(source), *node.input], self._graph.fresh_name()
-                self._graph.add_node(
-                    Node(
-                        op_type=node.op_type,
-                        input=inputs,
-                        output=[output],
-                        attribute=node.attribute,
-                    )
-                )
+            case pictures.Delegated(inputs=[source], node=given):
+                inputs, output = [self.shared(source), *given.input], self._graph.fresh_name()
+                node = Node(op_type=given.op_type, input=inputs, output=[output])
+                node.attribute.extend(given.attribute)
+                self._graph.add_node(node)
                 return [View(output, picture.channels)]
-        if sum(len(self._views[part]) for part in picture.inputs) > MAX_VIEWS:  # it is Joined
-            return [self._single(part) for part in picture.inputs]
-        return [view for part in picture.inputs for view in self._views[part]]
+            case pictures.Joined(inputs=parts):
+                views = [view for part in parts for view in self._views[part]]
+                return views if len(views) <= MAX_VIEWS else [*map(self._single, parts)]
+        raise TypeError(f"{picture} is no kind of picture")
 
     # Writing pictures out
 
@@ -151,7 +152,7 @@ class Lowering:
         layer.window, layer.groups, layer.upscale = picture.window, picture.groups, picture.upscale
         layer.weights, layer.outputs = picture.weights, picture.channels * picture.upscale**2
         _, height, width = (typical(side) // picture.upscale for side in picture.extent)
-        layer.cells = height, width
+        layer.cells, layer.keeps_zeros = (height, width), is_numerator(picture, self._users)
         is_depthwise = layer.groups == layer.inputs == layer.outputs > 1
         layer.method = "depthwise" if is_depthwise else "direct"
         # A transposed convolution's empty taps are skipped only where a phase fills a panel.
@@ -190,13 +191,10 @@ class Lowering:
             (views[index], [own for _, own in run])
             for index, run in groupby((places[pick] for pick in picks), lambda place: place[0])
         ]
-        if (
-            len(pieces) > _FEW_VIEWS + len(views)
-            or len(pieces) > MAX_VIEWS
-            or not all(_can_pick(*piece) for piece in pieces)
-        ):
+        are_few = len(pieces) <= min(_FEW_VIEWS + len(views), MAX_VIEWS)
+        if not (are_few and all(view.can_pick(own) for view, own in pieces)):
             pieces = [(self._written(source), picks)]
-        return [_picked(view, own) for view, own in pieces]
+        return [view.picked(own) for view, own in pieces]
 
     # Folding into a layer whose output nothing else reads
 
@@ -209,7 +207,9 @@ class Lowering:
         return layer if is_simple and (upscaled or layer.keeps_places) else None
 
     def _fold_crop(self, source: Picture, move: Move) -> Layer | None:
-        if not (move.crops and (layer := self._rearrangeable(source, upscaled=True))):
+        if move.may_be_empty or not (
+            move.crops and (layer := self._rearrangeable(source, upscaled=True))
+        ):
             return None
         (top, left), (bottom, right) = layer.crop_before, layer.crop_after
         layer.crop_before = top - move.before[0], left - move.before[1]
@@ -238,9 +238,9 @@ class Lowering:
             layer = self._makers[result]
             result = self._fold_residual(result, steps)
         else:
-            result = max(inputs, key=lambda x: (is_alike(x, end), len([*self._chain(x, steps)])))
+            result = max(inputs, key=lambda x: (is_alike(x, end), len([*chain_from(x, steps)])))
             views = self._views[result]
-            for step in self._chain(result, steps):
+            for step in chain_from(result, steps):
                 if not (mapped := self._mapped(views, result, step)):
                     break
                 views, result = mapped, step
@@ -248,14 +248,14 @@ class Lowering:
                 return views
             layer = self._layer(views)
         if result is not end:
-            rest = _needed_for(steps, [result, *folded])
+            rest = steps_left(steps, [result, *folded])
             layer.program = program_for(rest, result, self._users, self._single)
         return layer
 
     def _fold_maps(self, picture: Picture, steps: list[Applied]) -> Picture:
         """Gives the picture's layer the first steps, and returns what that then makes."""
         layer = self._makers[picture]
-        for step in self._chain(picture, steps):
+        for step in chain_from(picture, steps):
             if not (both := _then_on_output(layer, step)):
                 break
             layer.map, picture = both, step
@@ -264,7 +264,7 @@ class Lowering:
 
     def _fold_residual(self, picture: Picture, steps: list[Applied]) -> Picture:
         """A product of single pixels is so short that a pass for the sum would add much to it."""
-        layer, step = self._makers[picture], next(self._chain(picture, steps), None)
+        layer, step = self._makers[picture], next(chain_from(picture, steps), None)
         is_product = layer.method == "direct" and layer.window.kernel == (1, 1)
         if not (is_product and layer.keeps_places and layer.map.is_linear and not layer.residual):
             return picture
@@ -282,12 +282,6 @@ class Lowering:
         is_private = all(user in steps for user in self._users[picture])
         return bool(layer and not layer.program and is_private and is_alike(picture, steps[-1]))
 
-    def _chain(self, picture: Picture, steps: list[Applied]) -> Iterator[Applied]:
-        """The steps that lead on from a picture, while each is the only one to read the last."""
-        while len(readers := [s for s in steps for x in s.inputs if x is picture]) == 1:
-            picture = readers[0]
-            yield readers[0]
-
     def _mapped(self, views: list[View], source: Picture, step: Applied) -> list[View] | None:
         """The views of `source`, with one more instruction in their maps."""
         if not is_alike(source, step) or any(m.adds_zeros for view in views for m in view.moves):
@@ -295,17 +289,17 @@ class Lowering:
         others = [x for x in step.inputs if x is not source]
         if others and not (others[0] in self._views and others[0].is_pixel and not source.is_pixel):
             return None
-        mapped, first = [], 0
+        mapped: list[View] = []
         for view in views:
-            own = list(range(first, first := first + view.channels))
+            first = sum(earlier.channels for earlier in mapped)
+            own = list(range(first, first + view.channels))
             if others:
                 result = self._with_vector(view, step, others[0], own)
             elif step.constant is None or (view.offset and step.opcode == "multiply"):
                 return None
             else:
-                both = view.map.then(
-                    step.opcode, step.constant[own if len(step.constant) > 1 else [0]]
-                )
+                constant = step.constant[own] if len(step.constant) > 1 else step.constant
+                both = view.map.then(step.opcode, constant)
                 result = both and view._replace(map=both)
             if not result:
                 return None
@@ -325,10 +319,8 @@ class Lowering:
             return None
         if not view.gain:
             return view._replace(gain=self._part_of(vector, own))
-        product = self._layer([View(view.gain, len(own))])
-        product.program = Program(
-            ["multiply operand 0"], [View(self._part_of(vector, own), len(own))], []
-        )
+        product, factor = self._layer([View(view.gain, len(own))]), self._part_of(vector, own)
+        product.program = Program(["multiply operand 0"], [View(factor, len(own))], [])
         return view._replace(gain=product)
 
     def _part_of(self, vector: Picture, own: list[int]) -> Stored:
@@ -337,35 +329,12 @@ class Lowering:
         return self._layer(self._selected(vector, own))
 
 
-def _can_pick(view: View, picks: list[int]) -> bool:
-    interpolates = any(move.kind == "linear" for move in view.moves)
-    is_whole = picks == list(range(view.channels))
-    return is_whole or not (view.vectors or (interpolates and not are_neighbours(picks)))
-
-
-def _picked(view: View, picks: list[int]) -> View:
-    if picks == list(range(view.channels)):
-        return view
-    stored = [view.picks[pick] for pick in picks] if view.picks else picks
-    return view._replace(picks=stored, map=view.map.picked(picks))
-
-
 def _then_on_output(layer: Layer, step: Applied) -> Map | None:
     """A convolution's map, with one more instruction."""
     if layer.weights is None or step.constant is None:
         return None
     if layer.residual and step.opcode in ("add", "multiply"):
         return None
-    phases = layer.upscale**2 if len(step.constant) > 1 else 1
-    return layer.map.then(
-        step.opcode, np.tile(step.constant, phases) if phases > 1 else step.constant
-    )
-
-
-def _needed_for(steps: Sequence[Applied], done: list[Picture]) -> list[Applied]:
-    """The steps that are left, once these pictures are made."""
-    needed: set[Picture] = {steps[-1]}
-    for step in reversed(steps):
-        if step in needed and step not in done:
-            needed.update(step.inputs)
-    return [step for step in steps if step in needed and step not in done]
+    has_phases = layer.upscale > 1 and len(step.constant) > 1
+    constant = np.tile(step.constant, layer.upscale**2) if has_phases else step.constant
+    return layer.map.then(step.opcode, constant)

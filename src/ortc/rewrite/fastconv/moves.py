@@ -28,7 +28,6 @@ def _held(reader: Reader, step: Step, roles: Roles = NCHW) -> Held:
     """A node's first input. One that the kernels don't compute is taken to have these roles."""
     if (held := reader.held.get(step.node.input[0])) and held.picture.follows_convolution:
         return held
-    require(len(step.shape) == 4)
     return Held.of(reader.picture(step, 0, roles), roles)
 
 
@@ -51,8 +50,10 @@ def _padded(held: Held, step: Step, roles: Roles, kind: str, pads: list[tuple[in
     sides = top, left, bottom, right
     require(max(map(abs, sides)) <= MAX_BORDER)
     require(min(sides) >= 0 or (kind == "zeros" and max(sides) <= 0))
-    move = Move(kind, (top, left), (bottom, right))
-    return Held.of(Moved(held.picture, move, moved_extent(held.picture, step, roles)), roles)
+    extent = moved_extent(held.picture, step, roles)
+    may_be_empty = step.operator == "Slice" and not is_fixed(*extent[1:])
+    move = Move(kind, (top, left), (bottom, right), may_be_empty=may_be_empty)
+    return Held.of(Moved(held.picture, move, extent), roles)
 
 
 @reads("Pad Crop", "mode pads value border")
@@ -136,7 +137,7 @@ def _depth_to_space(reader: Reader, step: Step) -> Held:
 )
 def _resize(reader: Reader, step: Step) -> Held:
     (mode, coordinates, rounding), (scales, sides) = step.resize_modes(), step.resizing()
-    require(len(step.shape) == 4 and scales[:2] == [1, 1] and mode in ("nearest", "linear"))
+    require(scales[:2] == [1, 1] and mode in ("nearest", "linear"))
     require(not step.setting("antialias") and not step.setting("exclude_outside"))
     x = reader.picture(step, 0, NCHW)
     is_whole = all(is_fixed(scale) and scale >= 1 and scale % 1 == 0 for scale in scales)

@@ -39,6 +39,7 @@ class Move(NamedTuple):
     scale: tuple[float, float] = (1.0, 1.0)
     sizes: str | Pair = ""
     coordinates: str = "asymmetric"
+    may_be_empty: bool = False
 
     @property
     def adds_zeros(self) -> bool:

@@ -17,6 +17,7 @@ from .pictures import Applied, Delegated, Extent, Picture, selected
 from .reader import Reader, extent_of, reads
 
 _LARGEST = float(np.finfo(np.float32).max)
+_NEUTRAL = {"add": 0, "multiply": 1, "at_least": -math.inf, "at_most": math.inf}
 _OPCODES = {
     "Add": "add",
     "Sum": "add",
@@ -33,11 +34,7 @@ def with_constant(x: Picture, opcode: str, constant: ArrayLike) -> Picture:
     if len(values) > 1 and x.channels == 1:
         x = selected(x, [0] * len(values))
     low, high = (values.min(), values.max()) if len(values) > 1 else (values.item(),) * 2
-    if (
-        low
-        == high
-        == {"add": 0, "multiply": 1, "at_least": -math.inf, "at_most": math.inf}.get(opcode)
-    ):
+    if low == high == _NEUTRAL.get(opcode):
         return x
     require(low >= -_LARGEST and high <= _LARGEST and len(values) in (1, x.channels))
     return Applied(opcode, [x], values[:1] if low == high else values)
@@ -134,7 +131,6 @@ def _clip(reader: Reader, step: Step) -> Held:
 
 @reads("ImageScaler", "scale bias")
 def _image_scaler(reader: Reader, step: Step) -> Held:
-    require(len(step.shape) == 4)
     x = reader.picture(step, 0, NCHW, len(shift := step.setting("bias")))
     return Held.of(affine(x, step.setting("scale", 1.0), shift), NCHW)
 

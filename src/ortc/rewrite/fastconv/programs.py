@@ -1,6 +1,6 @@
 """Finding the arithmetic that one pass over a picture can do, and writing it as a program."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 
 from .layers import Program, View
 from .limits import MAX_VIEWS
@@ -35,6 +35,42 @@ def find_expressions(pictures: Sequence[Picture], users: Users) -> dict[Picture,
 def is_alike(picture: Picture, other: Picture) -> bool:
     """Whether they are proved to have one shape."""
     return picture.channels == other.channels and picture.extent == other.extent
+
+
+def chain_from(picture: Picture, steps: Sequence[Applied]) -> Iterator[Applied]:
+    """The steps that lead on from a picture, while each is the only one to read the last."""
+    while len(readers := [step for step in steps for x in step.inputs if x is picture]) == 1:
+        picture = readers[0]
+        yield readers[0]
+
+
+def steps_left(steps: Sequence[Applied], done: list[Picture]) -> list[Applied]:
+    """Once these pictures are made."""
+    needed: set[Picture] = {steps[-1]}
+    for step in reversed(steps):
+        if step in needed and step not in done:
+            needed.update(step.inputs)
+    return [step for step in steps if step in needed and step not in done]
+
+
+def is_numerator(picture: Picture, users: Users) -> bool:
+    """Whether it is divided pixel by pixel, so that 0 / 1e-8 would magnify a rounding error."""
+    pending = [picture]
+    while pending:
+        value = pending.pop()
+        for user in users[value]:
+            if not isinstance(user, Applied):
+                continue
+            if user.constant is not None and user.opcode in ("add", "multiply"):
+                pending.append(user)
+            is_divided = user.opcode == "divide" and user.inputs[0] is value
+            if is_divided or (user.opcode == "multiply" and any(map(_is_reciprocal, user.inputs))):
+                return True
+    return False
+
+
+def _is_reciprocal(x: Picture) -> bool:
+    return isinstance(x, Applied) and x.opcode == "divide_into" and not x.is_pixel
 
 
 def program_for(

@@ -17,6 +17,8 @@ from .limits import MAX_CHANNELS, require
 from .pictures import Extent, Imported, Picture
 
 FLOATS = ElementType.FLOAT32, ElementType.FLOAT16
+CONVOLUTIONS = "Conv", "ConvTranspose"
+_LARGEST_CONSTANT = MAX_CHANNELS  # one value for each
 
 # A function that reads one node gives its outputs, or raises one of NO_ANSWER.
 Read: TypeAlias = Callable[["Reader", Step], Held | list[Held]]
@@ -52,8 +54,8 @@ class Reader:
         return name in self.held and self.held[name].picture.follows_convolution
 
     def roles(self, step: Step) -> Roles:
-        """Those of a node's output, where it has the axes of its inputs and they broadcast."""
-        rank = len(step.outputs[0] if step.operator[:6] != "Reduce" else step.shape)
+        """The roles of the axes that a node's inputs broadcast to."""
+        rank = len(step.shape if step.operator.startswith("Reduce") else step.outputs[0])
         roles = ("",) * rank
         for name in sorted(step.node.input, key=self.follows_convolution, reverse=True):
             if name in self.held and (own := self.held[name].roles):
@@ -65,11 +67,15 @@ class Reader:
         return completed(roles)
 
     def picture(self, step: Step, index: int, roles: Roles, channels: int = 0) -> Picture:
-        """A node's input, whose axes have the last of these roles."""
+        """A node's input, whose axes have these roles."""
+        require(len(step.tensor(index).shape) == len(roles))
         return self.picture_of(step.node.input[index], step.tensor(index).shape, roles, channels)
 
     def picture_of(self, name: str, shape: Dims, roles: Roles, channels: int = 0) -> Picture:
-        """`channels` is how many it must have, where weights tell."""
+        """A tensor that may have only the last of these roles, as it broadcasts.
+
+        `channels` is how many it must have, where weights tell.
+        """
         require(len(shape) <= len(roles))
         roles = roles[len(roles) - len(shape) :]
         if name in self.held and self.held[name].fits(roles):
@@ -88,7 +94,7 @@ class Reader:
         known = self.inference.tensors.get(name)
         element = known.element if known else ElementType.UNDEFINED
         if not element:  # a convolution's input has the type of its weights
-            users = (user for user in self.graph.users(name) if user.op_type.startswith("Conv"))
+            users = (user for user in self.graph.users(name) if operator_of(user) in CONVOLUTIONS)
             weights = (self.graph.stored(user.input[1]) for user in users if user.input[0] == name)
             element = next((tensor.data_type for tensor in weights if tensor), element)
         require(0 < own <= MAX_CHANNELS and element in FLOATS and 0 not in shape)
@@ -108,7 +114,7 @@ class Reader:
     def constant(self, step: Step, index: int) -> np.ndarray | None:
         """A node's input as float64, if it is the same in every run and no larger than a bias."""
         name, (shape, element, _) = step.node.input[index], step.tensor(index)
-        if element not in FLOATS or not is_fixed(*shape) or math.prod(shape) > MAX_CHANNELS:
+        if element not in FLOATS or not is_fixed(*shape) or math.prod(shape) > _LARGEST_CONSTANT:
             return None
         values = self.inference.constant(name)
         if values is not None:

@@ -10,18 +10,18 @@ import numpy as np
 from ...errors import InvalidGraph
 from ...model.contents import bodies
 from ...model.graph import Graph
-from ...model.nodes import make_node, names_read, subgraphs
+from ...model.nodes import make_node, names_read, operator_of, subgraphs
 from ...model.proto import pb, text
 from ...model.shapes import NO_ANSWER, Dims, Step, infer
 from ...model.shapes.free import is_fixed
 from ...types import ElementType
 from . import moves, pointwise, statistics, windows  # noqa: F401 (they fill READS)
 from .forms import NCHW, NHWC, Held, completed, layout_of, lengths_of, reshape_target
+from .layers import DOMAIN
 from .limits import require
 from .lowering import Lowering
-from .operators import DOMAIN
 from .pictures import Delegated, Imported, Moved, Picture
-from .reader import FLOATS, READS, Reader
+from .reader import CONVOLUTIONS, FLOATS, READS, Reader
 
 _OLDEST_OPSET = 6
 
@@ -37,7 +37,7 @@ def rewrite(graph: Graph) -> bool:
         raise InvalidGraph(
             f"the operators of {DOMAIN} are private to ortc: load the original model"
         )
-    if graph.opset < _OLDEST_OPSET or not graph.nodes("Conv", "ConvTranspose"):
+    if graph.opset < _OLDEST_OPSET or not graph.nodes(*CONVOLUTIONS):
         return False
     reader = Reader(graph, infer(graph))
     if reader.inference.failure:
@@ -108,6 +108,12 @@ class _Border:
         self._users: dict[Picture, list[Picture | None]] = defaultdict(list)
         proto = self._graph.proto
         self._declared = {value.name: value for value in [*proto.value_info, *proto.output]}
+        self._batches = {  # the names of the inputs' first axes, which the runtime would pass on
+            reader.inference.tensors[value.name].shape[0]: dim.dim_param
+            for value in proto.input
+            for dim in value.type.tensor_type.shape.dim[:1]
+            if dim.dim_param
+        }
         names, seen = [value.name for value in proto.output], set()
         while names:
             if (name := names.pop()) not in seen:
@@ -122,7 +128,7 @@ class _Border:
             if self._reader.follows_convolution(name):
                 self.exports[name] = export = self._as_export(name, self._reader.held[name])
                 return self._use(export.picture)
-            if node.op_type == "Shape" and self._reader.follows_convolution(node.input[0]):
+            if operator_of(node) == "Shape" and self._reader.follows_convolution(node.input[0]):
                 if (sides := self._reader.inference.constant(name)) is not None:
                     self._constants[name] = np.array(sides, np.int64)
                     return ()
@@ -210,3 +216,5 @@ class _Border:
         for dim, side in zip(dims, shape, strict=True):
             if is_fixed(side):
                 dim.dim_value = side
+            elif side in self._batches and not dim.WhichOneof("value"):
+                dim.dim_param = self._batches[side]

@@ -21,18 +21,22 @@ def mean_of(x: Picture) -> Picture:
         return x
     if isinstance(x, Joined):
         return Joined([mean_of(part) for part in x.inputs], (x.extent[0], 1, 1))
-    match x:
-        case Applied(opcode="multiply", inputs=[Applied(opcode="subtract") as distance, other]):
-            values, mean = distance.inputs
-            is_own = isinstance(mean, Statistic) and mean.inputs == [values]
-            if other is distance and is_own and (mean.kind, mean.group) == ("mean", 1):  # type: ignore[attr-defined]
-                return Statistic(values, "variance")
+    is_square = isinstance(x, Applied) and x.opcode == "multiply" and x.inputs[1:] == x.inputs[:1]
+    if is_square and (values := _before_centering(x.inputs[0])):
+        return Statistic(values, "variance")
     return Statistic(x, "mean")
+
+
+def _before_centering(x: Picture) -> Picture | None:
+    """The picture that `x` is, less each channel's mean."""
+    match x:
+        case Applied(opcode="subtract", inputs=[values, Statistic(kind="mean", group=1) as mean]):
+            return values if mean.inputs == [values] else None
+    return None
 
 
 @reads("GlobalAveragePool")
 def _global_average(reader: Reader, step: Step) -> Held:
-    require(len(step.shape) == 4)
     return Held.of(mean_of(reader.picture(step, 0, NCHW)), NCHW)
 
 
@@ -79,10 +83,9 @@ def _instance_normalization(reader: Reader, step: Step) -> Held:
     """With the pixels of several channels along its last axis, it normalises groups."""
     held = reader.held.get(step.node.input[0])
     if held is None or len(held.form) == 4:
-        require(len(step.shape) == 4)
         held = Held.of(reader.picture(step, 0, NCHW), NCHW)
     x, (batch, groups, *rest) = held
-    require({digit.role for digit in batch} <= {"N"} and len(groups) <= 1)
+    require({digit.role for digit in batch} <= {"N"} and len(groups) <= 1 and rest)
     require(all(digit.role != "N" for axis in rest for digit in axis))
     role, count, group = groups[0] if groups else ("C", 1, x.channels)
     require(role == "C" and count * group == x.channels)
@@ -92,7 +95,7 @@ def _instance_normalization(reader: Reader, step: Step) -> Held:
 
 @reads("GroupNormalization", "epsilon num_groups")
 def _group_normalization(reader: Reader, step: Step) -> Held:
-    require(step.opset >= 21 and len(step.shape) == 4)  # before, a group had one scale
+    require(step.opset >= 21)  # before, a group had one scale
     x = reader.picture(step, 0, NCHW)
     group, rest = divmod(x.channels, step.setting("num_groups"))
     require(group > 0 and not rest)

@@ -17,12 +17,13 @@ from .statistics import mean_of
 
 _WINDOW = "auto_pad dilations kernel_shape pads strides"
 _MANY_INPUTS = 8
+_DEEP_CHANNELS, _DEEP_SIDE = 128, 32  # with so many channels, a free side tends to be this short
 _WIDE_GAP, _LEAST_SHARE_INSIDE = 4, 0.6  # the runtime skips padding, and is then the faster
 # Larger matrices gain nothing, and are slow to transpose. For one pixel, the runtime is the faster.
 _MOST_PRODUCT_WEIGHTS, _MOST_PIXEL_WEIGHTS = 2**20, 2**16
 
 
-def _pair(values: Iterable[int], low: int, high: int) -> Pair:
+def _pair_within(values: Iterable[int], low: int, high: int) -> Pair:
     rows, columns = values
     require(low <= min(rows, columns) and max(rows, columns) <= high)
     return rows, columns
@@ -30,9 +31,9 @@ def _pair(values: Iterable[int], low: int, high: int) -> Pair:
 
 def _window(step: Step, kernel: Iterable[int]) -> Window:
     window = Window(
-        _pair(kernel, 1, MAX_KERNEL),
-        _pair(step.setting("strides", (1, 1)), 1, MAX_STRIDE),
-        _pair(step.setting("dilations", (1, 1)), 1, MAX_DILATION),
+        _pair_within(kernel, 1, MAX_KERNEL),
+        _pair_within(step.setting("strides", (1, 1)), 1, MAX_STRIDE),
+        _pair_within(step.setting("dilations", (1, 1)), 1, MAX_DILATION),
     )
     require(tuple(step.setting("kernel_shape", window.kernel)) == window.kernel)
     mode, pads = step.setting("auto_pad", "NOTSET"), step.setting("pads", [0] * 4)
@@ -44,8 +45,8 @@ def _window(step: Step, kernel: Iterable[int]) -> Window:
         return window._replace(padding=mode.lower())
     return window._replace(
         dilation=(1, 1) if window.kernel == (1, 1) else window.dilation,
-        before=_pair(pads[:2], 0, MAX_BORDER),
-        after=_pair(pads[2:], 0, MAX_BORDER),
+        before=_pair_within(pads[:2], 0, MAX_BORDER),
+        after=_pair_within(pads[2:], 0, MAX_BORDER),
     )
 
 
@@ -60,7 +61,7 @@ def _with_bias(reader: Reader, step: Step, x: Picture) -> Picture:
     return affine(x, 1, reader.vector(step, 2, x.channels)) if step.has(2) else x
 
 
-def _sums(first: Pair, second: Pair) -> Pair:
+def _pairwise_sums(first: Pair, second: Pair) -> Pair:
     return first[0] + second[0], first[1] + second[1]
 
 
@@ -72,10 +73,13 @@ def _convolution(reader: Reader, step: Step) -> Held:
     x = reader.picture(step, 0, NCHW, inputs * groups)
     extent = moved_extent(x, step)
     if isinstance(x, Moved) and x.move.adds_zeros and window.padding == "explicit":
-        before, after = _sums(window.before, x.move.before), _sums(window.after, x.move.after)
+        before, after = (
+            _pairwise_sums(window.before, x.move.before),
+            _pairwise_sums(window.after, x.move.after),
+        )
         x, window = x.inputs[0], window._replace(before=before, after=after)
     if groups == 1 and max(window.dilation) >= _WIDE_GAP:
-        require(_share_inside(window, extent) > _LEAST_SHARE_INSIDE)
+        require(_share_inside(window, x) > _LEAST_SHARE_INSIDE)
     parts = x.inputs if isinstance(x, Joined) else [x]
     enlarged = [part for part in parts if _is_enlarged(part) and outputs <= part.channels]
     if enlarged and window == Window() and groups == 1:
@@ -91,11 +95,13 @@ def _convolution(reader: Reader, step: Step) -> Held:
     return Held.of(_with_bias(reader, step, y), NCHW)
 
 
-def _share_inside(window: Window, extent: Extent) -> float:
+def _share_inside(window: Window, x: Picture) -> float:
     """Of the taps that don't fall on padding, if that keeps the size."""
     share = 1.0
-    for side, taps, gap in zip(extent[1:], window.kernel, window.dilation, strict=True):
-        outside = (min(1, abs(tap - taps // 2) * gap / typical(side)) for tap in range(taps))
+    for side, taps, gap in zip(x.extent[1:], window.kernel, window.dilation, strict=True):
+        is_deep = x.channels >= _DEEP_CHANNELS and not is_fixed(side)
+        length = min(typical(side), _DEEP_SIDE) if is_deep else typical(side)
+        outside = (min(1, abs(tap - taps // 2) * gap / length) for tap in range(taps))
         share *= 1 - sum(outside) / taps
     return share
 
@@ -133,7 +139,7 @@ def _transposed_convolution(reader: Reader, step: Step) -> Held:
         given.stride[1] == stride and given.dilation == (1, 1) and step.setting("group", 1) == 1
     )
     require(outputs * stride**2 <= MAX_CHANNELS)
-    _pair(step.setting("output_padding", (0, 0)), 0, stride - 1)
+    _pair_within(step.setting("output_padding", (0, 0)), 0, stride - 1)
     if given.padding != "explicit" and not step.setting("output_shape"):
         require(min(kernel) >= stride and not any(step.setting("output_padding", ())))
     x = reader.picture(step, 0, NCHW, inputs)
@@ -150,19 +156,22 @@ def _transposed_convolution(reader: Reader, step: Step) -> Held:
         crops.append([pixels * stride - cut for cut, pixels in zip(cuts, spared, strict=True)])
         sides.append((side + count - 1 - sum(spared)) * stride)
 
+    cells = math.prod(typical(side) // stride for side in sides)
+    require(math.prod(map(typical, x.extent[1:])) > cells * _LEAST_SHARE_INSIDE / 2)
+
     rows, columns = taps
     padded = np.zeros((inputs, outputs, rows * stride, columns * stride), np.float32)
     padded[:, :, : kernel[0], : kernel[1]] = reader.graph.constant(name)
     phases = padded.reshape(inputs, outputs, rows, stride, columns, stride)[:, :, ::-1, :, ::-1]
     weights = phases.transpose(3, 5, 1, 0, 2, 4).reshape(-1, inputs, rows, columns)
-    window = Window((rows, columns), (1, 1), (1, 1), "explicit", *_ends(pads))
+    window = Window((rows, columns), (1, 1), (1, 1), "explicit", *_before_and_after(pads))
     y = Convolved(x, weights, outputs, (x.extent[0], sides[0], sides[1]), window, upscale=stride)
     y.follows_convolution = True
-    cropped = Moved(y, Move("zeros", *_ends(crops)), moved_extent(x, step))
+    cropped = Moved(y, Move("zeros", *_before_and_after(crops)), moved_extent(x, step))
     return Held.of(_with_bias(reader, step, cropped), NCHW)
 
 
-def _ends(axes: list[list[int]]) -> tuple[Pair, Pair]:
+def _before_and_after(axes: list[list[int]]) -> tuple[Pair, Pair]:
     (top, bottom), (left, right) = axes
     return (top, left), (bottom, right)
 
@@ -186,7 +195,6 @@ def _product(reader: Reader, step: Step) -> Held:
 
 @reads("MaxPool AveragePool", f"{_WINDOW} ceil_mode count_include_pad storage_order")
 def _pooling(reader: Reader, step: Step) -> Held:
-    require(len(step.shape) == 4)
     x, kernel = reader.picture(step, 0, NCHW), step.setting("kernel_shape")
     averages, windows = step.operator == "AveragePool", step.windows()
     require(step.setting("dilations", [1, 1]) == [1, 1])
