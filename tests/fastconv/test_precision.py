@@ -178,3 +178,12 @@ def test_a_convolution_that_is_divided_by_a_count_of_pixels(spelling):
     x = net.weights(1, 32, 40, 40)
     x[..., 9:22, 14:31] = 0
     assert_as_on_cpu(net.model(y), {"x": x})
+
+
+@pytest.mark.parametrize("side", [5, 7, 11])
+def test_a_quotient_that_is_compared_is_exact(side):
+    """An erosion."""
+    net = Builder(channels=1)
+    share = net.op("Div", net.op("Conv", "x", np.ones((1, 1, side, side))), float(side**2))
+    model = net.model(net.op("Cast", net.op("Equal", share, 1.0), to=ElementType.FLOAT32))
+    assert run(model, np.ones((1, 1, 16, 16), "f"))[0].all()

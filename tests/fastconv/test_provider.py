@@ -248,3 +248,24 @@ def test_a_slice_may_leave_nothing():
 
 def test_outputs_keep_the_name_of_the_batch(session):
     assert session.outputs[0].shape == ("batch", 3, None, None)
+
+
+def test_a_model_loads_even_if_the_runtime_refuses_its_rewrite():
+    """Some releases can't infer a Resize of a known rank to the size of an unknown one."""
+    net = Builder()
+    net.graph.proto.input[0].type.tensor_type.ClearField("shape")
+    y, op = net.conv("x", 8, pad=0), net.graph.op
+    parts = op("Slice", op("Shape", y), [0], [2]), op("Slice", op("Shape", "x"), [2], [4])
+    model = net.model(op("Resize", y, "", "", op("Concat", *parts, axis=0), mode="cubic"))
+    x = picture(1, 3, 8, 8)
+    assert_close(ortc.Session(model, ["fastconv"]).run(x), ortc.Session(model).run(x))
+
+
+def test_a_rewrite_that_fails_half_way_costs_only_its_gain(model, monkeypatch, caplog):
+    def fail(graph):
+        graph.replace(graph.nodes("Conv"), [])
+        raise RuntimeError("half-way")
+
+    monkeypatch.setattr("ortc.rewrite.fastconv.rewrite", fail)
+    assert_close(ortc.Session(model, ["fastconv"]).run(X), ortc.Session(model).run(X), share=0)
+    assert "half-way" in caplog.text

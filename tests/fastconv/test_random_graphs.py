@@ -29,7 +29,11 @@ def compare(net, optimization):
     """Gives the operators of the rewritten graph, for each size that the CPU provider runs."""
     graph = rewritten(net.model)
     options = {**QUIET, "optimization": optimization}
-    ours, theirs = session_of(graph, **options), ortc.Session(net.model, **options)
+    try:
+        theirs = ortc.Session(net.model, **options)
+    except ortc.OrtError:  # its inference fails on about one in a thousand
+        return
+    ours = session_of(graph, **options)
     for feeds in net.feeds():
         try:
             expected = theirs.run(feeds)

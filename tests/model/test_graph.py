@@ -5,7 +5,6 @@ import pytest
 import ortc
 from ortc.model.graph import Graph
 from ortc.model.nodes import attribute, make_node, operator_of
-from ortc.rewrite.rules import try_rule
 
 from support.models import COUNTER, model, proto, with_external_data
 
@@ -71,19 +70,6 @@ def test_attributes_come_back_as_they_were_given():
     node = make_node("my.domain.Op", ["x"], "y", **values)
     assert {name: attribute(node, name) for name in values} == values
     assert (node.domain, operator_of(node)) == ("my.domain", "my.domain.Op")
-
-
-def test_a_rule_that_fails_is_undone(caplog):
-    def rule(graph):
-        graph.replace(graph.nodes("Neg"), [make_node("Abs", ["a"], "b")])
-        graph.add_output("a")
-        raise IndexError("half-way")
-
-    graph = Graph.load(CHAIN)
-    before = graph.serialize()
-    assert not try_rule(graph, "the rule", rule)
-    assert graph.serialize() == before
-    assert "half-way" in caplog.text
 
 
 def test_external_data(tmp_path):

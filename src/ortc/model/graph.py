@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Collection, Container, Iterable, Iterator, Sequence
-from contextlib import contextmanager
 from copy import copy, deepcopy
 from itertools import count
 from pathlib import Path
@@ -275,19 +274,6 @@ class Graph:
                 del self._users[name][id(node)]
         for node in new:
             self.add_node(node)
-
-    @contextmanager
-    def undoing_on_failure(self) -> Iterator[None]:
-        """If the block raises, the graph is as it was before."""
-        model, nodes = deepcopy(self.model), deepcopy(list(self._nodes.values()))
-        overridable, outputs = set(self._overridable), set(self._outputs)
-        try:
-            yield
-        except Exception:
-            self.model, self.proto = model, model.graph
-            self._overridable, self._outputs = overridable, outputs
-            self._index(nodes)
-            raise
 
     # The result
 

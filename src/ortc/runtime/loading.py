@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import partial
@@ -25,6 +26,8 @@ from .providers.choose import Chosen
 
 if TYPE_CHECKING:
     from ..model.graph import Graph
+
+log = logging.getLogger("ortc.rewrite")
 
 MAX_BYTES = 2**31 - 1  # protobuf's limit; runtime 1.24 would wrap the length
 
@@ -60,10 +63,18 @@ def load(
             from .saving import saving_optimized
 
             stack.enter_context(saving_optimized(native, prepared.source, options.save_optimized))
-        if isinstance(data := edited.source, Path):
-            handle = out(api.CreateSession, environment(), native_path(data), native)
-        else:
-            handle = out(api.CreateSessionFromArray, environment(), data, len(data), native)
+        try:
+            if isinstance(data := edited.source, Path):
+                handle = out(api.CreateSession, environment(), native_path(data), native)
+            else:
+                handle = out(api.CreateSessionFromArray, environment(), data, len(data), native)
+        except OrtError as error:
+            if not edited.has_fastconv:
+                raise
+            # The runtime's inference can trip over the shapes that the rewrite declares.
+            loaded = load(model, chosen[1:], options, listener, freeze)
+            log.warning("fastconv is left out, as the runtime refused its graph: %s", error)
+            return loaded
         handle = own(handle, prepared.borrowed)
     return Loaded(
         handle,

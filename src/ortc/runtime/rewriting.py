@@ -1,19 +1,21 @@
 """The changes that a session's options and providers make to a graph."""
 
+import logging
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from ..errors import InvalidArgument, blaming
+from ..errors import InvalidArgument, OrtError, blaming
 from ..model.graph import Graph
 from ..raw import OrtValue
 from ..rewrite.crop import slices_for_crops
 from ..rewrite.expose import expose
-from ..rewrite.rules import try_rule
 from ..types import ElementType, TensorType
 from .options import Options
 from .providers.choose import Chosen
 from .values import convert
 from .values.arrays import to_array
+
+log = logging.getLogger("ortc.rewrite")
 
 
 def apply_options(graph: Graph, chosen: Sequence[Chosen], options: Options) -> dict[str, OrtValue]:
@@ -32,11 +34,17 @@ def with_fastconv(graph: Graph, dimensions: Mapping[str, int], freeze: bool) -> 
     graph = graph.copy()
     if freeze:
         graph.freeze_initializers()
-    for value in graph.proto.input:  # sizes decide where it wins
+    for value in graph.proto.input:  # sizes decide its methods
         for dim in value.type.tensor_type.shape.dim:
             if dim.dim_param in dimensions:
                 dim.dim_value = dimensions[dim.dim_param]
-    return graph if try_rule(graph, "fastconv", fastconv.rewrite) else None
+    try:
+        return graph if fastconv.rewrite(graph) else None
+    except (OrtError, OSError, MemoryError):
+        raise  # the model or the machine is at fault
+    except Exception as error:
+        log.warning("fastconv is left out, as it failed on this model: %r", error)
+        return None
 
 
 def _replace_weights(graph: Graph, weights: Mapping[str, Any], share: bool) -> dict[str, OrtValue]:

@@ -11,7 +11,6 @@ from ..model.graph import Graph
 from ..model.nodes import Node, names_read
 from ..model.storage import numeric_element
 from ..rewrite.expose import expose
-from ..rewrite.rules import try_rule
 from ..runtime import fastconv
 from ..runtime.rewriting import with_fastconv
 from ..types import Shape
@@ -40,11 +39,9 @@ class Stages:
     def _use_fastconv(self, names: Sequence[str]) -> None:
         """Given a part without a convolution, fastconv would leave it to the CPU."""
         self._side, graph = replace(self._side, provider="cpu"), self._graph.copy()
-        if with_fastconv(graph, {}, freeze=True):
-            graph.freeze_initializers()
-            expose(graph, names)
-            try_rule(graph, "fastconv", fastconv.rewrite)
-            self._graph = Graph(graph.to_model(), graph.external)
+        expose(graph, names)
+        if rewritten := with_fastconv(graph, {}, freeze=True):
+            self._graph = Graph(rewritten.to_model(), graph.external)
             self._options = {"configure": fastconv.register}
 
     def run(self, names: Sequence[str]) -> dict[str, Any]:

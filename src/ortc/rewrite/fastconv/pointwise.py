@@ -7,7 +7,7 @@ from functools import reduce
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ...model.nodes import Node
+from ...model.nodes import Node, operator_of
 from ...model.shapes import Step
 from ...model.shapes.free import is_fixed
 from ...types import ElementType
@@ -17,6 +17,7 @@ from .pictures import Applied, Delegated, Extent, Picture, selected
 from .reader import Reader, extent_of, reads
 
 _LARGEST = float(np.finfo(np.float32).max)
+_JUMPS = "Cast Ceil Equal Floor Greater GreaterOrEqual Less LessOrEqual Round".split()
 _NEUTRAL = {"add": 0, "multiply": 1, "at_least": -math.inf, "at_most": math.inf}
 _OPCODES = {
     "Add": "add",
@@ -51,8 +52,6 @@ def combined(opcode: str, a: Picture, b: Picture, extent: Extent | None = None) 
         own if other in (1, own) else other if own == 1 else given
         for own, other, given in zip(a.extent, b.extent, extent or a.extent, strict=True)
     )
-    if opcode == "divide" and b.is_pixel and not a.is_pixel:
-        opcode, b = "multiply", with_constant(b, "divide_into", 1)
     return Applied(opcode, [a, b], extent=(batch, height, width))
 
 
@@ -175,10 +174,21 @@ def _arithmetic(reader: Reader, step: Step) -> Held:
     for index in range(2) if len(step.tensors) == 2 else ():
         if (values := _per_channel(reader, step, index, roles)) is not None:
             x = reader.picture(step, 1 - index, roles)
+            if opcode == "divide" and index == 1 and not _is_compared(reader, step):
+                require(values.all())
+                opcode, values = "multiply", 1 / values
             return Held.of(_beside_constant(x, opcode, values, is_first=index == 0), roles)
     extent = extent_of(step.outputs[0], roles)
     operands = [_operand(reader, step, index, roles) for index in range(len(step.tensors))]
+    by_pixel = [operand.is_pixel for operand in operands] == [False, True]
+    if opcode == "divide" and by_pixel and not _is_compared(reader, step):
+        opcode, operands[1] = "multiply", with_constant(operands[1], "divide_into", 1)
     return Held.of(reduce(lambda a, b: combined(opcode, a, b, extent), operands), roles)
+
+
+def _is_compared(reader: Reader, step: Step) -> bool:
+    """Then a division stays one, since 41 * (1 / 41) is not 1. A product would be faster."""
+    return any(operator_of(user) in _JUMPS for user in reader.graph.users(step.node.output[0]))
 
 
 def _beside_constant(x: Picture, opcode: str, values: np.ndarray, is_first: bool) -> Picture:
@@ -186,7 +196,4 @@ def _beside_constant(x: Picture, opcode: str, values: np.ndarray, is_first: bool
         return affine(x, -1, values) if is_first else affine(x, 1, -values)
     if opcode == "divide" and is_first:
         return with_constant(x, "divide_into", values)
-    if opcode == "divide":
-        require(values.all())
-        return affine(x, 1 / values)
     return with_constant(x, opcode, values)
