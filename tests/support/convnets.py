@@ -45,10 +45,6 @@ class Builder:
         scale, shift = self.weights(2, self.channels[x], spread=0.2)
         return self.op("InstanceNormalization", x, 1 + scale, shift)
 
-    def batch_norm(self, x):
-        scale, shift, mean, variance = self.weights(4, self.channels[x], spread=0.2)
-        return self.op("BatchNormalization", x, 1 + scale, shift, mean, 1 + variance)
-
     def relu(self, x):
         return self.op("Relu", x)
 

@@ -16,11 +16,12 @@ from .reader import FLOATS, Reader, moved_extent, reads
 from .statistics import mean_of
 
 _WINDOW = "auto_pad dilations kernel_shape pads strides"
-_MANY_INPUTS = 8
+_MANY_CHANNELS = 8  # enough to fill a vector
 _DEEP_CHANNELS, _DEEP_SIDE = 128, 32  # with so many channels, a free side tends to be this short
 _WIDE_GAP, _LEAST_SHARE_INSIDE = 4, 0.6  # the runtime skips padding, and is then the faster
 # Larger matrices gain nothing, and are slow to transpose. For one pixel, the runtime is the faster.
 _MOST_PRODUCT_WEIGHTS, _MOST_PIXEL_WEIGHTS = 2**20, 2**16
+_MOST_HEAD_WEIGHTS = 2**19  # of a convolution to one pixel; more than any squeeze-and-excitation
 
 
 def _pair_within(values: Iterable[int], low: int, high: int) -> Pair:
@@ -72,6 +73,7 @@ def _convolution(reader: Reader, step: Step) -> Held:
     require(groups > 0 and outputs % groups == 0)
     x = reader.picture(step, 0, NCHW, inputs * groups)
     extent = moved_extent(x, step)
+    require(extent[1:] != (1, 1) or math.prod(step.weights) <= _MOST_HEAD_WEIGHTS)
     if isinstance(x, Moved) and x.move.adds_zeros and window.padding == "explicit":
         before, after = (
             _pairwise_sums(window.before, x.move.before),
@@ -84,7 +86,7 @@ def _convolution(reader: Reader, step: Step) -> Held:
     enlarged = [part for part in parts if _is_enlarged(part) and outputs <= part.channels]
     if enlarged and window == Window() and groups == 1:
         y = _ahead_of_resizing(parts, enlarged, np.asarray(reader.graph.constant(weights)), extent)
-    elif outputs == 1 and inputs >= _MANY_INPUTS and window.kernel != (1, 1):
+    elif outputs == 1 and inputs >= _MANY_CHANNELS and window.kernel != (1, 1):
         # A vector of outputs would be nearly empty, so each input is weighed by itself.
         alone = np.asarray(reader.graph.constant(weights)).swapaxes(0, 1)
         y = Convolved(x, alone, inputs, extent, window, inputs)
@@ -200,7 +202,7 @@ def _pooling(reader: Reader, step: Step) -> Held:
     require(step.setting("dilations", [1, 1]) == [1, 1])
     if averages and tuple(kernel) == x.extent[1:] and all(own[2:] == (0, 0) for own in windows):
         return Held.of(mean_of(x), NCHW)
-    require(x.channels >= _MANY_INPUTS or math.prod(kernel) <= 9)  # or vectors are nearly empty
+    require(x.channels >= _MANY_CHANNELS or math.prod(kernel) <= 9)  # or vectors are nearly empty
     window = _window(step, kernel)._replace(
         rounds_up=bool(step.setting("ceil_mode")),
         counts_padding=bool(step.setting("count_include_pad")),
