@@ -2,7 +2,7 @@
 
 python decode_text.py smollm "The capital of France is" [PROVIDER]
 
-It needs the package tokenizers, and a folder that convert_llama.py wrote.
+It needs the package tokenizers 1.0 or newer, and a folder that convert_llama.py wrote.
 """
 
 import sys
@@ -45,7 +45,7 @@ if __name__ == "__main__":
     from tokenizers import Tokenizer
 
     folder, text, *providers = sys.argv[1:]
-    tokenizer = Tokenizer.from_file(f"{folder}/tokenizer.json")
+    tokenizer = Tokenizer.from_file(f"{folder}/tokenizer.json").compile()
     prompt = tokenizer.encode(text).ids
     with ortc.Session(f"{folder}/model.onnx", providers or ["cpu"]) as session:
         new = list(continue_tokens(session, prompt, len(prompt) + NEW_TOKENS))

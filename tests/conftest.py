@@ -1,4 +1,5 @@
 import os
+import signal
 import sys
 import textwrap
 from collections import Counter
@@ -9,6 +10,8 @@ from hypothesis import settings
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 # Also in subprocesses, but for the tests' own forks and the official package's imports.
 os.environ["PYTHONWARNINGS"] = "error::DeprecationWarning,ignore:This process,ignore:onnx.version"
+# A shell's background job ignores Ctrl-C, and so would the processes that the tests start.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 pytest.register_assert_rewrite("support")

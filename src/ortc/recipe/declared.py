@@ -8,7 +8,7 @@ from typing import Any
 from ..errors import InvalidArgument
 from ..model.info import IMAGE_METADATA, ModelInfo
 from ..types import ValueInfo
-from .overrides import CHANNELS, KINDS, Overrides, Take
+from .overrides import CHANNELS, KINDS, Overrides, Take, has_input_scale
 from .ports import channel_axis, photo_input, picture_outputs, takes_picture
 from .scales import BYTES, SIGNED, UNIT, Scale, normalized, numbers, range_scale
 
@@ -77,7 +77,7 @@ def with_metadata(given: Overrides, info: ModelInfo) -> Overrides:
         return _CHOICES.get(keyword, {}).get(text, text)
 
     outdated = []  # they were stored to go with what is now replaced
-    if given.has_input_scale:
+    if has_input_scale(given):
         outdated += ["value_range", "normalize"]
     if given.take and given.take != stored.get(KEYS["take"], given.take):
         outdated += ["result", "output_range"]

@@ -89,7 +89,7 @@ class Recipe(NamedTuple):
     doubts: Mapping[str, str]  # the guesses for which the evidence is weak, as keywords
 
 
-def describe(model: PictureModel, overrides: Overrides) -> Recipe:
+def describe(model: PictureModel, overrides: Overrides, for_cutout: bool = False) -> Recipe:
     """Raises InvalidArgument for an unfit model, and names the keywords that it needs."""
     said, info = declared.with_metadata(overrides, model.info), model.info
     if not (any(map(takes_picture, info.inputs)) and picture_outputs(info.outputs)):
@@ -98,7 +98,7 @@ def describe(model: PictureModel, overrides: Overrides) -> Recipe:
             f"Inputs: {listed(info.inputs)}. Outputs: {listed(info.outputs)}."
         )
     photo = _unfed_input(info, said)
-    wants_one_plane = said.wants_one_plane or overrides.wants_one_plane
+    wants_one_plane = for_cutout or said.result in ("mask", "depth")
     output, taken, is_output_sure = _result_output(model, said, wants_one_plane)
     model = model.for_output(output.name)
     feeding, known = _known_of_input(model, photo, said, overrides)

@@ -35,14 +35,6 @@ class Overrides:
     take: str | None = None
     feed: Mapping[str, Fed] | None = None
 
-    @property
-    def has_input_scale(self) -> bool:
-        return self.value_range is not None or self.normalize is not None
-
-    @property
-    def wants_one_plane(self) -> bool:
-        return self.result in ("mask", "depth")
-
     def __post_init__(self) -> None:
         for name, known in ("channels", CHANNELS), ("result", KINDS):
             if (value := getattr(self, name)) not in (None, *known):
@@ -54,6 +46,10 @@ class Overrides:
             normalized(UNIT, self.normalize)
         if not isinstance(self.take, str | None):
             raise InvalidArgument(f"take is text, such as 'mask' or '[4:7]', not {self.take!r}")
+
+
+def has_input_scale(said: Overrides) -> bool:
+    return said.value_range is not None or said.normalize is not None
 
 
 class Take(NamedTuple):

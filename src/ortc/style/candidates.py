@@ -14,7 +14,7 @@ from ..errors import InvalidArgument
 from ..image.frames import in_color
 from ..image.planes import HeightWidth, resized, shrunk, with_depth
 from ..recipe.describe import PictureModel, Recipe, describe
-from ..recipe.overrides import Take, mentioned
+from ..recipe.overrides import Take, has_input_scale, mentioned
 from ..recipe.ports import picture_outputs
 from ..recipe.result import picture_sides
 from ..recipe.scales import BYTES, IMAGENET, SIGNED, UNIT, Scale
@@ -34,7 +34,7 @@ _Keywords = dict[str, Any]
 def candidates(model: PictureModel, options: StyleOptions) -> dict[str, Recipe]:
     """By the keywords that give them. What the user has given stays as it is."""
     readings = list(_readings(model, options))
-    scales: list[_Keywords] = [{}] if options.has_input_scale else [s.keywords() for s in _SCALES]
+    scales: list[_Keywords] = [{}] if has_input_scale(options) else [s.keywords() for s in _SCALES]
     orders: list[_Keywords] = [{}] if options.channels else [{"channels": c} for c in _ORDERS]
     if len(readings) * len(scales) * len(orders) > _MOST:
         orders = [{}]
@@ -44,7 +44,7 @@ def candidates(model: PictureModel, options: StyleOptions) -> dict[str, Recipe]:
     for reading, order, scale in itertools.product(readings[:_MOST], orders, scales):
         for keywords in reading | scale | order, reading | scale:  # a grey model has no order
             try:
-                recipe = describe(model, replace(options, **keywords))
+                recipe = describe(model, replace(options, **keywords), options.cutout)
                 if options.cutout:
                     check_cutout(recipe)
             except InvalidArgument as error:

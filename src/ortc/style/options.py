@@ -30,10 +30,6 @@ class StyleOptions(Overrides):
     keep_metadata: bool = False
     depth: int = 8
 
-    @property
-    def wants_one_plane(self) -> bool:
-        return self.cutout or super().wants_one_plane
-
     def __post_init__(self) -> None:
         super().__post_init__()
         if self.size not in (None, "auto") and not _at_least(self.size, 1):

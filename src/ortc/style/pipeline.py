@@ -101,7 +101,7 @@ class Styler(StyleOptions):
 
             recipes = candidates(model, options)
         else:
-            recipes = {"": _stated(describe(model, options), self.cutout)}
+            recipes = {"": _stated(describe(model, options, self.cutout), self.cutout)}
         networks = {}
         for recipe in recipes.values():
             if (output := recipe.result.name) not in networks:
