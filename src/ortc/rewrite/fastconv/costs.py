@@ -75,7 +75,8 @@ def goes_inside(inner: Layer, outer: Layer) -> bool:
         return False
     if outer.method == "depthwise":
         is_plain = inner.method == "direct" and not inner.inner and inner.groups == 1
-        return is_plain and max(outer.window.dilation) <= _MOST_CHAINED_GAP
+        is_bottleneck = 2 * inner.outputs <= inner.inputs  # cheaper to store than to overlap
+        return is_plain and not is_bottleneck and max(outer.window.dilation) <= _MOST_CHAINED_GAP
     if outer.window.kernel != (1, 1) or outer.window.stride != (1, 1):
         return False
     if inner.method == "depthwise":
