@@ -42,7 +42,7 @@ def read_metadata(image: Image.Image, file: IO[bytes] | None) -> Metadata:
     found, order = _exif(image, file)
     exif = {tag: value for tag, value in found.items() if tag in _DESCRIPTIVE}
     if iptc := image.info.get("photoshop", {}).get(_PHOTOSHOP_IPTC):
-        exif[Tag.IPTCNAA] = tags.Value(tags.UNDEFINED, iptc)
+        exif[Tag.IPTCNAA] = tags.Entry(tags.UNDEFINED, iptc)
     return Metadata(_fresh_exif(exif), order, _fresh_xmp(image), _fresh_text(image))
 
 
@@ -77,10 +77,10 @@ def exif_directory(metadata: Metadata) -> Directory:
     if metadata.text:
         own = directory.get(Tag.ImageDescription)
         lines = [
-            own.data.rstrip(b"\0 ") if isinstance(own, tags.Value) else b"",
+            own.data.rstrip(b"\0 ") if isinstance(own, tags.Entry) else b"",
             _comment(metadata),
         ]
-        directory[Tag.ImageDescription] = tags.Value(
+        directory[Tag.ImageDescription] = tags.Entry(
             tags.ASCII, b"\n".join(filter(None, lines)) + b"\0"
         )
     return directory
@@ -97,7 +97,7 @@ def pillow_options(metadata: Metadata, is_jpeg: bool) -> dict[str, object]:
     blocks = {"xmp": metadata.xmp}
     if is_jpeg:  # it has places of its own for a comment and for IPTC
         exif = dict(metadata.exif)
-        if isinstance(iptc := exif.pop(Tag.IPTCNAA, None), tags.Value):
+        if isinstance(iptc := exif.pop(Tag.IPTCNAA, None), tags.Entry):
             resource = struct.pack(">HHL", _PHOTOSHOP_IPTC, 0, len(iptc.data)) + iptc.data
             blocks["iptc"] = b"Photoshop 3.0\08BIM" + resource + bytes(len(resource) % 2)
         blocks["comment"] = _comment(metadata)

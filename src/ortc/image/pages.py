@@ -19,7 +19,7 @@ class Pages:
     """All but thumbnails and masks. Raises InvalidArgument for a camera's RAW file."""
 
     def __init__(self, file: IO[bytes]) -> None:
-        self._file, self._reader = file, tags.Reader(tags.reading(file))
+        self._file, self._reader = file, tags.DirectoryReader(tags.reading(file))
         self._length = file.seek(0, io.SEEK_END)
         self._copy: io.BytesIO | None = None
         self._starts = list(self._reader.starts())

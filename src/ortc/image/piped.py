@@ -136,7 +136,7 @@ def _is_picture(pipe: Pipe, at: int) -> bool:
             re.match(rb"\xff[\xc0-\xfe]", marker) for marker in (pipe.peek(at + 2, 2), following)
         )
     if at and form is formats.TIFF:
-        reader = tags.Reader(lambda start, count: _exactly(pipe, at + start, count))
+        reader = tags.DirectoryReader(lambda start, count: _exactly(pipe, at + start, count))
         return any(reader.directory(start).keys() & _TIFF_PIECES for start in reader.starts())
     return True
 
@@ -188,12 +188,14 @@ def _jpeg_length(pipe: Pipe) -> int:
 
 def _declared_images(pipe: Pipe, at: int) -> int:
     """An editor can drop the other images and leave their list, so look whether they are there."""
-    reader = tags.Reader(tags.reading(io.BytesIO(pipe.peek(at, _number(pipe, at - 6, 2) - 6))))
+    reader = tags.DirectoryReader(
+        tags.reading(io.BytesIO(pipe.peek(at, _number(pipe, at - 6, 2) - 6)))
+    )
     entries = reader.directory(next(reader.starts(), 0)).get(tags.MP_ENTRIES)
-    if not isinstance(entries, tags.Value):
+    if not isinstance(entries, tags.Entry):
         return 1
     whole_entries = entries.data[: len(entries.data) // 16 * 16]  # each is four numbers
-    offsets = reader.numbers(tags.Value(tags.LONG, whole_entries))[2::4]
+    offsets = reader.numbers(tags.Entry(tags.LONG, whole_entries))[2::4]
     return 1 + sum(pipe.peek(at + offset, 2) == b"\xff\xd8" for offset in offsets[1:])
 
 
@@ -239,7 +241,7 @@ def _tiff_length(pipe: Pipe) -> int:
             length = max(length, start + count)
         return data
 
-    reader = tags.Reader(read)
+    reader = tags.DirectoryReader(read)
     starts = list(reader.starts())
     for start in starts:
         page = reader.directory(start)

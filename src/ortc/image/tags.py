@@ -23,20 +23,20 @@ _CHILDREN = {None: (EXIF, GPS), EXIF: (INTEROPERABILITY,)}
 _MOST_BYTES = 2**24  # of one directory's values
 
 
-class Value(NamedTuple):
+class Entry(NamedTuple):
     """A tag's type, and its items as they are stored."""
 
     kind: int
     data: bytes
 
 
-Directory: TypeAlias = "dict[int, Value | Directory]"
+Directory: TypeAlias = "dict[int, Entry | Directory]"
 
 
-def numbers(kind: int, order: ByteOrder, *items: int) -> Value:
+def numbers(kind: int, order: ByteOrder, *items: int) -> Entry:
     """A value of the type SHORT, LONG, LONG8 or RATIONAL, which takes two numbers an item."""
     width = 4 if kind == RATIONAL else _ITEM_BYTES[kind]
-    return Value(kind, np.array(items, f"{order}u{width}").tobytes())
+    return Entry(kind, np.array(items, f"{order}u{width}").tobytes())
 
 
 def header(order: ByteOrder, first_directory: int, big: bool = False) -> bytes:
@@ -48,7 +48,7 @@ def header(order: ByteOrder, first_directory: int, big: bool = False) -> bytes:
 
 
 def reading(file: IO[bytes]) -> Callable[[int, int], bytes]:
-    """What a `Reader` needs to read a file."""
+    """What a `DirectoryReader` needs to read a file."""
     length = file.seek(0, io.SEEK_END)
 
     def read(start: int, count: int) -> bytes:
@@ -60,7 +60,7 @@ def reading(file: IO[bytes]) -> Callable[[int, int], bytes]:
     return read
 
 
-class Reader:
+class DirectoryReader:
     """`read(start, count)` gives nothing if the bytes are not all there. Damage is left out."""
 
     def __init__(self, read: Callable[[int, int], bytes]) -> None:
@@ -89,7 +89,7 @@ class Reader:
                 room -= size
                 data = field[:size] if size <= len(field) else self._read(self._number(field), size)
                 if data:
-                    values[tag] = Value(kind, data)
+                    values[tag] = Entry(kind, data)
         found: Directory = {}
         for tag, value in values.items():
             if tag not in (EXIF, GPS, INTEROPERABILITY):
@@ -100,9 +100,9 @@ class Reader:
                 found[tag] = child
         return found
 
-    def numbers(self, value: "Value | Directory | None") -> list[int]:
+    def numbers(self, value: "Entry | Directory | None") -> list[int]:
         """The items of a value that holds whole numbers; none of anything else."""
-        if not isinstance(value, Value):
+        if not isinstance(value, Entry):
             return []
         return list(map(int, np.frombuffer(value.data, f"{self.order}u{_ITEM_BYTES[value.kind]}")))
 
@@ -116,7 +116,7 @@ class Reader:
 
 def read_tags(file: IO[bytes]) -> tuple[Directory, ByteOrder]:
     """A file's first directory."""
-    reader = Reader(reading(file))
+    reader = DirectoryReader(reading(file))
     return reader.directory(next(reader.starts(), 0)), reader.order
 
 

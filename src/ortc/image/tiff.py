@@ -50,9 +50,9 @@ def _description(metadata: Metadata, order: ByteOrder) -> Directory:
         metadata = replace(metadata, exif={})
     directory = exif_directory(replace(metadata, byte_order=order, dpi=metadata.dpi or _USUAL_DPI))
     if metadata.xmp:
-        directory[Tag.XMLPacket] = tags.Value(tags.BYTE, metadata.xmp)
+        directory[Tag.XMLPacket] = tags.Entry(tags.BYTE, metadata.xmp)
     if metadata.profile:
-        directory[Tag.InterColorProfile] = tags.Value(tags.UNDEFINED, metadata.profile)
+        directory[Tag.InterColorProfile] = tags.Entry(tags.UNDEFINED, metadata.profile)
     return directory
 
 
@@ -65,10 +65,10 @@ def _write_strips(file: IO[bytes], pixels: np.ndarray, order: ByteOrder, big: bo
         packer = zlib.compressobj(1, strategy=zlib.Z_RLE)
         return packer.compress(differences.data) + packer.flush()
 
-    def shorts(*items: int) -> tags.Value:
+    def shorts(*items: int) -> tags.Entry:
         return tags.numbers(tags.SHORT, order, *items)
 
-    def longs(*items: int) -> tags.Value:
+    def longs(*items: int) -> tags.Entry:
         return tags.numbers(tags.LONG8 if big else tags.LONG, order, *items)
 
     parts, offsets, lengths = stripes(pixels), [], []

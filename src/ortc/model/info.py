@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, Self, TypeVar
 
+from .._old_pickles import model_info_fields
 from ..errors import InvalidGraph
 from ..types import ElementType, ValueInfo
 from . import contents
@@ -93,8 +94,8 @@ class ModelInfo:
         return partial(type(self), **self.as_dict()), ()
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        """Only the pickles of formats 1 and 2 come here. One field was private in those."""
-        vars(self).update((name.lstrip("_"), value) for name, value in state.items())
+        """Only the pickles of formats 1 and 2 come here."""
+        vars(self).update(model_info_fields(state))
 
     def as_dict(self) -> dict[str, Any]:
         """The constructor's arguments, with plain dicts."""

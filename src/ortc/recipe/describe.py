@@ -35,7 +35,7 @@ from .ports import (
     takes_picture,
     takes_picture_or_mask,
 )
-from .result import Result
+from .result import ResultForm
 from .scales import BYTES, UNIT, Scale, range_scale
 
 _TRIAL_SIDE = 64
@@ -81,7 +81,7 @@ class Recipe(NamedTuple):
     """All that running a picture model needs to know of it."""
 
     feeding: Feeding
-    result: Result
+    result: ResultForm
     geometry: Geometry
     freeing: Freeing
     hole: int | None  # the level of the mask where an inpainting model paints
@@ -152,7 +152,7 @@ def describe(model: PictureModel, overrides: Overrides, for_cutout: bool = False
     return Recipe(feeding, result, geometry, survey.freeing, hole, reasons, doubts)
 
 
-def _doubts(evidence: Evidence, guess: Guess, result: Result) -> dict[str, str]:
+def _doubts(evidence: Evidence, guess: Guess, result: ResultForm) -> dict[str, str]:
     by_trial_alone = not (evidence.graph or evidence.known)
     doubts = {} if guess.is_sure and not by_trial_alone else guess.scale.keywords()
     assumes_background = result.kind == "mask" and result.channels > 2 and not result.taken

@@ -13,7 +13,7 @@ from .scales import UNIT, Scale
 Values: TypeAlias = Scale | Literal["logits", "labels"]
 
 
-class Result(NamedTuple):
+class ResultForm(NamedTuple):
     """One output of a model. `kind` is one of `overrides.KINDS`, but never "picture"."""
 
     name: str

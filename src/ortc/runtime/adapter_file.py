@@ -33,7 +33,7 @@ class AdapterFile(NamedTuple):
     parameters: list[Parameter]
 
 
-class _Table:
+class _FlatTable:
     """The FlatBuffers table that `pointer` leads to, with its fields by number."""
 
     def __init__(self, data: bytes, pointer: int) -> None:
@@ -51,12 +51,12 @@ class _Table:
     def vector(self, field: int, item: object = number_types.Uint8Flags) -> Any:
         return self._table.GetVectorAsNumpy(item, self._offset(field))
 
-    def tables(self, field: int) -> Iterator["_Table"]:
+    def tables(self, field: int) -> Iterator["_FlatTable"]:
         for index in range(len(self.vector(field, number_types.Uint32Flags))):
-            yield _Table(self._data, self._table.Vector(self._offset(field)) + 4 * index)
+            yield _FlatTable(self._data, self._table.Vector(self._offset(field)) + 4 * index)
 
 
-def _parameter(fields: _Table) -> Parameter:
+def _parameter(fields: _FlatTable) -> Parameter:
     shape = tuple(fields.vector(1, number_types.Int64Flags).tolist())
     element, data = ElementType(fields.integer(2)), fields.vector(3)
     size = storage.stored_size(element, shape)
@@ -68,7 +68,7 @@ def _parameter(fields: _Table) -> Parameter:
 def parse(data: bytes) -> AdapterFile:
     """Raises InvalidArgument if `data` is no adapter, or is damaged."""
     try:
-        root = _Table(data, 0)
+        root = _FlatTable(data, 0)
         if data[4:8] != IDENTIFIER or root.integer(0) != FORMAT_VERSION:
             raise ValueError("it has another identifier or version")
         return AdapterFile(root.integer(1), root.integer(2), [*map(_parameter, root.tables(3))])

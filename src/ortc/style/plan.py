@@ -7,7 +7,7 @@ from ..image.planes import LONGEST_SIDE, HeightWidth, shrunk
 from ..recipe.describe import Recipe
 from ..recipe.geometry.size_rule import SizeRule
 from ..recipe.geometry.survey import Geometry
-from ..recipe.result import Result
+from ..recipe.result import ResultForm
 from .options import StyleOptions
 from .tiles import Cutting, Overlap, cut
 
@@ -32,7 +32,7 @@ def make_plan(photo: HeightWidth, recipe: Recipe, options: StyleOptions) -> Plan
 
 class _Planner(NamedTuple):
     geometry: Geometry
-    result: Result
+    result: ResultForm
     options: StyleOptions
 
     @property

@@ -33,7 +33,7 @@ from .packets import (
     time_of,
     true_rate,
 )
-from .view import Decoded, View, YuvColors
+from .view import Decoded, Viewer, YuvColors
 
 log = logging.getLogger("ortc.image")
 
@@ -184,7 +184,7 @@ class VideoSource:
         for kind in "SPHERICAL", "STEREO3D", "A53_CC":
             if found := frame.side_data.get(kind):
                 self.side_data[kind] = bytes(found)
-        view = View(first[0], self.name, self.wanted)
+        view = Viewer(first[0], self.name, self.wanted)
         self.colors = view.colors
         yield from view.frames(itertools.chain([first], part), self._stated_fields())
         while self._unfinished_sound and next(packets, None) is not None:

@@ -53,7 +53,7 @@ class Decoded(NamedTuple):
         return width, 2 * round(height / self.pixel_aspect / 2)
 
 
-class View:
+class Viewer:
     """The first frame settles the size and the turn of all, and the `colors` for a result."""
 
     def __init__(self, first: Decoded, name: str, wanted: Wanted) -> None:

@@ -13,7 +13,7 @@ from .known import Dims, Known, float32, is_small
 TO_THE_END = 2**63 - 1
 
 
-class Window(NamedTuple):
+class AxisWindow(NamedTuple):
     """A kernel along one axis. `size` includes the gaps of a dilated one."""
 
     size: int
@@ -123,7 +123,7 @@ class Step:
         less, more = total // 2, total - total // 2
         return (less, more) if self.setting("auto_pad") == "SAME_UPPER" else (more, less)
 
-    def windows(self) -> list[Window]:
+    def windows(self) -> list[AxisWindow]:
         """The windows of a convolution or a pool, for each axis after the channels."""
         same = self.setting("auto_pad", "").startswith("SAME")
         windows = []
@@ -131,10 +131,10 @@ class Step:
             total = size - 1 - (side - 1) % stride if same else None
             if same and size < stride:
                 total = apply(max, 0, total)
-            windows.append(Window(size, stride, *self._padding(index, total)))
+            windows.append(AxisWindow(size, stride, *self._padding(index, total)))
         return windows
 
-    def transposed_windows(self) -> list[Window]:
+    def transposed_windows(self) -> list[AxisWindow]:
         """Those of a ConvTranspose. Its padding is cut off, and may be negative at the end."""
         same = self.setting("auto_pad", "").startswith("SAME")
         kernel, wanted = self._kernel(), self.setting("output_shape")
@@ -148,7 +148,7 @@ class Step:
             elif same:
                 total = max(0, natural + extra - side * stride)
             before, after = self._padding(index, total)
-            windows.append(Window(size, stride, before, after - extra))
+            windows.append(AxisWindow(size, stride, before, after - extra))
         return windows
 
     def pads(self) -> list[tuple[int, int]]:

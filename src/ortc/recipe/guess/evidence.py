@@ -11,7 +11,7 @@ from ...types import ElementType, ValueInfo
 from .. import clues
 from ..feeds import Feeding
 from ..ports import LABELS, has_elements
-from ..result import Result, Values
+from ..result import ResultForm, Values
 from ..scales import BYTES, UNIT, Scale
 from .trials import HUGE, STATIC, Trial
 
@@ -56,8 +56,8 @@ class Evidence:
         """With only the channels that are taken."""
         return self.run(scale, *grain).taking(self.taken)
 
-    def result(self, kind: str, values: Values) -> Result:
-        return Result(self.output.name, self.channels, self.taken, kind, values)
+    def result(self, kind: str, values: Values) -> ResultForm:
+        return ResultForm(self.output.name, self.channels, self.taken, kind, values)
 
     @property
     def shown_scale(self) -> Scale | None:

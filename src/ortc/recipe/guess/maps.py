@@ -4,7 +4,7 @@ import numpy as np
 
 from ...errors import InvalidArgument
 from .. import clues
-from ..result import Result, Values
+from ..result import ResultForm, Values
 from ..scales import BYTES, LIGHTNESS, SIGNED, UNIT, Scale
 from .evidence import SEE_CANDIDATES, Evidence, Guess
 from .training import scale_of_training
@@ -24,7 +24,7 @@ def gives_a_map(evidence: Evidence) -> bool:
     return gives_classes or count not in (1, 3, 4) or count == 1 < inputs
 
 
-def guess_map(evidence: Evidence) -> tuple[Guess, Result]:
+def guess_map(evidence: Evidence) -> tuple[Guess, ResultForm]:
     """Raises InvalidArgument if the result can be none of these."""
     kind, count = evidence.kind, evidence.count
     if kind in ("depth", "ab") and count != (wanted := 1 + (kind == "ab")):

@@ -6,7 +6,7 @@ from ...errors import InvalidArgument
 from ...image.planes import top_level
 from .. import clues
 from ..overrides import CHANGES
-from ..result import Result, Values
+from ..result import ResultForm, Values
 from ..scales import BYTES, IMAGENET, SIGNED, UNIT, Scale
 from .evidence import SEE_CANDIDATES, Evidence, Guess
 from .maps import as_classes
@@ -17,7 +17,7 @@ _HALF_A_LEVEL = 0.002  # on the scale of 0 to 1
 _BY_TRIAL = "from trial runs"
 
 
-def guess_picture(evidence: Evidence) -> tuple[Guess, Result]:
+def guess_picture(evidence: Evidence) -> tuple[Guess, ResultForm]:
     """Raises InvalidArgument if the result can be no picture."""
     kind, count, graph = evidence.kind, evidence.count, evidence.graph
     if count not in (1, 3, 4) or (kind in CHANGES and count != evidence.feeding.format.channels):
@@ -56,7 +56,7 @@ def guess_picture(evidence: Evidence) -> tuple[Guess, Result]:
     return guess, evidence.result(kind, values)
 
 
-def _as_change(evidence: Evidence) -> tuple[Guess, Result] | None:
+def _as_change(evidence: Evidence) -> tuple[Guess, ResultForm] | None:
     """The scales and the kind with which the result takes the picture's grain off best."""
     known, said = evidence.known, evidence.output_scale
     scales = [known.scale] if known else [UNIT, BYTES]
@@ -229,7 +229,7 @@ def _fine(planes: np.ndarray, side: int) -> np.ndarray:
     return np.asarray(planes[:, : means.shape[1], : means.shape[2]] - means)
 
 
-def hole_level(evidence: Evidence, scale: Scale, result: Result) -> int | None:
+def hole_level(evidence: Evidence, scale: Scale, result: ResultForm) -> int | None:
     """An inpainting model changes the picture only where its mask is white, or else black."""
     mask = evidence.feeding.mask
     if not mask or result.finds_things or not isinstance(result.values, Scale):
