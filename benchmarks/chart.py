@@ -10,11 +10,11 @@ from harness import Row
 PATH = Path(__file__).parents[1] / "docs/speed.svg"
 COLORS = {"ortc": "#0b7a75", "OpenVINO": "#d9a441", "official package": "#aab2bd"}
 HEADLINES = {  # by a row's `work`
-    "`ortc-style`, Candy, 720²": "Restyle a picture, start to end",
-    "`ortc-style`, a folder of 16": "Restyle a folder of 16",
-    "Candy": "Candy, the network alone",
-    "compact upscaler": "A compact upscaler",
-    "U-Net": "A U-Net",
+    "`ortc-style`, Candy, 720²": "Candy on a picture, start to end",
+    "`ortc-style`, a folder of 16": "Candy on a folder of 16",
+    "the geometric mean of the trained networks": "Picture networks, on average",
+    "Candy": "Candy, among the best",
+    "`deeplab_v3_voc`": "DeepLab, among the worst",
     "ResNet-50": "ResNet-50",
     "`Session.run`, one Relu": "One call of a tiny model",
     "`Session.run`, MiniLM, 128 tokens": "MiniLM, a transformer",

@@ -92,7 +92,7 @@ def trained_networks() -> Iterator[Row]:
         theirs.append(rows[0].theirs)
         yield from rows
     means = map(statistics.geometric_mean, (ours, theirs))
-    yield Row(f"the geometric mean of these {len(ours)}", "official", *means, 0.5)
+    yield Row("the geometric mean of the trained networks", "official", *means, 0.5)
 
 
 def built_networks() -> Iterator[Row]:

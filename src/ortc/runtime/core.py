@@ -34,7 +34,7 @@ _NO_OPTIONS = RunOptions()
 
 
 class Core:
-    """The C session, its signature, and the one way to run it.
+    """The C session, its signature, and its runs.
 
     A graph that it is given stays as it is. `probe.resolve` gives `chosen`.
     """
