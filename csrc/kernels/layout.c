@@ -19,14 +19,17 @@ static uint8_t to_byte(float value) {
   return (uint8_t)(value + no_fraction - no_fraction);
 }
 
-static void merge_from(size_t start, ortc_row row) {
+/* Returns whether the values were finite. */
+static bool merge_from(size_t start, ortc_row row) {
+  bool is_finite = true;
   for (int c = 0; c < row.channels; c++) {
     for (size_t x = start; x < row.width; x++) {
       const float value = row.planes[c][x];
-      if (!isfinite(value)) *row.is_finite = false;
+      if (!isfinite(value)) is_finite = false;
       row.pixels[x * row.channels + c] = to_byte(value * row.scale[c] + row.mean[c]);
     }
   }
+  return is_finite;
 }
 
 typedef size_t (*vector_kernel)(const ortc_row*);
@@ -50,7 +53,7 @@ static bool convert(bool split, const ortc_format* format, uint8_t* pixels, ptrd
   }
   vector_kernel vectors = choose_kernel(split);
   bool is_finite = true;
-  ortc_row row = {.channels = format->channels, .width = width, .is_finite = &is_finite};
+  ortc_row row = {.channels = format->channels, .width = width};
   for (int c = 0; c < row.channels; c++) {
     int plane = format->swap_rb && row.channels >= 3 && c < 3 ? 2 - c : c;
     row.planes[c] = planes + plane * height * width;
@@ -59,7 +62,9 @@ static bool convert(bool split, const ortc_format* format, uint8_t* pixels, ptrd
   }
   for (size_t y = 0; y < height; y++) {
     row.pixels = pixels + (ptrdiff_t)y * row_stride;
-    (split ? split_from : merge_from)(vectors ? vectors(&row) : 0, row);
+    const size_t done = vectors ? vectors(&row) : 0;
+    if (split) split_from(done, row);
+    else is_finite &= merge_from(done, row);
     for (int c = 0; c < row.channels; c++) row.planes[c] += width;
   }
   return is_finite;

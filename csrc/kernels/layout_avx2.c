@@ -36,11 +36,10 @@ INLINE size_t split(const ortc_row row, int channels) {
   return x;
 }
 
-/* Packing clamps the low end. NaN passes the minimum, converts to INT_MIN, and packs to 0. */
-INLINE __m256i rounded(const ortc_row* row, int c, __m256 value) {
-  value = _mm256_mul_ps(value, _mm256_set1_ps(row->scale[c]));
-  value = _mm256_add_ps(value, _mm256_set1_ps(row->mean[c]));
-  return _mm256_cvtps_epi32(_mm256_min_ps(_mm256_set1_ps(255.0f), value));
+/* NaN, infinity and all else that no int holds convert to INT_MIN. Packing clamps the others. */
+INLINE __m256i load_rounded(const ortc_row* row, int c, size_t x) {
+  __m256 value = _mm256_mul_ps(_mm256_loadu_ps(row->planes[c] + x), _mm256_set1_ps(row->scale[c]));
+  return _mm256_cvtps_epi32(_mm256_add_ps(value, _mm256_set1_ps(row->mean[c])));
 }
 
 /* Each lane of `bytes` holds four pixels as rrrr gggg bbbb aaaa. */
@@ -62,22 +61,16 @@ INLINE void store_pixels(uint8_t* pixels, __m256i bytes, int channels) {
 }
 
 INLINE size_t merge(const ortc_row row, int channels) {
-  __m256 zeros = _mm256_setzero_ps(); /* a value less itself is 0 only if it is finite */
+  __m256i least = _mm256_setzero_si256();
   size_t x = 0;
   for (; x + 8 <= row.width; x += 8) {
     __m256i v[4];
-    for (int c = 0; c < channels; c++) {
-      __m256 value = _mm256_loadu_ps(row.planes[c] + x);
-      zeros = _mm256_or_ps(zeros, _mm256_sub_ps(value, value));
-      v[c] = rounded(&row, c, value);
-    }
-    for (int c = channels; c < 4; c++) v[c] = v[0];
-    __m256i bytes =
-        _mm256_packus_epi16(_mm256_packs_epi32(v[0], v[1]), _mm256_packs_epi32(v[2], v[3]));
-    store_pixels(row.pixels + x * channels, bytes, channels);
+    for (int c = 0; c < 4; c++) v[c] = c < channels ? load_rounded(&row, c, x) : v[0];
+    __m256i low = _mm256_packs_epi32(v[0], v[1]), high = _mm256_packs_epi32(v[2], v[3]);
+    least = _mm256_min_epi16(least, _mm256_min_epi16(low, high));
+    store_pixels(row.pixels + x * channels, _mm256_packus_epi16(low, high), channels);
   }
-  if (_mm256_movemask_ps(_mm256_cmp_ps(zeros, zeros, _CMP_UNORD_Q))) *row.is_finite = false;
-  return x;
+  return _mm256_movemask_epi8(_mm256_cmpeq_epi16(least, _mm256_set1_epi16(INT16_MIN))) ? 0 : x;
 }
 
 AVX2 size_t ortc_split_avx2(const ortc_row* row) { return ORTC_BY_CHANNELS(split, row); }

@@ -55,8 +55,7 @@ static inline size_t merge(const ortc_row row, int channels) {
     }
     store_pixels(row.pixels + x * channels, bytes, channels);
   }
-  if (!isfinite(vmaxvq_f32(largest))) *row.is_finite = false;
-  return x;
+  return isfinite(vmaxvq_f32(largest)) ? x : 0;
 }
 
 size_t ortc_split_neon(const ortc_row* row) { return ORTC_BY_CHANNELS(split, row); }

@@ -12,11 +12,10 @@ typedef struct {
   float scale[4];
   int channels;
   size_t width;
-  bool* is_finite; /* cleared by a merge that meets NaN or infinity */
 } ortc_row;
 
 /* Each converts whole vectors from the row's start and returns how many pixels that was.
- * The scalar reference does the rest. */
+ * The scalar reference does the rest. A merge leaves it all of a row with NaN or infinity. */
 size_t ortc_split_avx2(const ortc_row* row);
 size_t ortc_merge_avx2(const ortc_row* row);
 size_t ortc_split_neon(const ortc_row* row);

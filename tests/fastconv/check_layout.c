@@ -18,9 +18,10 @@ static uint8_t* fenced(void) {
   return memory + SPAN;
 }
 
-static float awkward_value(void) {
+/* A special value leaves its row to the scalar loop, so half of the checks have few. */
+static float awkward_value(int rarity) {
   const float special[] = {NAN, INFINITY, -INFINITY, 3e38f, -3e38f, 5e9f, -0.0f, 70000.0f};
-  return rand() % 8 ? (rand() % 1200 - 300) / 2.0f : special[rand() % 8];
+  return rand() % rarity ? (rand() % 1200 - 300) / 2.0f : special[rand() % 8];
 }
 
 static void check(int feature, const ortc_format* format, size_t width, size_t gap, bool at_end) {
@@ -39,7 +40,7 @@ static void check(int feature, const ortc_format* format, size_t width, size_t g
   ortc_hwc_to_chw(format, pixels, stride, planes, HEIGHT, width);
   assert(memcmp(planes, want_planes, floats * sizeof(float)) == 0);
 
-  for (size_t i = 0; i < floats; i++) planes[i] = awkward_value();
+  for (size_t i = 0; i < floats; i++) planes[i] = awkward_value(at_end ? 2000 : 8);
   ortc_mask_cpu(0);
   ortc_chw_to_hwc(format, want_pixels, stride, planes, HEIGHT, width);
   ortc_mask_cpu(feature);
