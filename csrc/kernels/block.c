@@ -85,7 +85,7 @@ static void read_input(const ortc_pass* pass, ortc_worker* worker, int depth, co
       (ortc_pixels){worker->memory + pass->patch_at, pass->patch_row, patch.end - patch.first, 1};
   if (kind == PATCH_IN_TARGET) block->patch = block->target;
   if (pass->inner) compute_patch(pass, worker, depth, &patch, block->patch);
-  const bool is_kept =
+  block->repeats_input =
       !pass->inner && kind != PATCH_IN_TARGET && is_same_part(&worker->patches[depth], &patch);
   worker->patches[depth] = patch;
   const bool may_stay = layer->view_count == 1 && kind != PATCH_COPIED;
@@ -99,7 +99,7 @@ static void read_input(const ortc_pass* pass, ortc_worker* worker, int depth, co
     if (kind == NO_PATCH) continue;
     if (may_stay && ortc_find_in_place(&sights[i], rows, columns, &stored)) {
       block->patch = stored;
-    } else if (!is_kept) {
+    } else if (!block->repeats_input) {
       ortc_read(layer->kernels, pixels_at(block->patch, 0, 0, first - patch.first), reader,
                 &sights[i], rows, columns);
     }

@@ -31,6 +31,7 @@ typedef struct {
 /* The matrix product fetches these into the cache as it goes, so that nothing waits for memory. */
 typedef struct {
   ortc_stream row; /* the one in hand */
+  int first;       /* channel of the next block, whose weights are needed too */
   int count;
   ortc_area areas[MAX_AREAS];
 } ortc_upcoming;
@@ -47,6 +48,7 @@ typedef struct {
   ortc_rectangle visible;   /* the pixels that the crop and the output's size leave */
   ortc_pixels target;       /* NHWC, at the corner of those, and at the channel `first` */
   const float* residual;    /* NULL, or what to add, laid out like the target */
+  bool repeats_input;       /* so that it is the same as the thread's last block's */
   float* scratch; /* as the thread's last block left it; at first, its first LINE is zero */
   ortc_upcoming* upcoming;
 } ortc_block;
@@ -63,7 +65,7 @@ typedef struct ortc_method {
 } ortc_method;
 
 typedef struct ortc_kernels {
-  int lanes;
+  int lanes, panel;
   const ortc_method* methods; /* from "direct" up to one without a name */
   /* One side must be NHWC, and to map it must be `to`. They may be the same pixels. */
   void (*copy)(ortc_pixels to, ortc_pixels from, int rows, int columns, int channels,

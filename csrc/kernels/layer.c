@@ -17,8 +17,9 @@ typedef struct {
   const ortc_host* host;
   float* output;
   int64_t blocks, jobs; /* of one picture */
+  int64_t parts;        /* of one picture, that have a tally of their own */
   long* taken;          /* [batch][jobs] */
-  double* tallies;      /* [batch][jobs][2][channels], if statistics are wanted */
+  double* tallies;      /* [batch][parts][2][channels], if statistics are wanted */
   volatile bool failed;
 } layer_run;
 
@@ -59,14 +60,24 @@ static bool shares_rows(const ortc_pass* pass) {
   return pass->inner && (cell->window[0] > cell->step[0] || shares_rows(pass->inner));
 }
 
-/* Blocks that share their input follow each other. Then they go across the picture, so that a
- * thread tends to read what it wrote itself, but downwards where they share an inner layer's rows.
- */
+/* Whether blocks with the same weights follow each other, and not those with the same input. */
+static bool goes_by_shares(const ortc_plan* plan) {
+  return plan->separates ||
+         (plan->cell.tile == 1 && plan->cell.channels > plan->cells[0] * plan->cells[1]);
+}
+
+static int64_t place_at(const ortc_plan* plan, int64_t index) {
+  return goes_by_shares(plan) ? index % (plan->blocks[0] * plan->blocks[1])
+                              : index / plan->blocks[2];
+}
+
+/* Blocks go across the picture, so that a thread tends to read what it wrote itself, but downwards
+ * where they share an inner layer's rows. */
 static ortc_part part_at(const ortc_pass* pass, int64_t picture, int64_t index) {
   const ortc_plan* plan = &pass->plan;
   const int64_t places = plan->blocks[0] * plan->blocks[1];
-  const int64_t share = plan->separates ? index / places : index % plan->blocks[2];
-  const int64_t place = plan->separates ? index % places : index / plan->blocks[2];
+  const int64_t share = goes_by_shares(plan) ? index / places : index % plan->blocks[2];
+  const int64_t place = place_at(plan, index);
   const bool downwards = shares_rows(pass);
   const int64_t row =
       downwards ? place % plan->blocks[0] : place / plan->blocks[1] % plan->blocks[0];
@@ -89,7 +100,10 @@ static ortc_part part_at(const ortc_pass* pass, int64_t picture, int64_t index) 
 static void run_job(const layer_run* run, ortc_worker* worker, int64_t job) {
   const ortc_pass* pass = run->pass;
   const int64_t picture = job / run->jobs, share = job % run->jobs;
-  double* tally = run->tallies ? run->tallies + job * 2 * ortc_output_channels(pass->layer) : NULL;
+  /* Jobs that differ only in their channels have one tally. */
+  const int64_t own =
+      picture * run->parts + (run->parts < run->jobs ? place_at(&pass->plan, share) : share);
+  double* tally = run->tallies ? run->tallies + own * 2 * ortc_output_channels(pass->layer) : NULL;
   int64_t index = share * run->blocks / run->jobs;
   ortc_part part = part_at(pass, picture, index);
   while (index < (share + 1) * run->blocks / run->jobs) {
@@ -139,15 +153,15 @@ static void compute_statistic(const ortc_statistic* statistic, const double* tal
   }
 }
 
-/* Adds up the jobs' tallies, always in the same order. */
+/* Adds up the tallies, always in the same order. */
 static void finish_statistics(const ortc_layer* layer, const layer_run* run,
                               const ortc_shape* shape, float* const* statistics) {
   const int channels = ortc_output_channels(layer);
   const double pixels = (double)shape->size[0] * (double)shape->size[1];
   for (int64_t picture = 0; picture < shape->batch; picture++) {
-    double* total = run->tallies + picture * run->jobs * 2 * channels;
-    for (int64_t job = 1; job < run->jobs; job++) {
-      for (int i = 0; i < 2 * channels; i++) total[i] += total[job * 2 * channels + i];
+    double* total = run->tallies + picture * run->parts * 2 * channels;
+    for (int64_t part = 1; part < run->parts; part++) {
+      for (int i = 0; i < 2 * channels; i++) total[i] += total[part * 2 * channels + i];
     }
     for (int i = 0; i < layer->statistic_count; i++) {
       float* values = statistics[i] + picture * channels;
@@ -162,16 +176,17 @@ bool ortc_run_layer(const ortc_layer* layer, const ortc_tensor* tensors, float* 
   if (ortc_measure_layer(layer, tensors, &shape)) return false;
   if (!shape.batch) return true;
   ortc_pass* pass = NULL;
-  layer_run run = {.host = host, .output = output, .jobs = 1};
+  layer_run run = {.host = host, .output = output, .jobs = 1, .parts = 1};
   if (shape.size[0] && shape.size[1]) {
     if (!(run.pass = pass = ortc_open_pass(layer, tensors))) return false;
     run.blocks = pass->plan.blocks[0] * pass->plan.blocks[1] * pass->plan.blocks[2];
     run.jobs = smaller(run.blocks, MAX_JOBS);
+    run.parts = run.jobs < run.blocks ? run.jobs : run.blocks / pass->plan.blocks[2];
   }
   const size_t jobs = shape.batch * run.jobs;
   run.taken = calloc(jobs, sizeof *run.taken);
   if (layer->statistic_count) {
-    run.tallies = calloc(jobs * 2 * ortc_output_channels(layer), sizeof(double));
+    run.tallies = calloc(shape.batch * run.parts * 2 * ortc_output_channels(layer), sizeof(double));
   }
   bool done = run.taken && (run.tallies || !layer->statistic_count);
   if (done && pass) done = host->parallel_for(host, run_jobs_from, jobs, &run) && !run.failed;

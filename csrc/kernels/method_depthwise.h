@@ -35,7 +35,8 @@ static void plan_depthwise(const ortc_layer* layer, ortc_plan* plan) {
 /* Windows along a row, and what they have in common. Steps are in floats. */
 typedef struct {
   size_t window_step, result_step; /* to the next of them */
-  size_t result_down, tap_down, tap_across;
+  size_t result_down; /* to those that come next, unless they are in the cache anyway */
+  size_t tap_down, tap_across;
   int kernel[2];
   const float* weights;
   outlet results;
@@ -152,7 +153,7 @@ TARGET static void compute_depthwise(const ortc_layer* layer, const ortc_block* 
   const window_run run = {
       .window_step = gap * stride * patch.column_step,
       .result_step = gap * target.column_step,
-      .result_down = target.row_step,
+      .result_down = block->plan->is_inner ? 0 : target.row_step,
       .tap_down = window->dilation[across] * patch.row_step,
       .tap_across = dilation * patch.column_step,
       .kernel = {window->kernel[across], window->kernel[along]},

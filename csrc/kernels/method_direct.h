@@ -97,6 +97,61 @@ static void plan_direct(const ortc_layer* layer, ortc_plan* plan) {
   if (!keeps_places(layer)) plan->scratch += block_cells(plan) * plan->channels;
 }
 
+/* The cells of a block for which this tap lies on no padding. */
+static ortc_rectangle cells_inside(const ortc_layer* layer, const ortc_block* block, int y, int x) {
+  const int *step = layer->window.stride, *dilation = layer->window.dilation;
+  const ortc_rectangle* inside = &block->unpadded;
+  return (ortc_rectangle){
+      .top = (int)clamped(divide_up(inside->top - y * dilation[0], step[0]), 0, block->rows),
+      .left = (int)clamped(divide_up(inside->left - x * dilation[1], step[1]), 0, block->columns),
+      .bottom = (int)clamped(divide_up(inside->bottom - y * dilation[0], step[0]), 0, block->rows),
+      .right = (int)clamped(divide_up(inside->right - x * dilation[1], step[1]), 0, block->columns),
+  };
+}
+
+/* Whether a product for each tap, without the cells that have padding there, is less work. */
+static bool skips_padding(const ortc_layer* layer, const ortc_block* block) {
+  enum { MANY_INPUTS = 64, PASS_COST = 8 /* as much as this many inputs */ };
+  const int *kernel = layer->window.kernel, taps = kernel[0] * kernel[1];
+  const int64_t inputs = layer->inputs / layer->groups;
+  if (taps == 1 || inputs < MANY_INPUTS) return false;
+  int64_t rows = 0;
+  for (int tap = 0; tap < taps; tap++) {
+    const ortc_rectangle cells = cells_inside(layer, block, tap / kernel[1], tap % kernel[1]);
+    rows += (cells.bottom - cells.top) * (cells.right - cells.left) + 1;
+  }
+  return rows * (inputs + PASS_COST) < inputs * taps * block->rows * block->columns;
+}
+
+TARGET static void multiply_by_taps(const ortc_layer* layer, const ortc_block* block,
+                                    const panel_extent* panel, ortc_pixels results, product whole) {
+  results.data = whole.results.data;
+  clear(results, block->rows, block->columns, whole.results.channels);
+  const size_t weights = panel->inputs * round_up(whole.results.channels, LANES);
+  const int taps = panel->rows * panel->columns;
+  for (int tap = 0; tap < taps; tap++) {
+    const int y = panel->top + tap / panel->columns, x = panel->left + tap % panel->columns;
+    const ortc_rectangle cells = cells_inside(layer, block, y, x);
+    ortc_block part = *block;
+    part.rows = cells.bottom - cells.top, part.columns = cells.right - cells.left;
+    if (!part.rows || !part.columns) continue;
+    const size_t offset = tap_offset(layer, block, y, x) +
+                          cells.top * layer->window.stride[0] * block->patch.row_step +
+                          cells.left * layer->window.stride[1] * block->patch.column_step;
+    product p = whole;
+    p.places = place_windows(&part, results), p.rows = part.rows * part.columns;
+    p.runs = 1, p.run_offsets = &offset, p.length = panel->inputs, p.adds = true;
+    p.weights += tap * weights;
+    if (tap + 1 < taps) p.next_weights = p.weights + weights;
+    p.results = (outlet){.data = pixels_at(results, cells.top, cells.left, 0).data,
+                         .channels = whole.results.channels};
+    multiply_panel(&p);
+  }
+  /* An empty product takes the sums through the outlet. */
+  whole.places = place_windows(block, results), whole.runs = 0, whole.adds = true;
+  multiply_panel(&whole);
+}
+
 TARGET static void compute_direct(const ortc_layer* layer, const ortc_block* block) {
   const panel_extent* panels = ((const packed_filters*)layer->packed)->panels;
   const int rows = block->rows * block->columns;
@@ -107,7 +162,9 @@ TARGET static void compute_direct(const ortc_layer* layer, const ortc_block* blo
   row_place* places = place_windows(block, results);
   size_t* run_offsets = room_for_taps(block, places);
   const int span = span_of(layer);
-  const panel_extent *first = &panels[panel_index(span, block->first)], *panel = first;
+  const bool by_taps = skips_padding(layer, block);
+  const panel_extent* panel = &panels[panel_index(span, block->first)];
+  const panel_extent* next = &panels[panel_index(span, block->upcoming->first % layer->outputs)];
   for (int c = block->first, end; c < block->end; c = end, panel++) {
     end = panel_end(span, c, block->end);
     /* Where the taps of a row follow each other in memory, they are one run. */
@@ -126,11 +183,15 @@ TARGET static void compute_direct(const ortc_layer* layer, const ortc_block* blo
         .run_offsets = run_offsets,
         .length = (size_t)panel->inputs * (joins ? panel->columns : 1),
         .weights = panel->weights,
-        .next_weights = (end < block->end ? panel + 1 : first)->weights,
+        .next_weights = (end < block->end ? panel + 1 : next)->weights,
         .results = outlet_for(layer, block, results.data, c, end - c),
         .upcoming = block->upcoming,
     };
-    multiply_panel(&p);
+    if (by_taps) {
+      multiply_by_taps(layer, block, panel, results, p);
+    } else {
+      multiply_panel(&p);
+    }
   }
   if (!keeps_places(layer)) place_cells(block, results);
 }

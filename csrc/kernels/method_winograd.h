@@ -100,10 +100,11 @@ static const char* pack_tiles(ortc_layer* layer, const ortc_parameters* paramete
 
 /* Planning */
 
-/* A block's scratch: the tables, then POINTS + 1 matrices with a row for each tile, then cells. */
+/* A block's scratch: the tables, then the points' matrices with a row for each tile, then cells. */
 typedef struct {
-  size_t input_step, output_step, point_step; /* to the next tile, and to the next matrix */
-  size_t points_at, cells_at, floats;
+  size_t input_step, output_step;     /* to the next tile */
+  size_t input_matrix, output_matrix; /* to the next point */
+  size_t inputs_at, outputs_at, cells_at, floats;
   bool has_cells; /* or else the transform writes to the target itself */
 } point_layout;
 
@@ -113,14 +114,21 @@ static point_layout lay_out_points(const ortc_layer* layer, const point_matrix* 
   point_layout layout = {
       .input_step = matrix->square * matrix->run,
       .output_step = round_up(plan->channels, LANES),
-      .points_at = table_floats(layer, tiles * matrix->products * matrix->products),
+      .outputs_at = table_floats(layer, tiles * matrix->products * matrix->products),
       .has_cells = plan->cell.side > 1 && ortc_output_channels(layer) < 32,
   };
   /* A view that ends within a vector writes the rest of it too. */
   if (plan->patch == NO_PATCH && layer->view_count > 1) layout.input_step += LINE;
-  layout.point_step =
-      odd_lines(larger(tiles * layout.input_step, tiles * layout.output_step + LANES));
-  layout.floats = layout.cells_at = layout.points_at + (POINTS + 1) * layout.point_step;
+  layout.input_matrix = odd_lines(tiles * layout.input_step);
+  layout.output_matrix = odd_lines(tiles * layout.output_step + LANES);
+  /* Blocks that share out the channels keep the input's points for each other. Otherwise each
+   * product replaces the matrix that the one before has used up, which halves the memory. */
+  const bool keeps = plan->blocks[2] > 1;
+  if (!keeps) {
+    layout.input_matrix = layout.output_matrix = larger(layout.input_matrix, layout.output_matrix);
+  }
+  layout.inputs_at = layout.outputs_at + (keeps ? POINTS : 1) * layout.output_matrix;
+  layout.floats = layout.cells_at = layout.inputs_at + POINTS * layout.input_matrix;
   if (layout.has_cells) layout.floats += block_cells(plan) * layout.output_step;
   return layout;
 }
@@ -164,15 +172,15 @@ typedef struct {
   const ortc_block* block;
   point_matrix matrix;
   point_layout layout;
+  bool has_points; /* of the input, from the last block */
 } tiled_block;
 
-/* Each product replaces the matrix that the one before has used up, which halves the memory. */
 static float* output_points(const tiled_block* tiled, int point) {
-  return tiled->block->scratch + tiled->layout.points_at + point * tiled->layout.point_step;
+  return tiled->block->scratch + tiled->layout.outputs_at + point * tiled->layout.output_matrix;
 }
 
 static float* input_points(const tiled_block* tiled, int point) {
-  return output_points(tiled, point + 1);
+  return tiled->block->scratch + tiled->layout.inputs_at + point * tiled->layout.input_matrix;
 }
 
 /* With dilation, a tile's cells lie `gap` apart, and so many tiles interleave along each axis. */
@@ -195,7 +203,7 @@ static void transform_patch(const tiled_block* tiled) {
     for (int x = 0; x < block->columns; x = next_tile(x, gap), points += tiled->layout.input_step) {
       for (int row = 0; row < matrix->square; row++) {
         tile.data = pixels_at(block->patch, y * matrix->step + row, x * matrix->step, 0).data;
-        to_points(points + row * matrix->run, tiled->layout.point_step, &tile, (int)matrix->run,
+        to_points(points + row * matrix->run, tiled->layout.input_matrix, &tile, (int)matrix->run,
                   &UNCHANGED);
       }
     }
@@ -216,7 +224,7 @@ static void transform_sights(const tiled_block* tiled) {
       for (int x = 0; x < block->columns;
            x = next_tile(x, gap), points += tiled->layout.input_step) {
         for (int i = 0; i < SPAN; i++) tile.columns[i] = sight->indices[1][x + i * gap] * across;
-        to_points(points, tiled->layout.point_step, &tile, sight->channels, &sight->map);
+        to_points(points, tiled->layout.input_matrix, &tile, sight->channels, &sight->map);
       }
     }
     channel += sight->channels;
@@ -254,7 +262,7 @@ TARGET static void multiply_points(const tiled_block* tiled) {
   for (int tile = 0; tile < block->rows * block->columns / (TILE * TILE); tile++) {
     const size_t square = tile * tiled->layout.input_step;
     float* flat = input_points(tiled, FLAT_POINT) + square;
-    if (!matrix->nested) subtract_first_pixel(flat, matrix, layer->inputs);
+    if (!matrix->nested && !tiled->has_points) subtract_first_pixel(flat, matrix, layer->inputs);
     for (int y = 0; y < matrix->products; y++) {
       for (int x = 0; x < matrix->products; x++, p.rows++) {
         places[p.rows].input = square + (y * matrix->run + x * layer->inputs) * stride;
@@ -303,7 +311,7 @@ static void transform_back(const tiled_block* tiled, ortc_pixels to, ortc_rectan
            x = next_tile(x, gap), points += tiled->layout.output_step) {
         place_tile(tile.columns, x * side + phase % side, side * gap, part.left, part.right,
                    to.column_step);
-        from_points(&tile, points, tiled->layout.point_step, channels, &activation);
+        from_points(&tile, points, tiled->layout.output_matrix, channels, &activation);
       }
     }
   }
@@ -312,7 +320,9 @@ static void transform_back(const tiled_block* tiled, ortc_pixels to, ortc_rectan
 static void compute_tiles(const ortc_layer* layer, const ortc_block* block, bool nested) {
   tiled_block tiled = {.layer = layer, .block = block, .matrix = matrix_of(layer, nested)};
   tiled.layout = lay_out_points(layer, &tiled.matrix, block->plan);
-  (block->plan->patch == NO_PATCH ? transform_sights : transform_patch)(&tiled);
+  tiled.has_points = block->repeats_input && block->plan->blocks[2] > 1;
+  if (!tiled.has_points)
+    (block->plan->patch == NO_PATCH ? transform_sights : transform_patch)(&tiled);
   multiply_points(&tiled);
   if (!tiled.layout.has_cells) {
     transform_back(&tiled, block->target, block->visible, block->plan->cell.side);

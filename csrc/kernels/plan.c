@@ -1,5 +1,7 @@
 #include "plan.h"
 
+#include "kernels.h"
+
 enum {
   FEW_BLOCKS = 8, /* fewer leave threads idle */
   FEWEST_CELLS = 4 * PRODUCT_ROWS,
@@ -67,19 +69,31 @@ static int64_t even_part(int64_t length, int64_t most) {
   return divide_up(length, divide_up(length, most));
 }
 
+/* A program needs whole strips. Otherwise an even number of shares lets the threads end together.
+ */
+static int share_of_channels(const ortc_layer* layer) {
+  int share = ORTC_STRIP;
+  for (const ortc_layer* part = layer; part; part = part->inner) {
+    if (part->program.instruction_count) return share;
+  }
+  const int panel = layer->kernels->panel;
+  while (divide_up(layer->outputs, share) % 2 && share - panel >= ORTC_STRIP / 2) share -= panel;
+  return share;
+}
+
 void ortc_cut_for_cache(ortc_plan* plan, const ortc_layer* layer) {
   const ortc_cell cell = ortc_plain_cell(layer);
   const int64_t height = divide_up(plan->output.size[0], cell.side);
   const int64_t width = divide_up(plan->output.size[1], cell.side);
   const bool is_shared = plan->separates && !plan->is_inner && cell.channels >= 3 * ORTC_STRIP;
-  const int channels = is_shared ? ORTC_STRIP : cell.channels;
+  const int channels = is_shared ? share_of_channels(layer) : cell.channels;
   const int64_t shares = divide_up(cell.channels, channels);
   const cell_needs needs = needs_of(layer, channels, is_shared);
   int64_t cells = smaller(CACHED_FLOATS / needs.floats,
                           divide_up(height * width, divide_up(FEW_BLOCKS, shares)));
   /* Each block fetches all its weights. Many are better shared out by their channels. */
   if (!layer->inner && (int64_t)layer->inputs * layer->outputs / layer->groups > MANY_WEIGHTS) {
-    cells = MANY_WEIGHTS / layer->inputs;
+    cells = MANY_WEIGHTS / layer->inputs / cell.step[1]; /* skipped pixels cost cache too */
   }
   /* A block is large beside the overlap, which is read twice, or even computed twice. */
   const int64_t rows = even_part(height, larger(2 * needs.overlap, 1));

@@ -20,6 +20,7 @@ static const ortc_method methods[] = {
 
 const ortc_kernels KERNELS = {
     .lanes = LANES,
+    .panel = PANEL,
     .methods = methods,
     .copy = copy,
     .clear = clear,

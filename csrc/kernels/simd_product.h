@@ -6,7 +6,7 @@ enum {
   PANEL = PANEL_VECTORS * LANES, /* as many channels as the registers take at once */
   GROUP = 4,                     /* rows of a panel between two prefetches */
   PIXEL_LINES = 2,               /* what memory delivers in that time */
-  SLAB = 512, /* rows of a panel that the cache keeps from one pass to the next */
+  SLAB = 1024, /* rows of a panel that the cache keeps from one pass to the next */
   SHORT = 32,
   MANY_ROWS = 72, /* so few weights, for so many rows, stay in the cache */
   LINE_BYTES = LINE * sizeof(float),
@@ -159,8 +159,12 @@ INLINE void multiply_vectors(const product* p, const int vectors, const bool is_
   const unsigned passes = (p->rows + PRODUCT_ROWS - 1) / PRODUCT_ROWS;
   const unsigned group_bytes = GROUP * vectors * LANES * sizeof(float);
   ortc_stream panel = {.at = (uintptr_t)p->next_weights, .pace = group_bytes / passes};
+  if (left % 2 && (left == 5 || left > 8)) { /* so that no row is computed in vain */
+    multiply_rows(p, places, &panel, &pixels, 5, vectors, false);
+    left -= 5, places += 5;
+  }
   /* Four rows still keep the multipliers busy, so eight are best done as four and four. */
-  for (; left > 8 || left == 5 || left == 6; left -= PRODUCT_ROWS, places += PRODUCT_ROWS) {
+  for (; left > 8 || left == 6; left -= PRODUCT_ROWS, places += PRODUCT_ROWS) {
     multiply_rows(p, places, &panel, &pixels, PRODUCT_ROWS, vectors, false);
   }
   for (; left > 0; left -= 4, places += 4) {

@@ -61,7 +61,7 @@ void ortc_look_ahead(const ortc_pass* pass, const ortc_part* part, const ortc_pa
     written.first[axis] = clamped(first, 0, shape->size[axis] - 1);
     written.last[axis] = clamped(first + part->size[axis] * side - 1, 0, shape->size[axis] - 1);
   }
-  upcoming->count = 0, upcoming->row.end = 0;
+  upcoming->count = 0, upcoming->row.end = 0, upcoming->first = next->first;
   expect_input(upcoming, pass, next->picture, cells);
   if (pass->plan.blocks[2] > 1) return; /* it writes only a little of each pixel */
   for (int i = 0; i < layer->program.operand_count; i++) {

@@ -64,6 +64,15 @@ def test_it_takes_a_classifier_up_to_its_last_product():
     assert [node.op_type for node in graph.nodes() if not node.domain] == ["Reshape", "MatMul"]
 
 
+@pytest.mark.parametrize("size", [(7, 7), (14, 13), (28, 28)])
+def test_many_channels_of_few_pixels(size):
+    """Blocks then share out the channels, and much of a window lies on padding."""
+    net = Builder(size, channels=96)
+    x = net.instance_norm(net.conv(net.relu(net.conv("x", 576, 1)), 576, group=576))
+    x = net.conv(net.conv(net.conv(x, 256, 1), 256), 200, stride=2)
+    assert_as_on_cpu(net.model(x), picture(2, 96, *size))
+
+
 def test_it_takes_opset_6():
     net = Builder(opset=6)
     y = net.op("LeakyRelu", net.conv(net.relu(net.conv("x", 8)), 8))
