@@ -64,11 +64,16 @@ INLINE void weigh_windows(const window_run* run, const float* patch, float* targ
                           const int width, const int stride) {
   const outlet* to = &run->results;
   const float* weights = run->weights;
+  /* The loops would be a good part of so few taps. */
+  const bool is_3x3 = width == 3 && run->kernel[0] == 3 && run->kernel[1] == 3;
   for (int c = 0; c < to->channels; c += LANES) {
     vector sums[LONGEST_RUN];
     EACH_WINDOW sums[i] = load(to->bias + c);
     const float* row = patch + c;
-    for (int y = 0; y < run->kernel[0]; y++, row += run->tap_down) {
+    ORTC_UNROLL for (int y = 0; y < 3 && is_3x3; y++, weights += 3 * LANES) {
+      slide_taps(sums, row + y * run->tap_down, run->tap_across, weights, count, 3, stride);
+    }
+    for (int y = 0; y < run->kernel[0] && !is_3x3; y++, row += run->tap_down) {
       for (int x = 0; x < run->kernel[1]; x += width, weights += width * LANES) {
         const size_t step = width > 1 ? run->tap_across : run->window_step;
         slide_taps(sums, row + x * run->tap_across, step, weights, count, width, stride);
