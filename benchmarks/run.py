@@ -1,4 +1,4 @@
-"""Print the figures of docs/performance.md, with their targets: python benchmarks/run.py [GROUP ...]
+"""Print the figures for the manual, with their targets: python benchmarks/run.py [GROUP ...]
 
 A run of all the groups also draws the README's chart.
 """

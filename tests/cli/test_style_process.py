@@ -181,6 +181,23 @@ def is_writing(folder):
 
 
 @pytest.mark.posix
+def test_a_signal_stops_the_work_even_if_a_library_swallows_its_exception(here):
+    code = """
+        import contextlib, signal, sys
+        from ortc.cli.style import main
+        from ortc.style import Styler
+        def swallowing(self, width, height):
+            with contextlib.suppress(KeyboardInterrupt):
+                signal.raise_signal(signal.SIGTERM)
+            return width, height
+        Styler.result_size = swallowing
+        sys.exit(main())
+    """
+    done = python(code, "demo", "in.png", "new.png", status=128 + signal.SIGTERM)
+    assert done.stderr == "interrupted\n" and not (here / "new.png").exists()
+
+
+@pytest.mark.posix
 @pytest.mark.parametrize(
     ("words", "expected"),
     [

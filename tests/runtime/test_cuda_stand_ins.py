@@ -279,7 +279,8 @@ def test_cuda_tensors_go_in_and_out_without_the_host_and_wait_for_queued_work(on
         assert session.run({"x": x})["y"].tolist() == [7, 8]
         assert peer.run(None, {"x": x})[0].tolist() == [7, 8]
         assert ortc.Value(x, "cpu").device == "cpu"
-        assert np.from_dlpack(kept, device="cpu").tolist() == [5, 6]
+        if np.lib.NumpyVersion(np.__version__) >= "2.1.0":  # which added `device`
+            assert np.from_dlpack(kept, device="cpu").tolist() == [5, 6]
     """)
 
 
@@ -320,8 +321,8 @@ def test_cuda_tensors_that_do_not_fit_are_refused(on_cuda):
             (lambda: compat.OrtValue.from_dlpack(CudaTensor(memory[::2])), "contiguous"),
             (lambda: session.run({"x": CudaTensor(memory)}), "expected the shape"),
             (lambda: session.run({"x": CudaTensor(np.zeros(2))}), "got float64"),
-            (lambda: session.bind({"x": x}, {"y": frozen}), "read-only"),
-            (lambda: ortc.Value(frozen).copy_from(X), "read-only"),
+            (lambda: session.bind({"x": x}, {"y": frozen}), "read-?only"),
+            (lambda: ortc.Value(frozen).copy_from(X), "read-?only"),
             (lambda: session.bind({"x": first}, {"y": second}), "shares its memory"),
         ]:
             with pytest.raises(ortc.InvalidArgument, match=cause):

@@ -95,7 +95,7 @@ def test_nothing_leaks():
         }}'''))
         checked, large = ortc.Session(OP, operators=[check]), np.ones(2000, "f")
         pair = ortc.Session(SUM_AND_DIFFERENCE, log_level=50)
-        Lender = type("Lender", (), {{"__dlpack__": X.__dlpack__}})
+        Lender = type("Lender", (), {{"__dlpack__": lambda _, **options: X.__dlpack__(**options)}})
         binding = relu.bind({{"x": X}}, {{"y": X.copy()}})
         for count, work in {list(WORK.values())!r}:
             repeat = compile(f"for _ in range(count): {{work}}", "work", "exec")

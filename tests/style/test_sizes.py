@@ -293,8 +293,8 @@ def test_a_damaged_tensor_is_an_error(name):
     built = onnx.load_from_string(source)
     (tensor,) = (tensor for tensor in built.graph.initializer if tensor.name == name)
     tensor.raw_data = tensor.raw_data[:-3]
-    is_named = name == "s" or library().api_version > 24  # 1.24 does not say which weight it is
-    with pytest.raises(ortc.OrtError, match=rf"\b{name}\b" if is_named else "Exception during"):
+    called = "scales" if name == "s" and library().api_version == 24 else name
+    with pytest.raises(ortc.OrtError, match=rf"\b{called}\b"):
         restyle(built.SerializeToString(), noise(9, 9))
 
 

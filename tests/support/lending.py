@@ -39,8 +39,8 @@ class CudaTensor:
         return self.kind, self.device_id
 
     def __dlpack__(self, *, stream=None, **options):
-        self.streams.append(stream)
         capsule = self.memory.__dlpack__(**options)
+        self.streams.append(stream)
         place = _place(capsule)
         place.data, place.type, place.id = place.data + DEVICE_BIT, self.kind, self.device_id
         return capsule

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, NoReturn
 
 from .._threads import submit
 from ..errors import InvalidArgument
-from .signals import stop_on_signals
+from .signals import raise_if_stopped, stop_on_signals
 from .style_arguments import names_a_folder, parse, parser, settle_paths
 from .styler_flags import flags_of, given
 from .terminal import describe, execute, note, progress
@@ -96,6 +96,7 @@ def _style_one(args: argparse.Namespace) -> int:
     with progress(None, _BAR_DELAY) as show:
 
         def show_part(_: "Job", unit: str, done: int, total: int | None) -> None:
+            raise_if_stopped()
             show(*(("styling", 0, None) if total == 1 else (unit, done, total)))
 
         show("loading", 0, None)
@@ -144,6 +145,7 @@ def _run_with_progress(styler: "Styler", jobs: list["Job"]) -> int:
     from ..style.stream import run_jobs
 
     def show_part(job: "Job", unit: str, parts_done: int, parts: int | None) -> None:
+        raise_if_stopped()
         if parts != 1 and jobs[done : done + 1] == [job]:
             show(f"styling, {unit} {parts_done}/{parts or '?'}", done, len(jobs))
 
