@@ -14,7 +14,7 @@ HEADLINES = {  # by a row's `work`
     "`ortc-style`, a folder of 16": "Candy on a folder of 16",
     "the geometric mean of the trained networks": "Picture networks, on average",
     "Candy": "Candy, among the best",
-    "`deeplab_v3_voc`": "DeepLab, among the worst",
+    "`prisma_portrait`": "A mask, among the worst",
     "ResNet-50": "ResNet-50",
     "`Session.run`, one Relu": "One call of a tiny model",
     "`Session.run`, MiniLM, 128 tokens": "MiniLM, a transformer",
