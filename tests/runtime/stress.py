@@ -1,6 +1,7 @@
 """Threads, logging, garbage collection, timeouts, signals, close and fork, all at once.
 
-python stress.py SEED SECONDS prints how often each thing happened. A hang ends it with tracebacks.
+python stress.py SEED SECONDS [--no-fork] prints how often each thing happened. A hang ends it with
+tracebacks.
 """
 
 import faulthandler
@@ -126,6 +127,8 @@ def main(seed, seconds):
     for thread in threads:
         thread.start()
     everything, end = [*anywhere, interrupt, interrupt, fork], time.monotonic() + seconds
+    if "--no-fork" in sys.argv:
+        everything.remove(fork)
 
     def finish():
         while time.monotonic() < end or len(happened) < len(set(everything)):

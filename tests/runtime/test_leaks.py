@@ -1,14 +1,13 @@
 """Memory comes back: after `close`, and from every kind of object."""
 
-import os
-
 import pytest
 
+from support import UNDER_ASAN
 from support.process import prints
 
 pytestmark = [
     pytest.mark.posix,
-    pytest.mark.skipif("asan" in os.environ.get("LD_PRELOAD", ""), reason="ASan holds memory"),
+    pytest.mark.skipif(UNDER_ASAN, reason="ASan holds memory"),
 ]
 
 

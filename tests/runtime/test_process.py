@@ -5,7 +5,7 @@ import subprocess
 
 import pytest
 
-from support import package, python, windows_only
+from support import UNDER_ASAN, package, python, windows_only
 from support.models import COUNTER
 from support.process import prints
 
@@ -236,6 +236,7 @@ def test_an_earlier_exit_hook_can_wait_for_a_workers_call(work):
 
 
 @pytest.mark.posix
+@pytest.mark.skipif(UNDER_ASAN, reason="ASan cannot fork beside a busy thread")
 def test_a_child_that_was_forked_during_a_run_gets_an_error_and_can_load_anew():
     assert prints("""
         import warnings; warnings.simplefilter("ignore", DeprecationWarning)

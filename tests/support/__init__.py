@@ -16,6 +16,8 @@ from ortc._library import library
 
 ROOT = Path(__file__).parents[2]
 DATA = Path(os.environ.get("ORTC_TEST_DATA", ROOT.parent / "shared/data")).absolute()
+# ASan holds memory back, and a fork can leave its allocator locked by another thread.
+UNDER_ASAN = "asan" in os.environ.get("LD_PRELOAD", "")
 windows_only = pytest.mark.skipif(sys.platform != "win32", reason="it needs Windows")
 encodes_with_extensions = pytest.mark.skipif(
     sys.platform == "win32" and hasattr(ctypes.windll.ntdll, "wine_get_version"),
