@@ -102,7 +102,8 @@ def preparing(
         _check_dimensions(model, options.dimensions)
     # Never above errors, where a provider may give its reason for failing.
     level = min(logs.severity_for(), lib.ORT_LOGGING_LEVEL_ERROR)
-    api.UpdateEnvWithCustomLogLevel(environment(), level)
+    with delaying_exit():  # it takes a lock of the whole process, which a fork must not find held
+        api.UpdateEnvWithCustomLogLevel(environment(), level)
     # The runtime warns of each weight that `rewriting` declares overridable.
     noise = tuple(f"Initializer {name} appears in graph inputs" for name in options.initializers)
     try:
