@@ -94,8 +94,11 @@ def atomic_write(
         partial.unlink(missing_ok=True)
 
 
-def replace_with_backup(new: Path, old: Path) -> Path:
-    """Put `new` in the place of `old`, and return the name that `old` is kept under."""
+def replace_with_backup(new: Path, old: Path, may_go: Callable[[Path], bool]) -> Path | None:
+    """Put `new` in the place of `old`. Returns its backup's name, unless it is empty or may go."""
+    if not (old.is_file() and old.stat().st_size) or may_go(old):
+        new.replace(old)
+        return None
     backup = _reserved_name(old)
     try:
         old.replace(backup)

@@ -29,18 +29,15 @@ def write_metadata(source: Path, target: Path, changes: Changes) -> None:
     ensure_writable(target)
     if target != source:
         _check_external_data(source, target)
-    # The source closes first, since Windows does not replace an open file.
     replace = os.replace if target == source else _keeping_another_model
+    # The source closes first, since Windows does not replace an open file.
     with atomic_write(target, replace) as edited, source.open("rb") as original:
         _rewrite(original, edited, changes)
 
 
 def _keeping_another_model(new: Path, old: Path) -> None:
-    if old.is_file() and old.stat().st_size and _digest(old) != _digest(new):
-        backup = replace_with_backup(new, old)
+    if backup := replace_with_backup(new, old, may_go=lambda path: _digest(path) == _digest(new)):
         log.warning("the old %s is no copy of this model, so it is kept as %s", old, backup.name)
-    else:
-        new.replace(old)
 
 
 def _digest(model: Path) -> bytes | None:

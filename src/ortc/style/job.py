@@ -151,11 +151,8 @@ class Job:
 
 
 def _keeping_foreign_file(new: Path, old: Path) -> None:
-    if old.is_file() and old.stat().st_size and not has_mark(old):
-        backup = replace_with_backup(new, old)
+    if backup := replace_with_backup(new, old, may_go=has_mark):
         log.warning("ortc did not write the old %s, so it is kept as %s", old, backup.name)
-    else:
-        new.replace(old)
 
 
 def seconds(time: float | str) -> float:
