@@ -209,11 +209,40 @@ def test_an_uneven_clip_gets_a_true_rate_and_level(convert):
         assert video.codec_context.extradata[3] <= 11  # H.264's level
 
 
-def test_an_encrypted_clip_is_named_so(convert):
+# Raw video decodes without an error, to noise.
+@pytest.mark.parametrize(("codec", "layout"), [("libx264", "yuv420p"), ("rawvideo", "rgb24")])
+def test_an_encrypted_clip_is_named_so(convert, codec, layout):
     secrets = {"encryption_key": "1" * 32, "encryption_kid": "2" * 32}
-    clip = make_clip("in.mp4", [noise(32, 32)], encryption_scheme="cenc-aes-ctr", **secrets)
-    with pytest.raises(ortc.InvalidArgument, match="it is encrypted"):
+    options = {"codec": codec, "layout": layout, "encryption_scheme": "cenc-aes-ctr", **secrets}
+    clip = make_clip("in.mov", [noise(32, 32)], **options)
+    with pytest.raises(ortc.InvalidArgument, match="its video is encrypted"):
         convert(clip, "out.mp4")
+    assert not Path("out.mp4").exists()
+
+
+def webm_with_encrypted(kind):
+    """FFmpeg cannot encrypt WebM, so the element that says so takes the place of a track's name."""
+    encodings = bytes.fromhex("6d80 91 6240 8e 5033 81 01 5035 87 47e2 84") + b"key1"
+    name = "n" * (len(encodings) - 3)
+
+    def named(output):
+        getattr(output.streams, kind)[0].metadata["title"] = name
+        return []
+
+    clip = Path(make_clip("in.webm", sound="libopus", extras=named))
+    clip.write_bytes(clip.read_bytes().replace(b"\x53\x6e\x91" + name.encode(), encodings))
+    return clip
+
+
+@pytest.mark.parametrize("kind", ["video", "audio"])
+def test_an_encrypted_track_of_a_webm_is_named_so(convert, kind):
+    with pytest.raises(ortc.InvalidArgument, match=f"its {kind} is encrypted"):
+        convert(webm_with_encrypted(kind), "out.webm")
+
+
+def test_encrypted_sound_does_not_matter_to_a_picture(convert):
+    result = convert(webm_with_encrypted("audio"), "out.png")
+    assert np.abs(corners(pixels(result)) - CORNERS).max() <= 4
 
 
 OLDER = {

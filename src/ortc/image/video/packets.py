@@ -45,6 +45,12 @@ def length_of(packet: Packet) -> float:
     return (packet.duration or 0) * float(packet.time_base)
 
 
+def check_unencrypted(packet: Packet) -> None:
+    """Only the container tells for sure: a decoder may turn it into noise without an error."""
+    if packet.has_sidedata("encryption_info") or "enc_key_id" in packet.stream.metadata:
+        raise InvalidArgument(f"its {packet.stream.type} is encrypted (DRM), and cannot be decoded")
+
+
 def demuxed(container: InputContainer, streams: list[Stream]) -> Iterator[Packet]:
     """Those with content. PyAV ends with empty ones, and fails there if a track appeared late."""
     for packet in container.demux(streams):

@@ -25,6 +25,7 @@ from .packets import (
     MOST_REORDERED,
     Damage,
     Packet,
+    check_unencrypted,
     demuxed,
     fraction,
     from_keyframe,
@@ -205,6 +206,7 @@ class VideoSource:
         if self._is_mpeg:
             packets = joined(packets, self.stream, self._origin, self.start)
         for packet in packets:
+            check_unencrypted(packet)
             time = time_of(packet)
             is_late = time is not None and time >= self.end - ROUNDING
             is_early = time is not None and time + length_of(packet) < self.start - _LONGEST_DELAY
@@ -263,8 +265,6 @@ class VideoSource:
             if is_spoilt and self._is_mpeg and not following:
                 log.warning("%s ends within a frame, which is left out", self.name)
             elif is_spoilt and not (packet and time < first_keyframe):
-                if packet and packet.has_sidedata("encryption_info"):
-                    raise InvalidArgument("it is encrypted (DRM), and cannot be decoded")
                 raise Damage(time - self._origin)
             yield packet, [frame for frame in frames if not frame.is_corrupt]
 
