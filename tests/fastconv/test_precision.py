@@ -187,3 +187,12 @@ def test_a_quotient_that_is_compared_is_exact(side):
     share = net.op("Div", net.op("Conv", "x", np.ones((1, 1, side, side))), float(side**2))
     model = net.model(net.op("Cast", net.op("Equal", share, 1.0), to=ElementType.FLOAT32))
     assert run(model, np.ones((1, 1, 16, 16), "f"))[0].all()
+
+
+def test_a_division_by_a_mean_whose_reciprocal_overflows():
+    net = Builder(channels=8)
+    x = net.op("Relu", net.op("Conv", "x", np.eye(8).reshape(8, 8, 1, 1)))
+    model = net.model(net.op("Div", x, net.op("GlobalAveragePool", x)))
+    faint = np.zeros((1, 8, 4, 4), "f")
+    faint[:, :, :2] = 2.0**-130
+    assert np.array_equal(run(model, faint)[0], 2 * (faint > 0))

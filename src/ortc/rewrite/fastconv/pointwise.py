@@ -17,6 +17,7 @@ from .pictures import Applied, Delegated, Extent, Picture, selected
 from .reader import Reader, extent_of, reads
 
 _LARGEST = float(np.finfo(np.float32).max)
+_LEAST_EPSILON = 1e-30  # a sum with it is 0, or at least its last bit
 _JUMPS = "Cast Ceil Equal Floor Greater GreaterOrEqual Less LessOrEqual Round".split()
 _NEUTRAL = {"add": 0, "multiply": 1, "at_least": -math.inf, "at_most": math.inf}
 _OPCODES = {
@@ -181,9 +182,19 @@ def _arithmetic(reader: Reader, step: Step) -> Held:
     extent = extent_of(step.outputs[0], roles)
     operands = [_operand(reader, step, index, roles) for index in range(len(step.tensors))]
     by_pixel = [operand.is_pixel for operand in operands] == [False, True]
-    if opcode == "divide" and by_pixel and not _is_compared(reader, step):
+    may_invert = opcode == "divide" and by_pixel and _is_never_denormal(operands[1])
+    if may_invert and not _is_compared(reader, step):
         opcode, operands[1] = "multiply", with_constant(operands[1], "divide_into", 1)
     return Held.of(reduce(lambda a, b: combined(opcode, a, b, extent), operands), roles)
+
+
+def _is_never_denormal(x: Picture) -> bool:
+    """A denormal's reciprocal overflows. What a normalisation divides by is never one."""
+    if not isinstance(x, Applied):
+        return False
+    if x.constant is not None and x.opcode in ("add", "at_least"):
+        return bool(x.constant.min() >= _LEAST_EPSILON)
+    return x.opcode == "sqrt"
 
 
 def _is_compared(reader: Reader, step: Step) -> bool:
