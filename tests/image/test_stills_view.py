@@ -6,7 +6,7 @@ import zlib
 
 import numpy as np
 import pytest
-from PIL import Image, ImageSequence, PngImagePlugin
+from PIL import GifImagePlugin, Image, ImageSequence, PngImagePlugin
 from PIL.ExifTags import Base as Tag
 
 import ortc
@@ -91,6 +91,24 @@ def test_a_gifs_oblong_pixels(convert):
     file = bytearray(encoded(noise(10, 20), "GIF"))
     file[12] = 2 * 64 - 15
     assert Image.open(convert(bytes(file), "out.gif")).size == (40, 10)
+
+
+@pytest.mark.parametrize("disposal", [1, 2])
+def test_a_gif_that_turns_transparent_after_its_first_frame(convert, disposal):
+    """The second frame is a dot, and the third another. Disposal 2 clears the place of a frame."""
+    frames = [Image.new("P", (8, 8), index) for index in (0, 2, 2)]
+    for place, frame in enumerate(frames):
+        frame.putpalette([200, 0, 0, 0, 200, 0, 0, 0, 0])
+        frame.putpixel((place, place), 1)
+    file = b"".join(GifImagePlugin.getheader(frames[0])[0] + GifImagePlugin.getdata(frames[0]))
+    for frame in frames[1:]:
+        file += b"".join(GifImagePlugin.getdata(frame, transparency=2, disposal=disposal))
+    result = Image.open(convert(file + b";", "out.png"))
+    assert result.mode == ("RGBA" if disposal == 2 else "RGB")
+    seen = [np.asarray(frame.convert("RGBA")) for frame in ImageSequence.Iterator(result)]
+    assert [np.count_nonzero(frame[:, :, 3]) for frame in seen] == [64, 64, [64, 1][disposal - 1]]
+    assert seen[1][0, 1].tolist() == [200, 0, 0, 255]
+    assert seen[2][2, 2].tolist() == [0, 200, 0, 255]
 
 
 def test_every_page_of_a_tiff_is_styled_and_has_a_resolution(convert):

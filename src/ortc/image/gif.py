@@ -1,7 +1,8 @@
-"""What Pillow lacks for GIF: the shape of its pixels, and writing a frame at a time."""
+"""What Pillow lacks for GIF: pixels' shape, late transparency, and writing a frame at a time."""
 
+import io
 import struct
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import IO
 
 import numpy as np
@@ -12,6 +13,7 @@ from .timing import with_milliseconds
 
 _TRANSPARENT = 255  # the palette's last entry
 _CLEAR_AFTERWARDS = 2
+_CONTROL = b"\xf9"  # the extension with a frame's transparency and disposal
 _ASPECT_AT = 12
 _LARGEST_NUMBER = 2**16 - 1
 
@@ -21,6 +23,33 @@ def note_aspect(image: Image.Image, file: IO[bytes]) -> None:
     file.seek(_ASPECT_AT)
     if aspect := file.read(1)[0]:
         image.info["aspect"] = 64, aspect + 15
+
+
+def palette_bytes(flags: int) -> int:
+    """The length of the palette that follows a header with these flags."""
+    return 6 << (flags & 7) if flags & 0x80 else 0
+
+
+def is_ever_cleared(file: IO[bytes]) -> bool:
+    """Whether some frame leaves its place transparent."""
+    file.seek(0)
+    file.seek(palette_bytes(file.read(13)[10]), io.SEEK_CUR)
+    while (kind := file.read(1)) in (b"!", b","):
+        head = file.read(1 if kind == b"!" else 9)
+        if kind == b",":
+            file.seek(palette_bytes(int.from_bytes(head[8:])) + 1, io.SEEK_CUR)
+        while block := file.read(int.from_bytes(file.read(1))):
+            if head == _CONTROL and block[0] & 1 and block[0] >> 2 & 7 == _CLEAR_AFTERWARDS:
+                return True
+    return False
+
+
+def with_alpha(frames: Iterator[tuple[Image.Image, float]]) -> Iterator[tuple[Image.Image, float]]:
+    """Pillow paints each frame over the last, which has alpha only if the first had."""
+    for image, duration in frames:
+        if image.mode == "RGB":
+            image.putalpha(255)
+        yield image if image.mode == "RGBA" else image.convert("RGBA"), duration
 
 
 def write_gif(file: IO[bytes], frames: Iterable[Frame], plays: int) -> None:

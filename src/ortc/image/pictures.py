@@ -143,8 +143,11 @@ def _animation(image: Any, file: IO[bytes], form: Format, name: str, wanted: Wan
         from .avif import read_plays
 
         plays = read_plays(file)
-    elif form is formats.GIF and image.info.get("loop"):  # GIF counts repeats, not plays
-        plays += 1
+    elif form is formats.GIF:
+        from .gif import is_ever_cleared, with_alpha
+
+        pictures = with_alpha(pictures) if is_ever_cleared(file) else pictures
+        plays += bool(image.info.get("loop"))  # GIF counts repeats, not plays
 
     def frames() -> Iterator[Frame]:
         with _decoding(name, form):

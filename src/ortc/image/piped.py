@@ -200,8 +200,7 @@ def _declared_images(pipe: Pipe, at: int) -> int:
 
 
 def _gif_length(pipe: Pipe) -> int:
-    def palette_bytes(flags: int) -> int:
-        return 6 << (flags & 7) if flags & 0x80 else 0
+    from .gif import palette_bytes
 
     at = 13 + palette_bytes(_number(pipe, 10, 1))
     while (kind := _number(pipe, at, 1)) != ord(";"):
