@@ -53,7 +53,7 @@ static bool convert(bool split, const ortc_format* format, uint8_t* pixels, ptrd
   }
   vector_kernel vectors = choose_kernel(split);
   bool is_finite = true;
-  ortc_row row = {.channels = format->channels, .width = width};
+  ortc_row row = {.channels = format->channels, .width = width, .stride = row_stride};
   for (int c = 0; c < row.channels; c++) {
     int plane = format->swap_rb && row.channels >= 3 && c < 3 ? 2 - c : c;
     row.planes[c] = planes + plane * height * width;

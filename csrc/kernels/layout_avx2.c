@@ -21,9 +21,15 @@ INLINE __m256i channel_picker(int c, int channels) {
   return _mm256_add_epi32(first, _mm256_set1_epi32(zero_the_rest + c));
 }
 
+/* A tile's rows lie apart, and the hardware doesn't foresee the leap from one to the next. */
+INLINE void prefetch_below(const ortc_row* row, size_t byte) {
+  _mm_prefetch((const char*)((uintptr_t)row->pixels + byte + row->stride), _MM_HINT_T0);
+}
+
 INLINE size_t split(const ortc_row row, int channels) {
   size_t x = 0;
   for (; x + 8 <= row.width; x += 8) {
+    prefetch_below(&row, x * channels);
     __m256i pixels = load_pixels(row.pixels + x * channels, channels);
     for (int c = 0; c < channels; c++) {
       __m256 value = _mm256_cvtepi32_ps(_mm256_shuffle_epi8(pixels, channel_picker(c, channels)));

@@ -12,6 +12,7 @@ typedef struct {
   float scale[4];
   int channels;
   size_t width;
+  ptrdiff_t stride; /* to the next row's pixels */
 } ortc_row;
 
 /* Each converts whole vectors from the row's start and returns how many pixels that was.
